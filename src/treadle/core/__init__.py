@@ -1,0 +1,1 @@
+"""Facts and rules. Nothing here does I/O or imports another part of Treadle."""

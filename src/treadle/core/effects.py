@@ -1,0 +1,75 @@
+"""The I/O that a flow can ask a driver for.
+
+A flow is a generator. It yields an effect, and the driver sends back the outcome or throws in the
+error; it yields an event, and the driver hands that to the consumer. So a rule is written once and
+runs under threads and asyncio alike. A flow can be closed at any yield, and so never yields in
+`finally`: the driver owns the connection and the jobs, and cleans them up.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Generator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
+
+if TYPE_CHECKING:
+    import httpx2
+
+    from treadle.drivers.jobs import Job
+
+T = TypeVar("T")
+Flow = Generator[Any, Any, T]
+
+
+class Send(NamedTuple):
+    """Make an HTTP request, closing the response before it. Gives a `Head`, or raises `Disconnected`."""
+
+    url: str
+    headers: Mapping[str, str]
+    body: bytes | None  # POST, or GET if None
+    stall: float  # seconds of silence that count as a dead connection
+    socket: str | None = None  # the path of a Unix socket to connect through
+    client: httpx2.Client | httpx2.AsyncClient | None = None  # the user's own, in place of our pool
+
+
+class Head(NamedTuple):
+    status: int
+    headers: Mapping[str, str]  # names in any case
+
+
+class Read:
+    """Gives the response's next bytes, b"" at its end, or raises `Disconnected`."""
+
+
+class Release:
+    """The reply is whole: keep the connection for the next request if the response ends promptly."""
+
+
+READ, RELEASE = Read(), Release()
+
+
+class Invoke(NamedTuple):
+    """Call a blocking or async function. Gives its value, or raises what it raised."""
+
+    function: Callable[[], Any]
+
+
+class Spawn(NamedTuple):
+    """Start a blocking or async function. Gives its `Job`."""
+
+    function: Callable[[], Any]
+    in_place: bool = False  # nothing else is waiting, so it may run on the caller's thread
+
+
+class Wait(NamedTuple):
+    """Wait until one of the jobs is done or the time is up. With no jobs, sleep."""
+
+    jobs: Sequence[Job]
+    seconds: float | None = None
+
+
+class Disconnected(Exception):
+    """The request got no whole response."""
+
+    def __init__(self, how: Literal["unreachable", "stalled", "dropped"], detail: str) -> None:
+        super().__init__(detail)
+        self.how = how

@@ -1,0 +1,156 @@
+"""The facts that a conversation's log is made of. `Said` and `Reply` are entries too.
+
+These are what a store saves, so a change here is a change of the stored format.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any
+
+from treadle.core.image import Image
+from treadle.core.messages import Reply, Said
+from treadle.core.usage import Usage
+
+
+class StopReason(StrEnum):
+    DONE = "done"
+    MAX_STEPS = "max_steps"
+    TOKEN_BUDGET = "token_budget"
+    COST_BUDGET = "cost_budget"
+    TIMEOUT = "timeout"
+    STUCK = "stuck"
+    TRUNCATED = "truncated"
+    REFUSED = "refused"
+    APPROVAL = "approval"
+    CANCELLED = "cancelled"
+
+
+@dataclass(frozen=True)
+class Began:
+    """A run began, with fresh limits."""
+
+
+@dataclass(frozen=True)
+class Stopped:
+    """A run ended. `text` says why, unless it is done."""
+
+    reason: StopReason
+    text: str = ""
+
+
+@dataclass(frozen=True)
+class Configured:
+    """Requests from here on go to this model, with these instructions and tools."""
+
+    model: str
+    instructions: str
+    tools: tuple[str, ...]
+    digest: str  # of the tools' definitions
+
+
+@dataclass(frozen=True)
+class Briefed:
+    """Imported history came with instructions of its own."""
+
+    instructions: str
+
+
+@dataclass(frozen=True)
+class Spent:
+    """Tokens went on something that is not in the conversation: a summary or a void reply."""
+
+    usage: Usage
+
+
+@dataclass(frozen=True)
+class Amended:
+    """A hook changed a call's arguments."""
+
+    call_id: str
+    arguments: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Asked:
+    """A call waits for approval."""
+
+    call_id: str
+
+
+@dataclass(frozen=True)
+class Decided:
+    call_id: str
+    approved: bool
+    reason: str = ""
+
+
+@dataclass(frozen=True)
+class Started:
+    """Saved before a tool that is not read-only runs: with no `Finished` after it, it may have run."""
+
+    call_id: str
+
+
+@dataclass(frozen=True)
+class Suspended:
+    """A started call's nested agent paused for approval, at a point from which it can go on."""
+
+    call_id: str
+
+
+@dataclass(frozen=True)
+class Finished:
+    call_id: str
+    content: str  # what the model is told
+    error: str | None = None
+    whole: str | None = None  # the full text, where `content` is only its start
+    images: tuple[Image, ...] = ()
+    files: tuple[str, ...] = ()
+    seconds: float = 0.0
+    unknown: bool = False  # it was given up on, and may or may not have had its effect
+    value: Any = field(default=None, compare=False)  # what the tool returned; never saved
+
+
+@dataclass(frozen=True)
+class Nested:
+    """An entry in the log of an agent that serves a call. `stage` is its place in a chain."""
+
+    call_id: str
+    stage: int
+    entry: Entry
+
+
+@dataclass(frozen=True)
+class Summarised:
+    """The first `dropped` messages of the window give way to a summary, and results are cut to `clip` tokens."""
+
+    dropped: int
+    summary: str
+    clip: int | None = None
+
+
+@dataclass(frozen=True)
+class Rewound:
+    """What followed the user's last message is set aside, so that it can be answered again."""
+
+
+Entry = (
+    Said
+    | Reply
+    | Began
+    | Stopped
+    | Configured
+    | Briefed
+    | Spent
+    | Amended
+    | Asked
+    | Decided
+    | Started
+    | Suspended
+    | Finished
+    | Nested
+    | Summarised
+    | Rewound
+)

@@ -1,0 +1,93 @@
+"""A conversation in no provider's format: the user says, the model replies, the tools give results.
+
+Each message has a `wire` dict, where a protocol keeps its encoding so as to make it only once.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal
+
+from treadle.core.image import Image
+from treadle.core.usage import Usage
+
+Native = dict[str, Any] | None
+"""A provider's own JSON fields, such as a signature. They go back unchanged, and only to the issuer."""
+
+
+class Encodable:
+    @cached_property
+    def wire(self) -> dict[object, Any]:
+        return {}
+
+
+@dataclass(frozen=True)
+class Call:
+    """A model's request to run a tool and, once it is finished, the outcome."""
+
+    id: str
+    name: str
+    arguments: dict[str, Any]
+    problem: str | None = field(default=None, repr=False)  # why the arguments were unusable; they are then {}
+    native: Native = field(default=None, repr=False)
+
+    result: Any = None  # what the tool returned; after reopening a saved chat, its text
+    error: str | None = None  # why it failed, with the traceback if it raised
+    content: str | None = field(default=None, repr=False)  # what the model is told; None until finished
+    images: tuple[Image, ...] = field(default=(), repr=False)  # for the model
+    files: tuple[str, ...] = field(default=(), repr=False)  # paths, for the person
+    seconds: float = field(default=0.0, repr=False, compare=False)
+
+
+@dataclass(frozen=True)
+class Passage:
+    """A stretch of a reply: visible text or, if `reasoning`, the model's thoughts."""
+
+    text: str
+    reasoning: bool = False
+    native: Native = None
+
+
+@dataclass(frozen=True)
+class Said(Encodable):
+    """A message in the user's role: from the user, from a parent agent, or a note from Treadle."""
+
+    parts: tuple[str | Image, ...]
+    by: Literal["user", "agent", "treadle"] = "user"
+
+    @property
+    def text(self) -> str:
+        return "\n\n".join(part for part in self.parts if isinstance(part, str))
+
+
+@dataclass(frozen=True)
+class Reply(Encodable):
+    """One whole reply, its parts in the order that they came."""
+
+    parts: tuple[Passage | Call, ...]
+    usage: Usage = field(default_factory=Usage)
+    finish: Literal["stop", "length", "refusal"] = "stop"
+    issuer: str = ""  # who may be sent the parts' native fields; "" once they are retired
+
+    @property
+    def text(self) -> str:
+        return "".join([part.text for part in self.parts if isinstance(part, Passage) and not part.reasoning])
+
+    @property
+    def calls(self) -> list[Call]:
+        return [part for part in self.parts if isinstance(part, Call)]
+
+
+@dataclass(frozen=True)
+class Results(Encodable):
+    """Every call of the reply before, finished, in call order."""
+
+    calls: tuple[Call, ...]
+
+
+Message = Said | Reply | Results
+
+
+class Transcript(tuple[Message, ...]):
+    """The conversation so far. A tool or approval predicate with a parameter of this type is given it."""

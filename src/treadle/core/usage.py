@@ -1,0 +1,61 @@
+"""Tokens spent, and what they cost."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+
+
+@dataclass(frozen=True)
+class Usage:
+    """The tokens of one request, or the total of several. Input includes cache reads and writes."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cached_tokens: int = 0
+    cache_write_tokens: int = field(default=0, repr=False)
+    priced_as: str | None = field(default=None, repr=False)  # "provider:model" in genai-prices
+    billed: float | None = field(default=None, repr=False)  # dollars, where no look-up is needed
+    parts: tuple[Usage, ...] | None = field(default=None, repr=False, compare=False)
+
+    @classmethod
+    def total(cls, usages: Iterable[Usage]) -> Usage:
+        # The parts are kept because prices depend on the model and on the size of each request.
+        parts = tuple(part for usage in usages for part in ((usage,) if usage.parts is None else usage.parts))
+        return cls(
+            sum(part.input_tokens for part in parts),
+            sum(part.output_tokens for part in parts),
+            sum(part.cached_tokens for part in parts),
+            sum(part.cache_write_tokens for part in parts),
+            parts=parts,
+        )
+
+    def __add__(self, other: Usage) -> Usage:
+        return Usage.total((self, other))
+
+    @property
+    def total_tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    @cached_property
+    def cost(self) -> float | None:
+        """Dollars, or None if any request has no known price."""
+        if self.parts is not None:
+            costs = [part.cost for part in self.parts]
+            return None if None in costs else sum((cost or 0.0 for cost in costs), 0.0)
+        if self.billed is not None or self.priced_as is None:
+            return self.billed
+        import genai_prices
+
+        provider, _, model = self.priced_as.partition(":")
+        tokens = genai_prices.Usage(
+            input_tokens=max(self.input_tokens, self.cached_tokens + self.cache_write_tokens),
+            output_tokens=self.output_tokens,
+            cache_read_tokens=self.cached_tokens,
+            cache_write_tokens=self.cache_write_tokens,
+        )
+        try:
+            return float(genai_prices.calc_price(tokens, model, provider_id=provider or None).total_price)
+        except LookupError:
+            return None

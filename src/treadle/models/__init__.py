@@ -1,0 +1,1 @@
+"""Models: what is said to each kind of server, and how its replies are read. No I/O of its own."""
