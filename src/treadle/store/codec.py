@@ -1,0 +1,62 @@
+"""Entries as plain JSON: an object with a "type", and the fields that differ from their defaults."""
+
+from __future__ import annotations
+
+import base64
+from dataclasses import fields
+from typing import Any, get_args
+
+from treadle.core.entries import Entry, Stopped, StopReason
+from treadle.core.image import Image
+from treadle.core.messages import Call, Passage
+from treadle.core.usage import Usage
+
+FORMAT = 1
+"""Raise this with any change to the entries or the tables that an older Treadle would misread."""
+
+_TYPES: dict[str, Any] = {kind.__name__.lower(): kind for kind in (*get_args(Entry), Passage, Call, Usage)}
+_NEVER_SAVED = {"value", "result"}  # a tool's own objects
+_ALREADY_JSON = {"arguments", "native"}
+_SAVED_FIELDS = {
+    kind: [(field.name, field.default) for field in fields(kind) if field.name not in _NEVER_SAVED]
+    for kind in _TYPES.values()
+}
+
+
+def to_json(entry: Entry) -> dict[str, Any]:
+    """An entry, in the form that a store saves."""
+    data: dict[str, Any] = _encode(entry)
+    return data
+
+
+def from_json(data: dict[str, Any]) -> Entry:
+    entry: Entry = _decode(data)
+    return entry
+
+
+def _encode(value: Any) -> Any:
+    if isinstance(value, tuple | list):
+        return [_encode(item) for item in value]
+    if isinstance(value, Image):
+        return {"type": "image", "media_type": value.media_type, "data": value.base64}
+    if type(value) not in _SAVED_FIELDS:
+        return value
+    data = {"type": type(value).__name__.lower()}
+    for name, default in _SAVED_FIELDS[type(value)]:
+        if (item := getattr(value, name)) != default:
+            data[name] = item if name in _ALREADY_JSON else _encode(item)
+    return data
+
+
+def _decode(data: Any) -> Any:
+    if type(data) is list:
+        return tuple([_decode(item) for item in data])
+    if type(data) is not dict:
+        return data
+    if data["type"] == "image":
+        return Image(base64.b64decode(data["data"]), data["media_type"])
+    values = {name: item if name in _ALREADY_JSON else _decode(item) for name, item in data.items()}
+    kind = _TYPES[values.pop("type")]
+    if kind is Stopped:
+        values["reason"] = StopReason(values["reason"])
+    return kind(**values)

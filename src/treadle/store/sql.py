@@ -1,0 +1,209 @@
+"""The store, in SQL that both SQLite and Postgres accept.
+
+Saving an entry is one statement, so there is no transaction for a crash to cut or a frozen process to
+leave open. A chat's title and times are read from its entries.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import time
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from typing import Any, NamedTuple, Protocol
+
+from treadle.core.entries import Entry, Nested, Started
+from treadle.core.errors import ChatBusy, StoreError, UsageError
+from treadle.core.messages import Reply, Said
+from treadle.core.text import shorten
+from treadle.store.codec import FORMAT, from_json, to_json
+
+MAX_NAME = 500
+TITLE_LENGTH = 80
+
+SCHEMA = (
+    "CREATE TABLE treadle_format (version INTEGER NOT NULL)",
+    f"INSERT INTO treadle_format VALUES ({FORMAT})",
+    "CREATE TABLE treadle_chats (name TEXT PRIMARY KEY, directory TEXT, owner TEXT)",
+    """CREATE TABLE treadle_entries (
+        chat TEXT NOT NULL, position INTEGER NOT NULL, saved DOUBLE PRECISION NOT NULL,
+        title TEXT, words TEXT, entry TEXT NOT NULL, PRIMARY KEY (chat, position))""",
+    "CREATE INDEX treadle_first_entries ON treadle_entries (chat, saved) WHERE position = 0",
+)
+
+_APPEND = """
+    INSERT INTO treadle_entries SELECT ?, ?, ?, ?, ?, ?
+    WHERE ? = 0 OR EXISTS (SELECT 1 FROM treadle_entries WHERE chat = ? AND position = ?)
+    ON CONFLICT DO NOTHING RETURNING position"""
+
+_CHATS = """
+    SELECT opening.chat,
+        coalesce((SELECT title FROM treadle_entries WHERE chat = opening.chat AND title IS NOT NULL
+                  ORDER BY position LIMIT 1), ''),
+        directory, owner, opening.saved,
+        (SELECT saved FROM treadle_entries WHERE chat = opening.chat ORDER BY position DESC LIMIT 1)
+            AS updated
+    FROM treadle_entries AS opening LEFT JOIN treadle_chats ON name = opening.chat
+    WHERE opening.position = 0"""
+
+_MENTIONS = r"""(lower(opening.chat) LIKE ? ESCAPE '\'
+    OR EXISTS (SELECT 1 FROM treadle_entries WHERE chat = opening.chat AND words LIKE ? ESCAPE '\'))"""
+_LIKE_ESCAPES = str.maketrans({"\\": r"\\", "%": r"\%", "_": r"\_"})
+_serialise = json.JSONEncoder(separators=(",", ":"), default=str).encode
+
+
+class Database(Protocol):
+    """What differs between SQLite and Postgres. Safe to share between threads."""
+
+    location: str  # fit to show: it holds no password
+
+    def execute(self, sql: str, values: Sequence[object] = (), *, durable: bool = False) -> list[Any]:
+        """Commit one statement and return its rows. Only if `durable` is it sure to outlast a power cut."""
+
+    def lock(self, name: str) -> AbstractContextManager[object]:
+        """Hold this name until exit or this process's death. Raises `ChatBusy`."""
+
+    def scrub(self) -> None:
+        """Clear what deleted rows left behind."""
+
+    def close(self) -> None:
+        """Disconnect, until the next use."""
+
+
+class ChatInfo(NamedTuple):
+    name: str
+    title: str  # the start of the user's first message
+    directory: str | None
+    owner: str | None
+    created: float  # Unix time
+    updated: float
+
+
+class Store:
+    """Saved chats. Safe to share between threads, and any number of processes may open the same one."""
+
+    def __init__(self, database: Database) -> None:
+        self.database = database
+
+    def read(self, name: str, start: int = 0) -> list[Entry]:
+        """The chat's entries from this position on; none if there is no such chat."""
+        return [entry for _, entry in self.records(name, start)]
+
+    def records(self, name: str, start: int = 0) -> list[tuple[float, Entry]]:
+        """The chat's entries, each with the Unix time at which it was saved."""
+        rows = self.database.execute(
+            "SELECT saved, entry FROM treadle_entries WHERE chat = ? AND position >= ? ORDER BY position",
+            (_checked(name), start),
+        )
+        try:
+            return [(saved, from_json(json.loads(entry))) for saved, entry in rows]
+        except (ValueError, KeyError, TypeError) as error:
+            raise StoreError(f"The chat {name!r} in {self.database.location} is damaged: {error}") from error
+
+    def append(self, name: str, position: int, entry: Entry) -> None:
+        """Save one entry before returning. Raises `ChatBusy` if the position is taken."""
+        title = words = None
+        if isinstance(entry, Reply) or (isinstance(entry, Said) and entry.by != "treadle"):
+            text = _storable(entry.text)
+            words = text.casefold()
+            if isinstance(entry, Said):
+                title = shorten(" ".join(text[: 10 * TITLE_LENGTH].split()), TITLE_LENGTH) or None
+        row = (_checked(name), position, time.time(), title, words, _serialise(to_json(entry)))
+        if self.database.execute(_APPEND, (*row, position, name, position - 1), durable=_is_start(entry)):
+            return
+        if self.records(name, position):
+            raise ChatBusy(f"Another run has added to the chat {name!r}. Try again when it has finished.")
+        raise StoreError(f"The chat {name!r} has been deleted from {self.database.location}.")
+
+    def hold(self, name: str) -> AbstractContextManager[object]:
+        """Keep other runs off the chat, until exit or this process's death. Raises `ChatBusy`."""
+        return self.database.lock(_checked(name))
+
+    def describe(
+        self, name: str, directory: str | os.PathLike[str] | None = None, owner: str | None = None
+    ) -> None:
+        """Note where a chat took place and whose it is. What is left out stays as it was."""
+        self.database.execute(
+            """INSERT INTO treadle_chats VALUES (?, ?, ?) ON CONFLICT (name) DO UPDATE SET
+            directory = coalesce(excluded.directory, treadle_chats.directory),
+            owner = coalesce(excluded.owner, treadle_chats.owner)""",
+            (_checked(name), _label(directory), _label(owner)),
+        )
+
+    def chats(
+        self,
+        *,
+        directory: str | os.PathLike[str] | None = None,
+        owner: str | None = None,
+        search: str | None = None,
+        limit: int | None = None,
+    ) -> list[ChatInfo]:
+        """Chats that have entries, the last used first.
+
+        Each word of `search` must be in the name, the user's messages or the replies, in any case.
+        """
+        sql = _CHATS
+        values: list[object] = []
+        for column, label in (("directory", directory), ("owner", owner)):
+            if label is not None:
+                sql += f" AND {column} = ?"
+                values.append(_label(label))
+        for word in _storable(search or "").casefold().split():
+            sql += f" AND {_MENTIONS}"
+            values += [f"%{word.translate(_LIKE_ESCAPES)}%"] * 2
+        sql += " ORDER BY updated DESC"
+        if limit is not None:
+            sql += " LIMIT ?"
+            values.append(limit)
+        return [ChatInfo(*row) for row in self.database.execute(sql, values)]
+
+    def info(self, name: str) -> ChatInfo | None:
+        """One chat's line of `chats()`. One that is described but still empty has times of 0."""
+        rows = self.database.execute(f"{_CHATS} AND opening.chat = ?", (_checked(name),))
+        rows = rows or self.database.execute(
+            "SELECT name, '', directory, owner, 0, 0 FROM treadle_chats WHERE name = ?", (name,)
+        )
+        return ChatInfo(*rows[0]) if rows else None
+
+    def delete(self, name: str) -> None:
+        """Erase a chat, if there is one. Raises `ChatBusy` while a run has it."""
+        with self.hold(name):
+            self.database.execute("DELETE FROM treadle_entries WHERE chat = ?", (name,))
+            self.database.execute("DELETE FROM treadle_chats WHERE name = ?", (name,), durable=True)
+        self.database.scrub()
+
+    def close(self) -> None:
+        """Disconnect, until the next use. Optional."""
+        self.database.close()
+
+
+def check_format(version: int, location: str) -> None:
+    if version > FORMAT:
+        raise StoreError(
+            f"{location} was saved by a newer Treadle (format {version}; this one reads format {FORMAT}). "
+            "Upgrade Treadle, or use another store."
+        )
+
+
+def busy(name: str) -> ChatBusy:
+    return ChatBusy(f"Another run is using the chat {name!r}. Wait for it to finish, or use another name.")
+
+
+def _is_start(entry: Entry) -> bool:
+    return _is_start(entry.entry) if isinstance(entry, Nested) else isinstance(entry, Started)
+
+
+def _checked(name: str) -> str:
+    if not (isinstance(name, str) and 0 < len(name) <= MAX_NAME and _storable(name) == name):
+        raise UsageError(f"A chat's name is text of 1 to {MAX_NAME} characters, not {name!r:.60}.")
+    return name
+
+
+def _label(label: str | os.PathLike[str] | None) -> str | None:
+    return None if label is None else _storable(os.fspath(label))
+
+
+def _storable(text: str) -> str:
+    """Spell out NULs and lone surrogates, which a text column refuses."""
+    return text.encode(errors="backslashreplace").decode().replace("\0", r"\x00")

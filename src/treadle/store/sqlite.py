@@ -1,0 +1,157 @@
+"""A store's database as a SQLite file that only its owner can read."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import sqlite3
+import threading
+import time
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from treadle.core.errors import StoreError
+from treadle.store import locks
+from treadle.store.sql import SCHEMA, busy, check_format
+
+PATIENCE = 30  # seconds to wait for another process's write
+_SMALLEST_DATABASE = 512  # bytes
+
+_databases: weakref.WeakSet[SQLite] = weakref.WeakSet()
+_forking: list[SQLite] = []
+
+
+class SQLite:
+    def __init__(self, path: str) -> None:
+        self.location = path
+        self._turn = threading.RLock()
+        self._connection: sqlite3.Connection | None = None
+        self._disconnect: Callable[[], object] = lambda: None
+        self._inode = 0
+        _databases.add(self)
+
+    def execute(self, sql: str, values: Sequence[object] = (), *, durable: bool = False) -> list[Any]:
+        with self._turn:
+            try:
+                connection = self._connected()
+                if not durable:
+                    return connection.execute(sql, values).fetchall()
+                connection.execute("PRAGMA synchronous = FULL")
+                try:
+                    return connection.execute(sql, values).fetchall()
+                finally:
+                    connection.execute("PRAGMA synchronous = NORMAL")
+            except (sqlite3.Error, OSError) as error:
+                raise self._explain(error) from error
+
+    @contextmanager
+    def lock(self, name: str) -> Iterator[None]:
+        self.execute("")  # makes the folder, and puts nothing beside a file that is not a store
+        path = f"{self.location}-lock-{hashlib.sha256(name.encode()).hexdigest()[:24]}"
+        try:
+            descriptor = locks.acquire(path)
+        except OSError as error:
+            raise self._explain(error) from error
+        if descriptor is None:
+            raise busy(name)
+        try:
+            yield
+        finally:
+            locks.release(path, descriptor)
+
+    def scrub(self) -> None:
+        self.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    def close(self) -> None:
+        with self._turn:
+            self._connection = None
+            self._disconnect()
+
+    def _connected(self) -> sqlite3.Connection:
+        # If the file was removed or replaced, what is written to the old one would be lost without a word.
+        with suppress(FileNotFoundError):
+            if self._connection and os.stat(self.location).st_ino == self._inode:
+                return self._connection
+        self.close()
+        os.makedirs(os.path.dirname(self.location), 0o700, exist_ok=True)
+        with suppress(FileExistsError):
+            os.close(os.open(self.location, os.O_CREAT | os.O_EXCL, 0o600))
+        status = os.stat(self.location)
+        if 0 < status.st_size < _SMALLEST_DATABASE:  # SQLite would overwrite a file of one byte
+            raise self._foreign()
+        connection = sqlite3.connect(self.location, PATIENCE, isolation_level=None, check_same_thread=False)
+        self._disconnect = weakref.finalize(self, connection.close)
+        try:
+            self._prepare(connection)
+        except BaseException:
+            self.close()
+            raise
+        self._connection, self._inode = connection, status.st_ino
+        return connection
+
+    def _prepare(self, connection: sqlite3.Connection) -> None:
+        def tables() -> list[str]:
+            return [name for (name,) in connection.execute("SELECT name FROM sqlite_master")]
+
+        if not tables():
+            os.chmod(self.location, 0o600)  # SQLite gives the files beside it the same mode
+            connection.execute("BEGIN IMMEDIATE")
+            if not tables():
+                for statement in SCHEMA:
+                    connection.execute(statement)
+            connection.execute("COMMIT")
+        if "treadle_format" not in tables():
+            raise self._foreign()
+        check_format(connection.execute("SELECT version FROM treadle_format").fetchone()[0], self.location)
+        _use_write_ahead_log(connection)
+        connection.executescript(
+            "PRAGMA synchronous = NORMAL; PRAGMA fullfsync = 1; PRAGMA secure_delete = 1"
+        )
+
+    def _foreign(self) -> StoreError:
+        return StoreError(f"{self.location} is not a Treadle store, so it was left alone. Use another path.")
+
+    def _explain(self, error: sqlite3.Error | OSError) -> StoreError:
+        code = getattr(error, "sqlite_errorname", "")
+        if code == "SQLITE_NOTADB":
+            return self._foreign()
+        if code.startswith("SQLITE_CORRUPT"):
+            return StoreError(f"{self.location} is damaged. Restore it from a backup, or move it aside.")
+        if code in ("SQLITE_FULL", "SQLITE_IOERR_WRITE", "SQLITE_IOERR_SHMSIZE"):
+            return StoreError(
+                f"Cannot save to {self.location}: the disk is full, or refused the write. "
+                "What was saved before is safe. Free some space, then resume the chat."
+            )
+        return StoreError(f"Cannot use the store {self.location}: {getattr(error, 'strerror', error)}.")
+
+
+def _use_write_ahead_log(connection: sqlite3.Connection) -> None:
+    """SQLite does not wait for other connections before this change, as it does before others."""
+    deadline = time.monotonic() + PATIENCE
+    while True:
+        try:
+            connection.execute("PRAGMA journal_mode = WAL").fetchall()
+            return
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorname != "SQLITE_BUSY" or time.monotonic() > deadline:
+                raise
+            time.sleep(0.005)
+
+
+def _before_fork() -> None:
+    """A connection that crosses a fork can corrupt its file, so each side makes a new one."""
+    for database in list(_databases):
+        database._turn.acquire()
+        _forking.append(database)
+        database.close()
+
+
+def _after_fork() -> None:
+    while _forking:
+        _forking.pop()._turn.release()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork)
