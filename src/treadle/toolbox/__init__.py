@@ -1,0 +1,85 @@
+"""Ready tools. Each is loaded when it is first named, so that one never pays for the others."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
+
+from treadle import UsageError, needs_extra
+
+if TYPE_CHECKING:
+    from treadle import Tool
+    from treadle.toolbox.arithmetic import calculate as calculate
+    from treadle.toolbox.clock import get_current_time as get_current_time
+    from treadle.toolbox.decoding import decode_text as decode_text
+    from treadle.toolbox.finding import list_files as list_files
+    from treadle.toolbox.finding import search_files as search_files
+    from treadle.toolbox.previews import preview as preview
+    from treadle.toolbox.reading import read_file as read_file
+    from treadle.toolbox.shell import run_shell as run_shell
+    from treadle.toolbox.writing import edit_file as edit_file
+    from treadle.toolbox.writing import write_file as write_file
+
+SETS: dict[str, tuple[str, ...]] = {
+    "time": ("get_current_time",),
+    "math": ("calculate",),
+    "read": ("read_file", "list_files", "search_files"),
+    "files": ("read_file", "list_files", "search_files", "write_file", "edit_file"),
+    "shell": ("run_shell",),
+    "web": ("search_web", "fetch_page"),
+    "weather": ("get_weather",),
+    "stocks": ("get_stock", "search_web"),
+    "notify": ("notify",),
+    "contacts": ("record_user_details", "record_unknown_question"),
+}
+DEFAULT: list[Tool]  # The sets below: they change nothing, and nothing leaves the machine.
+DEFAULT_SETS = ("time", "math", "read")
+
+_MODULES = {
+    "calculate": "arithmetic",
+    "decode_text": "decoding",
+    "edit_file": "writing",
+    "fetch_page": "pages",
+    "get_current_time": "clock",
+    "get_stock": "stocks",
+    "get_weather": "weather",
+    "list_files": "finding",
+    "notify": "notifications",
+    "preview": "previews",
+    "read_file": "reading",
+    "record_unknown_question": "contacts",
+    "record_user_details": "contacts",
+    "run_shell": "shell",
+    "search_files": "finding",
+    "search_web": "search",
+    "write_file": "writing",
+}
+# These are slow to import, so that waits for the first call; but a missing one is reported at once.
+_PACKAGES = {"fetch_page": ["trafilatura"], "get_stock": ["yfinance", "matplotlib"], "search_web": ["ddgs"]}
+
+
+def tool_set(*names: str) -> list[Tool]:
+    """The tools of the sets with these names, each once."""
+    for name in names:
+        if name not in SETS:
+            raise UsageError(f"There is no set of tools called {name!r}. The sets are: {', '.join(SETS)}.")
+    return [_load(member) for member in dict.fromkeys(member for name in names for member in SETS[name])]
+
+
+def _load(name: str) -> Any:
+    if not all(map(find_spec, _PACKAGES.get(name, ()))):
+        raise needs_extra("tools", name)
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+
+
+def __getattr__(name: str) -> Any:
+    if name == "DEFAULT":
+        return tool_set(*DEFAULT_SETS)
+    if name in _MODULES:
+        return _load(name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return ["DEFAULT", "DEFAULT_SETS", "SETS", "tool_set", *_MODULES]

@@ -1,0 +1,65 @@
+"""What a call would do, for the person who is asked to approve it."""
+
+import os
+import re
+from difflib import unified_diff
+
+from treadle import Call, Retry, UsageError
+from treadle.toolbox.decoding import decode_text
+from treadle.toolbox.workspace import explained, split_lines
+from treadle.toolbox.writing import PLANS, Change
+
+# Comparing can take quadratic time, so a longer stretch of changes is shown as all out, then all in.
+MAX_COMPARED_LINES = 2_000
+_CONTEXT = 3
+
+
+def preview(call: Call) -> str | None:
+    """The exact command, or a unified diff; None if the call's arguments are all that there is to show.
+
+    The text comes from a model and from files: escape it for wherever it is shown.
+    """
+    if call.name == "run_shell" and call.arguments.keys() - {"timeout"} == {"command"}:
+        return str(call.arguments["command"])
+    if call.name not in PLANS or not all(isinstance(value, str) for value in call.arguments.values()):
+        return None
+    try:
+        with explained(call.arguments.get("path", "")):
+            return _diff(PLANS[call.name](**call.arguments))
+    except (Retry, TypeError):
+        # It would fail now, though an earlier call may change that; or it is another tool of this name.
+        return None
+
+
+def _diff(change: Change) -> str:
+    name = os.path.relpath(change.target)
+    header = ["--- /dev/null" if change.before is None else f"--- a/{name}", f"+++ b/{name}"]
+    try:
+        old = split_lines(decode_text(change.before or b""))
+    except UsageError:
+        old = ["(binary contents)"]
+    new = split_lines(decode_text(change.after))
+    if old == new and change.before not in (None, change.after):
+        return "\n".join([*header, "(only the line ends or the encoding change)"])
+    return "\n".join(header + _hunks(old, new))
+
+
+def _hunks(old: list[str], new: list[str]) -> list[str]:
+    """Compare only what lies between the lines that both start and end with."""
+    start = max(_shared(old, new) - _CONTEXT, 0)
+    old, new = old[start:], new[start:]
+    tail = max(_shared(old[_CONTEXT:][::-1], new[_CONTEXT:][::-1]) - _CONTEXT, 0)
+    old, new = old[: len(old) - tail], new[: len(new) - tail]
+    if min(len(old), len(new)) > MAX_COMPARED_LINES:
+        lines = [f"@@ -1,{len(old)} +1,{len(new)} @@", *(f"-{x}" for x in old), *(f"+{x}" for x in new)]
+    else:
+        lines = list(unified_diff(old, new, n=_CONTEXT, lineterm=""))[2:]
+    return [
+        re.sub(r"(?<=[-+])\d+", lambda number: str(int(number[0]) + start), line) if line[0] == "@" else line
+        for line in lines
+    ]
+
+
+def _shared(old: list[str], new: list[str]) -> int:
+    differences = (at for at, (a, b) in enumerate(zip(old, new, strict=False)) if a != b)
+    return next(differences, min(len(old), len(new)))

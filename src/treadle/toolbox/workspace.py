@@ -1,0 +1,79 @@
+"""What the file tools may touch: regular files under the working directory, and secrets only if approved."""
+
+import os
+import re
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from treadle import Retry, UsageError
+
+MAX_FILE_BYTES = 64 * 2**20
+
+_SECRET_PATH = r"""(?ix) (?:^|/) (?:
+      (?: [^/]*\.env | \.env[._-](?!(?:example|sample|template|dist)$)[^/]* | \.envrc | \.dev\.vars
+        | id_(?:rsa|dsa|ecdsa|ed25519)(?![^/]*\.pub$)[^/]*
+        | [^/]*\.(?:pem|key|p8|p12|pfx|ppk|jks|keystore|kdbx|tfvars|tfstate(?:\.backup)?)
+        | [._]netrc | \.(?:npmrc|pypirc|pgpass|htpasswd|git-credentials|vault-token|my\.cnf|\w+_history)
+        | \.?(?:credentials|secrets?)(?:\.(?:json|ya?ml|toml|ini|txt))? | client_secret[^/]*\.json
+        | \.git/(?:.*/)?config | \.docker/config\.json | gh/hosts\.yml | huggingface/token
+      ) (?:~|\.bak|\.old|\.orig)? $
+    | \.(?:ssh|aws|azure|gnupg|kube|secrets)/ | \.config/gcloud/
+)"""
+_PRIVATE_KEY = r"PRIVATE KEY(?: BLOCK)?-----(?:\s|\\[rn]){1,99}(?:[\w+/]{20}|Proc-Type|Version|Comment)"
+
+
+def locate(path: str) -> Path:
+    """Where `path` really leads, once links and `..` are followed. It need not exist."""
+    if "\0" in path:
+        raise Retry("A path cannot hold a NUL character.")
+    target = Path(os.path.realpath(os.path.expanduser(path)))
+    if not target.is_relative_to(os.path.realpath(".")):
+        raise Retry(f"{path} is outside the working directory, so it is off limits.")
+    return target
+
+
+def read_bytes(target: Path | str, path: str) -> bytes:
+    """The contents of a located file. `path` is its name in errors."""
+    with explained(path):
+        # Checked before opening, as opening a pipe waits for a writer, and opening a device can act on it.
+        status = os.lstat(target)
+        if stat.S_ISDIR(status.st_mode):
+            raise Retry(f"{path} is a folder, not a file.")
+        if not stat.S_ISREG(status.st_mode):
+            raise Retry(f"{path} is not a regular file.")
+        if status.st_size > MAX_FILE_BYTES:
+            raise Retry(f"{path} is larger than {MAX_FILE_BYTES // 2**20} MB.")
+        with open(target, "rb", buffering=0) as file:
+            return file.readall()
+
+
+@contextmanager
+def explained(path: str) -> Iterator[None]:
+    """Turn the everyday failures of files into plain words for the model."""
+    try:
+        yield
+    except (FileNotFoundError, NotADirectoryError):
+        raise Retry(f"{path} does not exist.") from None
+    except OSError as error:
+        raise Retry(f"Cannot use {path}: {error.strerror}.") from None
+    except UsageError as error:
+        raise Retry(str(error)) from None
+
+
+def has_secret_name(path: Path | str) -> bool:
+    return re.search(_SECRET_PATH, os.fspath(path).replace(os.sep, "/")) is not None
+
+
+def holds_private_key(text: str) -> bool:
+    return "PRIVATE KEY" in text and re.search(_PRIVATE_KEY, text) is not None
+
+
+def split_lines(text: str) -> list[str]:
+    """Lines as editors number them: `str.splitlines` also splits at form feeds and the like."""
+    return unix_newlines(text).removesuffix("\n").split("\n") if text else []
+
+
+def unix_newlines(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
