@@ -1,0 +1,100 @@
+"""Settings are the agent's options as a dict. They come in layers: config file, chat, command line."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+
+from treadle import UsageError
+
+Settings = dict[str, Any]
+
+_TEXT, _LIST = ((str,), "a string"), ((str, list), "a list of strings")
+_COUNT, _AMOUNT = ((int,), "a whole number above 0"), ((int, float), "a number above 0")
+_KINDS: dict[str, tuple[tuple[type, ...], str]] = {
+    "model": _TEXT,
+    "base_url": _TEXT,
+    "system": _TEXT,
+    "tools": _LIST,
+    "mcp": _LIST,
+    "max_steps": _COUNT,
+    "token_budget": _COUNT,
+    "cost_budget": _AMOUNT,
+    "timeout": _AMOUNT,
+}
+
+
+def config_path() -> Path:
+    return platformdirs.user_config_path("treadle", appauthor=False) / "config.toml"
+
+
+def read_config() -> Settings:
+    path = config_path()
+    if not path.exists():
+        return {}
+    import tomllib
+
+    from treadle.toolbox import decode_text
+
+    try:
+        settings = tomllib.loads(decode_text(path.read_bytes()))
+    except (OSError, ValueError) as error:
+        raise UsageError(f"Cannot read {path}: {error}") from None
+    for key, value in settings.items():
+        if key not in _KINDS:
+            raise UsageError(f"{path} has an unknown setting, {key}. The settings are {', '.join(_KINDS)}.")
+        if not _fits(value, _KINDS[key][0]):
+            raise UsageError(f"In {path}, {key} must be {_KINDS[key][1]}.")
+    return anchored(settings, path.parent)
+
+
+def _fits(value: object, types: tuple[type, ...]) -> bool:
+    if isinstance(value, list) and not all(isinstance(item, str) for item in value):
+        return False
+    return type(value) in types and not (isinstance(value, int | float) and value <= 0)
+
+
+def layered(below: Settings, options: Settings) -> Settings:
+    """The options that were given, over the settings below."""
+    given = {key: value for key, value in options.items() if value not in (None, ())}
+    if "model" in given and _vendor(given["model"]) != _vendor(below.get("model", "")):
+        # The address was meant for another kind of server, which must not be sent this one's key.
+        below = {key: value for key, value in below.items() if key != "base_url"}
+    return below | anchored(given, Path.cwd())
+
+
+def _vendor(model: str) -> str:
+    return model.partition(":")[0]
+
+
+def anchored(settings: Settings, folder: Path) -> Settings:
+    """With files' paths made absolute, so that they name the same files from any directory."""
+
+    def anchor(entries: list[str], suffix: str) -> list[str]:
+        return [str(folder / os.path.expanduser(e)) if is_file(e, suffix, folder) else e for e in entries]
+
+    found = {key: _listed(settings[key]) for key in ("tools", "mcp") if key in settings}
+    if "tools" in found:
+        names = [name.strip() for entry in found["tools"] for name in _split(entry, folder)]
+        found["tools"] = anchor([name for name in names if name], ".py")
+    if "mcp" in found:
+        found["mcp"] = anchor(found["mcp"], ".json")
+    return settings | found
+
+
+def is_file(entry: str, suffix: str, folder: Path = Path()) -> bool:
+    """Whether this names a file, as opposed to a URL or a command line that ends with one."""
+    if not entry.endswith(suffix) or "://" in entry:
+        return False
+    return suffix == ".py" or " " not in entry or os.path.isfile(folder / os.path.expanduser(entry))
+
+
+def _listed(value: str | list[str]) -> list[str]:
+    return [value] if isinstance(value, str) else list(value)
+
+
+def _split(entry: str, folder: Path) -> list[str]:
+    return [entry] if os.path.isfile(folder / entry) else entry.split(",")

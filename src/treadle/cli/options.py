@@ -1,0 +1,91 @@
+"""The options that describe an agent, shared by every subcommand that runs one."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+if TYPE_CHECKING:
+    from treadle import Agent
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+LIMITS = ("max_steps", "token_budget", "cost_budget", "timeout")
+_COUNT = click.IntRange(min=1)
+_AMOUNT = click.FloatRange(min=0, min_open=True)
+
+
+def agent_options(command: Command) -> Command:
+    """Add the options that `build_agent` takes. One that is not given is None, () or False."""
+    from treadle.cli.completion import complete_tools
+
+    option = click.option
+    for add in reversed(
+        [
+            option("-m", "--model", metavar="NAME", help="Such as ollama:qwen2.5.  [default: local]"),
+            option("--base-url", metavar="URL", help="The address of the model's server."),
+            option(
+                "-t",
+                "--tools",
+                metavar="SETS|FILE",
+                multiple=True,
+                shell_complete=complete_tools,
+                help="Ready sets such as files,web,shell; a Python file of functions; or none.  "
+                "[default: time, calculate, and reading files]",
+            ),
+            option(
+                "--mcp",
+                metavar="SERVER",
+                multiple=True,
+                help="An MCP server's command or URL, or an mcpServers JSON file.",
+            ),
+            option("-s", "--system", metavar="TEXT", help="Instructions for the model."),
+            option("--max-steps", type=_COUNT, metavar="N", help="Stop a run after this many replies."),
+            option("--token-budget", type=_COUNT, metavar="N", help="Stop a run after this many tokens."),
+            option("--cost-budget", type=_AMOUNT, metavar="USD", help="Stop a run at this cost."),
+            option("--timeout", type=_AMOUNT, metavar="SECONDS", help="Stop a run after this long."),
+            option("--yes", is_flag=True, help="Approve every tool call without asking."),
+        ]
+    ):
+        command = add(command)
+    return command
+
+
+def build_agent(*, yes: bool = False, **options: Any) -> Agent[Any]:
+    """The agent that these options describe. The user's config file fills in those not given."""
+    from treadle.cli.config import layered, read_config
+
+    return agent_from(layered(read_config(), options), yes=yes)
+
+
+def agent_from(settings: dict[str, Any], *, yes: bool = False) -> Agent[Any]:
+    from treadle import Agent
+    from treadle.cli.loading import load_servers, load_tools
+
+    return Agent(
+        settings.get("model", "local"),
+        base_url=settings.get("base_url"),
+        instructions=settings.get("system", ""),
+        tools=[*load_tools(settings.get("tools", ["default"])), *load_servers(settings.get("mcp", []))],
+        approve=(lambda call: True) if yes else None,
+        **{limit: settings[limit] for limit in LIMITS if limit in settings},
+    )
+
+
+def load_agent(target: str) -> Agent[Any]:
+    """The agent that `file.py:name` stands for. The name may be left out if the file has just one."""
+    from treadle import Agent, UsageError
+    from treadle.cli.loading import load_file
+
+    path, _, name = (target, "", "") if target.endswith(".py") else target.rpartition(":")
+    if not path:
+        raise UsageError(f"Name the agent as file.py:agent, not {target}.")
+    agents = {key: value for key, value in vars(load_file(path)).items() if isinstance(value, Agent)}
+    if not name and len(agents) == 1:
+        (name,) = agents
+    if name not in agents:
+        choices = " or ".join(f"{path}:{key}" for key in agents)
+        raise UsageError(f"Name one of the file's agents: {choices}." if agents else f"{path} has no Agent.")
+    return agents[name]
