@@ -22,6 +22,8 @@ _LOCK_KEY = "hashtextextended('treadle:' || ?, 0)"
 
 
 class Postgres:
+    now = "extract(epoch FROM clock_timestamp())::float8"
+
     def __init__(self, url: str) -> None:
         self.location = "postgresql://" + url.partition("://")[2].rpartition("@")[2].partition("?")[0]
         self._url = url
@@ -32,19 +34,18 @@ class Postgres:
         self._held: set[str] = set()  # Postgres would let one connection take a lock twice
 
     def execute(self, sql: str, values: Sequence[object] = (), *, durable: bool = False) -> list[Any]:
-        with self._turn:
-            try:
-                connection = self._connected()
-                if durable:
-                    connection.execute("RESET synchronous_commit")
-                cursor = connection.execute(sql.replace("?", "%s"), values)
-                rows = cursor.fetchall() if cursor.description else []
-                if durable:
-                    connection.execute("SET synchronous_commit = off")
-                return rows
-            except psycopg.Error as error:
-                reason = redact(str(error).replace(self._url, self.location)).strip()
-                raise StoreError(f"Cannot use the store {self.location}: {reason}") from None
+        with self._using() as connection:
+            if durable:
+                connection.execute("RESET synchronous_commit")
+            cursor = connection.execute(sql.replace("?", "%s"), values)
+            rows = cursor.fetchall() if cursor.description else []
+            if durable:
+                connection.execute("SET synchronous_commit = off")
+            return rows
+
+    def create(self, table: str, schema: Sequence[str]) -> None:
+        with self._using() as connection:
+            _create(connection, table, schema)
 
     @contextmanager
     def lock(self, name: str) -> Iterator[None]:
@@ -73,6 +74,15 @@ class Postgres:
             self._connection = None
             self._disconnect()
 
+    @contextmanager
+    def _using(self) -> Iterator[psycopg.Connection[Any]]:
+        with self._turn:
+            try:
+                yield self._connected()
+            except psycopg.Error as error:
+                reason = redact(str(error).replace(self._url, self.location)).strip()
+                raise StoreError(f"Cannot use the store {self.location}: {reason}") from None
+
     def _connected(self) -> psycopg.Connection[Any]:
         if self._connection and not self._connection.closed and self._process == os.getpid():
             return self._connection
@@ -80,15 +90,24 @@ class Postgres:
         connection = psycopg.connect(self._url, autocommit=True, connect_timeout=10)
         self._process = os.getpid()
         self._disconnect = weakref.finalize(self, _close, connection, self._process)
-        with connection.transaction():
-            connection.execute("SELECT pg_advisory_xact_lock(hashtextextended('treadle', 0))")
-            if connection.execute("SELECT to_regclass('treadle_format')").fetchall() == [(None,)]:
-                for statement in SCHEMA:
-                    connection.execute(statement)
+        _create(connection, "treadle_format", SCHEMA)
         check_format(connection.execute("SELECT version FROM treadle_format").fetchall()[0][0], self.location)
         connection.execute("SET synchronous_commit = off")
         self._connection = connection
         return connection
+
+
+def _create(connection: psycopg.Connection[Any], table: str, schema: Sequence[str]) -> None:
+    def missing() -> bool:
+        found = "SELECT 1 FROM pg_tables WHERE tablename = %s AND schemaname = ANY(current_schemas(false))"
+        return not connection.execute(found, [table]).fetchall()
+
+    if missing():
+        with connection.transaction():
+            connection.execute("SELECT pg_advisory_xact_lock(hashtextextended('treadle', 0))")
+            if missing():
+                for statement in schema:
+                    connection.execute(statement)
 
 
 def _close(connection: psycopg.Connection[Any], process: int) -> None:

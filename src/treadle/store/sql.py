@@ -9,7 +9,7 @@ from __future__ import annotations
 import json
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol
 
@@ -25,7 +25,7 @@ TITLE_LENGTH = 80
 SCHEMA = (
     "CREATE TABLE treadle_format (version INTEGER NOT NULL)",
     f"INSERT INTO treadle_format VALUES ({FORMAT})",
-    "CREATE TABLE treadle_chats (name TEXT PRIMARY KEY, directory TEXT, owner TEXT)",
+    "CREATE TABLE treadle_chats (name TEXT PRIMARY KEY, directory TEXT, owner TEXT, settings TEXT)",
     """CREATE TABLE treadle_entries (
         chat TEXT NOT NULL, position INTEGER NOT NULL, saved DOUBLE PRECISION NOT NULL,
         title TEXT, words TEXT, entry TEXT NOT NULL, PRIMARY KEY (chat, position))""",
@@ -43,7 +43,8 @@ _CHATS = """
                   ORDER BY position LIMIT 1), ''),
         directory, owner, opening.saved,
         (SELECT saved FROM treadle_entries WHERE chat = opening.chat ORDER BY position DESC LIMIT 1)
-            AS updated
+            AS updated,
+        settings
     FROM treadle_entries AS opening LEFT JOIN treadle_chats ON name = opening.chat
     WHERE opening.position = 0"""
 
@@ -57,9 +58,13 @@ class Database(Protocol):
     """What differs between SQLite and Postgres. Safe to share between threads."""
 
     location: str  # fit to show: it holds no password
+    now: str  # SQL for the Unix time, by the database's clock
 
     def execute(self, sql: str, values: Sequence[object] = (), *, durable: bool = False) -> list[Any]:
         """Commit one statement and return its rows. Only if `durable` is it sure to outlast a power cut."""
+
+    def create(self, table: str, schema: Sequence[str]) -> None:
+        """Unless this table exists, run these statements as one transaction."""
 
     def lock(self, name: str) -> AbstractContextManager[object]:
         """Hold this name until exit or this process's death. Raises `ChatBusy`."""
@@ -78,6 +83,7 @@ class ChatInfo(NamedTuple):
     owner: str | None
     created: float  # Unix time
     updated: float
+    settings: dict[str, Any]  # whatever was given to `describe`
 
 
 class Store:
@@ -121,14 +127,24 @@ class Store:
         return self.database.lock(_checked(name))
 
     def describe(
-        self, name: str, directory: str | os.PathLike[str] | None = None, owner: str | None = None
+        self,
+        name: str,
+        directory: str | os.PathLike[str] | None = None,
+        owner: str | None = None,
+        settings: Mapping[str, Any] | None = None,
     ) -> None:
-        """Note where a chat took place and whose it is. What is left out stays as it was."""
+        """Note where a chat took place, whose it is, and any JSON settings. What is left out stays as it was."""
         self.database.execute(
-            """INSERT INTO treadle_chats VALUES (?, ?, ?) ON CONFLICT (name) DO UPDATE SET
+            """INSERT INTO treadle_chats VALUES (?, ?, ?, ?) ON CONFLICT (name) DO UPDATE SET
             directory = coalesce(excluded.directory, treadle_chats.directory),
-            owner = coalesce(excluded.owner, treadle_chats.owner)""",
-            (_checked(name), _label(directory), _label(owner)),
+            owner = coalesce(excluded.owner, treadle_chats.owner),
+            settings = coalesce(excluded.settings, treadle_chats.settings)""",
+            (
+                _checked(name),
+                _label(directory),
+                _label(owner),
+                None if settings is None else _serialise(dict(settings)),
+            ),
         )
 
     def chats(
@@ -156,15 +172,15 @@ class Store:
         if limit is not None:
             sql += " LIMIT ?"
             values.append(limit)
-        return [ChatInfo(*row) for row in self.database.execute(sql, values)]
+        return [_info(row) for row in self.database.execute(sql, values)]
 
     def info(self, name: str) -> ChatInfo | None:
         """One chat's line of `chats()`. One that is described but still empty has times of 0."""
         rows = self.database.execute(f"{_CHATS} AND opening.chat = ?", (_checked(name),))
         rows = rows or self.database.execute(
-            "SELECT name, '', directory, owner, 0, 0 FROM treadle_chats WHERE name = ?", (name,)
+            "SELECT name, '', directory, owner, 0, 0, settings FROM treadle_chats WHERE name = ?", (name,)
         )
-        return ChatInfo(*rows[0]) if rows else None
+        return _info(rows[0]) if rows else None
 
     def delete(self, name: str) -> None:
         """Erase a chat, if there is one. Raises `ChatBusy` while a run has it."""
@@ -188,6 +204,10 @@ def check_format(version: int, location: str) -> None:
 
 def busy(name: str) -> ChatBusy:
     return ChatBusy(f"Another run is using the chat {name!r}. Wait for it to finish, or use another name.")
+
+
+def _info(row: Sequence[Any]) -> ChatInfo:
+    return ChatInfo._make((*row[:-1], json.loads(row[-1]) if row[-1] else {}))
 
 
 def _is_start(entry: Entry) -> bool:

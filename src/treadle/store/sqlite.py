@@ -24,6 +24,8 @@ _forking: list[SQLite] = []
 
 
 class SQLite:
+    now = "((julianday('now') - 2440587.5) * 86400)"
+
     def __init__(self, path: str) -> None:
         self.location = path
         self._turn = threading.RLock()
@@ -33,27 +35,24 @@ class SQLite:
         _databases.add(self)
 
     def execute(self, sql: str, values: Sequence[object] = (), *, durable: bool = False) -> list[Any]:
-        with self._turn:
+        with self._using() as connection:
+            if not durable:
+                return connection.execute(sql, values).fetchall()
+            connection.execute("PRAGMA synchronous = FULL")
             try:
-                connection = self._connected()
-                if not durable:
-                    return connection.execute(sql, values).fetchall()
-                connection.execute("PRAGMA synchronous = FULL")
-                try:
-                    return connection.execute(sql, values).fetchall()
-                finally:
-                    connection.execute("PRAGMA synchronous = NORMAL")
-            except (sqlite3.Error, OSError) as error:
-                raise self._explain(error) from error
+                return connection.execute(sql, values).fetchall()
+            finally:
+                connection.execute("PRAGMA synchronous = NORMAL")
+
+    def create(self, table: str, schema: Sequence[str]) -> None:
+        with self._using() as connection:
+            _create(connection, table, schema)
 
     @contextmanager
     def lock(self, name: str) -> Iterator[None]:
-        self.execute("")  # makes the folder, and puts nothing beside a file that is not a store
         path = f"{self.location}-lock-{hashlib.sha256(name.encode()).hexdigest()[:24]}"
-        try:
+        with self._using():  # which makes the folder, and puts nothing beside a file that is not a store
             descriptor = locks.acquire(path)
-        except OSError as error:
-            raise self._explain(error) from error
         if descriptor is None:
             raise busy(name)
         try:
@@ -68,6 +67,14 @@ class SQLite:
         with self._turn:
             self._connection = None
             self._disconnect()
+
+    @contextmanager
+    def _using(self) -> Iterator[sqlite3.Connection]:
+        with self._turn:
+            try:
+                yield self._connected()
+            except (sqlite3.Error, OSError) as error:
+                raise self._explain(error) from error
 
     def _connected(self) -> sqlite3.Connection:
         # If the file was removed or replaced, what is written to the old one would be lost without a word.
@@ -92,17 +99,10 @@ class SQLite:
         return connection
 
     def _prepare(self, connection: sqlite3.Connection) -> None:
-        def tables() -> list[str]:
-            return [name for (name,) in connection.execute("SELECT name FROM sqlite_master")]
-
-        if not tables():
+        if not _tables(connection):
             os.chmod(self.location, 0o600)  # SQLite gives the files beside it the same mode
-            connection.execute("BEGIN IMMEDIATE")
-            if not tables():
-                for statement in SCHEMA:
-                    connection.execute(statement)
-            connection.execute("COMMIT")
-        if "treadle_format" not in tables():
+            _create(connection, "treadle_format", SCHEMA)
+        if "treadle_format" not in _tables(connection):
             raise self._foreign()
         check_format(connection.execute("SELECT version FROM treadle_format").fetchone()[0], self.location)
         _use_write_ahead_log(connection)
@@ -125,6 +125,18 @@ class SQLite:
                 "What was saved before is safe. Free some space, then resume the chat."
             )
         return StoreError(f"Cannot use the store {self.location}: {getattr(error, 'strerror', error)}.")
+
+
+def _tables(connection: sqlite3.Connection) -> list[str]:
+    return [name for (name,) in connection.execute("SELECT name FROM sqlite_master")]
+
+
+def _create(connection: sqlite3.Connection, table: str, schema: Sequence[str]) -> None:
+    with connection:
+        connection.execute("BEGIN IMMEDIATE")
+        if table not in _tables(connection):
+            for statement in schema:
+                connection.execute(statement)
 
 
 def _use_write_ahead_log(connection: sqlite3.Connection) -> None:
