@@ -1,0 +1,74 @@
+"""Reads one response, for any protocol and either driver."""
+
+from __future__ import annotations
+
+from time import monotonic
+from typing import Any
+
+from treadle.core.effects import READ, RELEASE, Disconnected, Flow
+from treadle.core.errors import Failure
+from treadle.core.messages import Call, Passage
+from treadle.core.request import Request
+from treadle.models.framing import Framing
+from treadle.models.jsontext import load
+from treadle.models.protocols.decoding import BaseDecoder
+
+_STALLS_OF_KEEP_ALIVE = 5  # A server that is alive but says nothing gets this much longer than a silent one.
+
+
+def read_reply(
+    decoder: BaseDecoder, request: Request, stall: float, quiet: bool
+) -> Flow[tuple[Passage | Call, ...]]:
+    """Yield the reply's text as it comes, and return its parts only if it came whole."""
+    framing, out, on_call = Framing(), decoder.out, request.on_call
+    data, room, idle_since = b"start", decoder.room, 0.0
+    while data and not decoder.ended:
+        try:
+            data = yield READ
+        except Disconnected:
+            if not decoder.whole:
+                raise
+            break
+        for document in framing.feed(data):
+            try:
+                decoder.take(document)
+            except (AttributeError, LookupError, TypeError, ValueError) as error:
+                raise Failure("transient", f"The reply was not in the protocol's form ({error!r}).") from None
+            for event in out:
+                if type(event) is not Call:
+                    if not quiet:
+                        yield event
+                elif on_call:
+                    yield from on_call(event)
+            out.clear()
+            if decoder.ended:
+                yield RELEASE
+                break
+        if decoder.room != room:
+            room, idle_since = decoder.room, 0.0
+        elif monotonic() - (idle_since := idle_since or monotonic()) > stall * _STALLS_OF_KEEP_ALIVE:
+            raise Disconnected("stalled", "it sent only keep-alives")
+
+    decoder.take_end(streamed=bool(framing.events))
+    if not decoder.whole:
+        if framing.is_web_page:
+            raise Failure("transient", "The server sent a web page, not a model's reply. Check base_url.")
+        raise Failure("transient", "The reply ended before it was complete.")
+    parts = decoder.close()
+    if not quiet:
+        yield from out
+    return parts
+
+
+def read_body(limit: int) -> Flow[Any]:
+    """A response as JSON or, failing that, as text. Whatever is past the limit is not read."""
+    body = bytearray()
+    try:
+        while len(body) < limit and (data := (yield READ)):
+            body += data
+    except Disconnected:
+        pass  # The status is known, and says more than the lost connection does.
+    try:
+        return load(bytes(body).strip().removeprefix(b"data:"))
+    except ValueError:
+        return body[:limit].decode(errors="replace")

@@ -1,0 +1,163 @@
+"""Anthropic's Messages API."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
+
+from treadle.core.errors import Failure
+from treadle.core.image import Image
+from treadle.core.messages import Call, Reply, Results
+from treadle.core.request import Request, ToolSpec
+from treadle.models import schemas
+from treadle.models.jsontext import load
+from treadle.models.protocols.decoding import BaseDecoder, Part, count
+from treadle.models.protocols.encoding import EMPTY, BaseEncoder, Json, call_name
+
+_CACHED = {"cache_control": {"type": "ephemeral"}}
+_DELTA_FIELDS = {"text_delta": "text", "input_json_delta": "partial_json", "thinking_delta": "thinking"}
+
+
+class Encoder(BaseEncoder):
+    id_pattern = r"[A-Za-z0-9_-]+"
+    setting_paths: ClassVar[Mapping[str, str]] = {
+        "stop": "stop_sequences",
+        "reasoning_effort": "output_config.effort",
+    }
+
+    def path(self) -> str:
+        return "/messages"
+
+    def fields(self, request: Request) -> Json:
+        # The top-level mark moves with the history and leaves its bytes alone. The one on the
+        # instructions lets other conversations share the tools and the instructions.
+        mark = _CACHED if self.dialect.cache_marks else {}
+        fields: Json = {"model": self.model, "stream": True, "max_tokens": self.dialect.max_tokens, **mark}
+        if request.instructions.strip():
+            fields["system"] = [{"type": "text", "text": request.instructions, **mark}]
+        if request.tools and not request.may_call and self.dialect.tool_choice:
+            fields["tool_choice"] = {"type": "none"}
+        if (schema := self.output_schema(request)) and schemas.fits_anthropic(shut := schemas.closed(schema)):
+            fields["output_config"] = {"format": {"type": "json_schema", "schema": shut}}
+        return fields
+
+    def tool(self, tool: ToolSpec) -> Json:
+        return {"name": tool.name, "description": tool.description, "input_schema": self.parameters(tool)}
+
+    def said(self, parts: Sequence[str | Image]) -> list[Json]:
+        return [{"role": "user", "content": [_block(part) for part in parts]}]
+
+    def reply(self, reply: Reply, own: bool) -> list[Json]:
+        blocks: list[Json] = []
+        for part in reply.parts:
+            if isinstance(part, Call):
+                id, name = self.call_id(part.id), call_name(part.name)
+                blocks.append({"type": "tool_use", "id": id, "name": name, "input": part.arguments})
+            elif not part.reasoning:
+                blocks += [_block(part.text)] if part.text.strip() else []
+            elif own and part.native:
+                thinking = {"thinking": part.text} if part.native["type"] == "thinking" else {}
+                if not thinking or part.native.get("signature"):
+                    blocks.append(part.native | thinking)
+        if not blocks or blocks[-1]["type"] in ("thinking", "redacted_thinking"):
+            blocks.append(_block(EMPTY))
+        return [{"role": "assistant", "content": blocks}]
+
+    def results(self, results: Results) -> list[Json]:
+        blocks = []
+        for call in results.calls:
+            text = call.content if call.content and not call.content.isspace() else EMPTY
+            failed = call.error is not None
+            block: Json = {"type": "tool_result", "tool_use_id": self.call_id(call.id), "content": text}
+            if call.images:
+                block["content"] = [_block(text), *map(_block, call.images)]
+            elif failed:  # A result marked as an error may hold only text.
+                block["is_error"] = True
+            blocks.append(block)
+        return [{"role": "user", "content": blocks}]
+
+
+def _block(part: str | Image) -> Json:
+    if isinstance(part, str):
+        return {"type": "text", "text": part}
+    return {"type": "image", "source": {"type": "base64", "media_type": part.media_type, "data": part.base64}}
+
+
+class Decoder(BaseDecoder):
+    def __init__(self, request: Request) -> None:
+        super().__init__(request)
+        self._by_index: dict[Any, Part] = {}
+        self._hosted_input: dict[Part, list[str]] = {}
+        self._usage: dict[str, int] = {}
+
+    def take(self, document: Json) -> None:
+        event = document.get("type")
+        if event == "content_block_delta":
+            self._extend(self._by_index[document.get("index")], document["delta"])
+        elif event == "content_block_start":
+            self._by_index[document.get("index")] = self._begin(document["content_block"])
+        elif event == "content_block_stop":
+            self._end(self._by_index[document.get("index")])
+        elif event == "message_start":
+            self._add(document["message"])
+        elif event == "message_delta":
+            self._add({**document.get("delta", {}), "usage": document.get("usage")})
+        elif event == "message_stop":
+            self.whole = self.ended = True
+        elif event == "error" or document.get("error"):
+            raise self.fail(document)
+        elif event in ("message", None) and "content" in document:
+            self._add(document)
+            self.whole = self.ended = True
+
+    def _begin(self, block: Json) -> Part:
+        if self.parts and self.parts[-1].kind == "call" and self.parts[-1].value is not None:
+            self.announce(self.parts[-1])  # Only now is it sure that no arguments were to follow.
+        kind = block["type"]
+        if kind == "tool_use":
+            part = self.open_call(block.get("id"), block.get("name"))
+            self.give(part, block.get("input") or None)
+        elif kind == "text":
+            self.write(part := self.open("text"), block.get("text") or "")
+        else:  # Redacted thinking and hosted tools' blocks go back as they came.
+            part = self.open("reasoning", {key: value for key, value in block.items() if key != "thinking"})
+            self.write(part, block.get("thinking") or "")
+        return part
+
+    def _extend(self, part: Part, delta: Json) -> None:
+        field = _DELTA_FIELDS.get(delta["type"])
+        if field == "partial_json" and part.kind != "call":
+            self.spend(len(delta[field]))
+            self._hosted_input.setdefault(part, []).append(delta[field])
+        elif field:
+            self.write(part, delta[field])
+        elif delta["type"] == "signature_delta":
+            self.keep(part, {"signature": delta["signature"]})
+
+    def _end(self, part: Part) -> None:
+        if part.kind == "call" and part.text:
+            self.announce(part)
+        elif part.kind == "call":
+            part.value = part.value or {}
+        elif written := "".join(self._hosted_input.pop(part, ())):
+            self.keep(part, {"input": load(written)})
+
+    def _add(self, message: Json) -> None:
+        for block in message.get("content") or ():
+            self._end(self._begin(block))
+        # Counts are cumulative, and a later event may leave some out.
+        usage = self._usage
+        usage |= {key: n for key in message.get("usage") or () if (n := count(message["usage"], key))}
+        self.cached_tokens = count(usage, "cache_read_input_tokens")
+        self.cache_write_tokens = count(usage, "cache_creation_input_tokens")
+        self.input_tokens = count(usage, "input_tokens") + self.cached_tokens + self.cache_write_tokens
+        self.output_tokens = count(usage, "output_tokens")
+
+        reason = message.get("stop_reason")
+        self.whole |= bool(reason)
+        if reason == "schema_enforcement_failed":
+            raise Failure("slip", "The reply did not follow its schema.")
+        if reason == "refusal":
+            self.refuse((message.get("stop_details") or {}).get("explanation") or "")
+        elif reason in ("max_tokens", "model_context_window_exceeded", "pause_turn"):
+            self.finish = "length"

@@ -1,0 +1,194 @@
+"""What every decoder shares: a reply that grows document by document, streamed or not."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import Any, Literal
+
+from treadle.core.errors import Failure
+from treadle.core.events import Reasoning, Text
+from treadle.core.messages import Call, Native, Passage
+from treadle.core.request import Request
+from treadle.core.text import encodable
+from treadle.models.arguments import make_call
+from treadle.models.failures import Refused
+from treadle.models.framing import too_large
+from treadle.models.holdback import Holdback
+from treadle.models.jsontext import dump, load
+
+MAX_CHARACTERS = 8 * 2**20
+MAX_PARTS = 5000
+
+Kind = Literal["text", "reasoning", "call"]
+
+
+class Part:
+    """A passage or a call in the making."""
+
+    __slots__ = ("cut_off", "id", "kind", "name", "native", "pieces", "problem", "ready", "value")
+
+    def __init__(self, kind: Kind) -> None:
+        self.kind = kind
+        self.pieces: list[str] = []
+        self.native: Native = None
+        self.id = self.name = ""
+        self.value: Any = None  # arguments that came parsed
+        self.ready = self.cut_off = False
+        self.problem: str | None = None
+
+    @property
+    def text(self) -> str:
+        if len(self.pieces) != 1:
+            self.pieces = ["".join(self.pieces)]
+        return self.pieces[0]
+
+    def call(self) -> Call:
+        if self.problem:
+            return Call(self.id, self.name, {}, self.problem, self.native)
+        return make_call(
+            self.id, self.name, self.text or self.value, cut_off=self.cut_off, native=self.native
+        )
+
+
+class BaseDecoder(ABC):
+    def __init__(self, request: Request) -> None:
+        self.out: list[Text | Reasoning | Call] = []  # for the caller to pass on, and then clear
+        self.whole = False  # the server has said that the reply is complete
+        self.ended = False  # and that nothing more will come
+        self.finish: Literal["stop", "length", "refusal"] = "stop"
+        self.refusal = ""
+        self.input_tokens = self.output_tokens = self.cached_tokens = self.cache_write_tokens = 0
+        self.billed: float | None = None
+        self.parts: list[Part] = []
+        self.calls: list[Part] = []
+        self.tools = request.tools
+        self.eager = request.on_call is not None
+        self._announced = 0
+        self.room = MAX_CHARACTERS
+        self._half_pair = ""
+        self._holdback = Holdback(request.tools) if request.tools and request.may_call else None
+
+    @abstractmethod
+    def take(self, document: dict[str, Any]) -> None:
+        """Add one streamed event, or a whole plain reply."""
+
+    def take_end(self, streamed: bool) -> None:  # noqa: B027
+        """The response is over."""
+
+    def open(self, kind: Kind, native: Native = None) -> Part:
+        if len(self.parts) >= MAX_PARTS:
+            raise too_large(f"had over {MAX_PARTS:,} calls and passages")
+        part = Part(kind)
+        self.parts.append(part)
+        if kind == "call":
+            self.calls.append(part)
+        if native:
+            self.keep(part, native)
+        return part
+
+    def keep(self, part: Part, native: dict[str, Any]) -> None:
+        self.spend(len(dump(native)))
+        part.native = {**(part.native or {}), **native}
+
+    def current(self, kind: Kind) -> Part:
+        return self.parts[-1] if self.parts and self.parts[-1].kind == kind else self.open(kind)
+
+    def write(self, part: Part, text: str) -> None:
+        self.room -= len(text)
+        if self.room < 0:
+            self.spend(0)
+        if part.kind == "call":
+            part.pieces.append(text)
+            return
+        if not text.isascii():
+            text = self._whole_characters(text)
+        if self._holdback and part.kind == "text":
+            text = self._holdback.feed(text)
+        if text:
+            part.pieces.append(text)
+            self.out.append(Text(text) if part.kind == "text" else Reasoning(text))
+
+    def give(self, part: Part, arguments: Any) -> None:
+        """Add arguments, be they text or already parsed."""
+        if isinstance(arguments, str):
+            self.write(part, arguments)
+        elif arguments is not None:
+            self.spend(len(dump(arguments)))
+            part.value = arguments
+
+    def open_call(self, id: Any, name: Any, native: Native = None) -> Part:
+        part = self.open("call", native)
+        part.id, part.name = str(id or ""), str(name or "")
+        self.spend(len(part.id) + len(part.name))
+        return part
+
+    def whole_call(self, id: Any, name: Any, arguments: Any, native: Native = None) -> None:
+        part = self.open_call(id, name, native)
+        self.give(part, arguments)
+        self.announce(part)
+
+    def refuse(self, text: str) -> None:
+        self.spend(len(text))
+        self.finish = "refusal"
+        self.refusal += text
+
+    def spend(self, characters: int) -> None:
+        self.room -= characters
+        if self.room < 0:
+            raise too_large(f"was over {MAX_CHARACTERS // 2**20} million characters long")
+
+    def announce(self, part: Part) -> None:
+        """This call looks complete. Calls are announced in order, so it may have to wait its turn."""
+        part.ready = True
+        while self.eager and self._announced < len(self.calls) and self.calls[self._announced].ready:
+            self.out.append(self.calls[self._announced].call())
+            self._announced += 1
+
+    def bill(self, usage: dict[str, Any]) -> None:
+        """OpenRouter gives the cost. With the user's own key, the model's share is listed apart."""
+        costs = [usage.get("cost")]
+        if usage.get("is_byok"):
+            costs.append((usage.get("cost_details") or {}).get("upstream_inference_cost"))
+        known = [cost for cost in costs if isinstance(cost, int | float) and 0 <= cost < 1e9]
+        if len(known) == len(costs):
+            self.billed = float(sum(known))
+
+    def fail(self, document: dict[str, Any]) -> Failure:
+        return Refused(200, {}, document)
+
+    def close(self) -> tuple[Passage | Call, ...]:
+        """The finished parts. Text that was held back in vain goes to `out`."""
+        rest, written = self._holdback.finish() if self._holdback else ("", [])
+        if len(written) > MAX_PARTS:
+            raise too_large(f"had over {MAX_PARTS:,} calls and passages")
+        if rest:
+            next(part for part in reversed(self.parts) if part.kind == "text").pieces.append(rest)
+            self.out.append(Text(rest))
+        parts: list[Passage | Call] = []
+        for part in self.parts:
+            if part.kind == "call":
+                # The reply may have stopped just before any call's arguments, if they came interleaved.
+                part.cut_off |= self.finish != "stop" and not part.ready
+                parts.append(part.call())
+            elif part.text or part.native:
+                parts.append(Passage(part.text, part.kind == "reasoning", _encodable(part.native)))
+        made = [(part.name, part.arguments) for part in parts if isinstance(part, Call)] if written else []
+        return (*parts, *(call for call in written if (call.name, call.arguments) not in made))
+
+    def _whole_characters(self, text: str) -> str:
+        """A server that counts in UTF-16 can split an emoji between two chunks."""
+        text, self._half_pair = self._half_pair + text, ""
+        if "\ud800" <= text[-1] <= "\udbff":
+            text, self._half_pair = text[:-1], text[-1]
+        return encodable(text)
+
+
+def count(usage: Any, *path: str) -> int:
+    """A token count, or 0 if the server gave none that makes sense."""
+    for key in path:
+        usage = usage.get(key) if isinstance(usage, dict) else None
+    return int(usage) if isinstance(usage, int | float) and 0 < usage < 2**53 else 0
+
+
+def _encodable(native: Native) -> Native:
+    return load(dump(native)) if native else None

@@ -1,0 +1,194 @@
+"""What every request builder shares: each message and tool is encoded once, and a request joins bytes."""
+
+from __future__ import annotations
+
+import re
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, ClassVar
+
+from treadle.core.errors import UsageError
+from treadle.core.image import Image
+from treadle.core.messages import Message, Reply, Results, Said
+from treadle.core.request import Request, ToolSpec
+from treadle.models import schemas
+from treadle.models.forgery import defuse
+from treadle.models.jsontext import dump
+from treadle.models.vendors import Dialect
+
+Json = dict[str, Any]
+
+EMPTY = "(empty)"  # Most providers reject a message with no text.
+NO_IMAGE = "[An image is left out here: the model could not take it.]"
+_BRIDGE = Reply(())
+
+
+class BaseEncoder(ABC):
+    history_field: ClassVar[str] = "messages"
+    id_pattern: ClassVar[str] = r"(?s).+"
+    # Where the protocol keeps the settings that all share, as dotted paths.
+    setting_paths: ClassVar[Mapping[str, str]] = {}
+
+    def __init__(self, model: str, issuer: str, dialect: Dialect) -> None:
+        self.model = model
+        self.issuer = issuer
+        self.dialect = dialect
+        self._key = sys.intern(f"{issuer} {tuple(dialect)}")
+
+    @abstractmethod
+    def path(self) -> str: ...
+
+    @abstractmethod
+    def fields(self, request: Request) -> Json:
+        """All of the body but the tools and the history."""
+
+    @abstractmethod
+    def tool(self, tool: ToolSpec) -> Json: ...
+
+    @abstractmethod
+    def said(self, parts: Sequence[str | Image]) -> list[Json]: ...
+
+    @abstractmethod
+    def reply(self, reply: Reply, own: bool) -> list[Json]:
+        """Native fields may be sent only if the reply is this model's `own`."""
+
+    @abstractmethod
+    def results(self, results: Results) -> list[Json]: ...
+
+    def system(self, instructions: str) -> list[Json]:
+        """The instructions, where they are a part of the history."""
+        return []
+
+    def tool_list(self, tools: bytes) -> bytes:
+        """The items of the body's `tools`, given the encoded tools joined by commas."""
+        return tools
+
+    def body(self, request: Request, *overrides: Mapping[str, Any]) -> bytes:
+        fields = self.fields(request)
+        for settings in overrides:
+            for name, value in settings.items():
+                self._set(fields, name, value)
+        key = self._key
+        history = [dump(item) for item in self.system(request.instructions)] if request.instructions else []
+        if self.dialect.alternate:
+            history += self._alternating(request.messages)
+        else:
+            history += [message.wire.get(key) or self._encode(message) for message in request.messages]
+        tools = [
+            tool.wire.get(key) or tool.wire.setdefault(key, dump(self.tool(tool))) for tool in request.tools
+        ]
+        try:
+            hosted_tools = [dump(tool) for tool in fields.pop("tools", ())]
+            rest = dump(fields)
+        except (TypeError, ValueError) as error:
+            raise UsageError(f"The model's settings must be JSON values: {error}.") from None
+
+        # What may differ from step to step comes last, so that each request starts with the same bytes.
+        listed = b",".join([self.tool_list(b",".join(tools)), *hosted_tools] if tools else hosted_tools)
+        start = b'{"tools":[%b],' % listed if listed else b"{"
+        end = b"]," + rest[1:] if fields else b"]}"
+        return b"".join([start, b'"%b":[' % self.history_field.encode(), b",".join(history), end])
+
+    def adopt(self, other: BaseEncoder, messages: Iterable[Message]) -> None:
+        """From now on, send these messages as `other` did."""
+        for message in messages:
+            message.wire[self._key] = message.wire[other._key]
+
+    def output_schema(self, request: Request) -> Json | None:
+        """The schema to enforce, unless that would keep the model from calling tools."""
+        way = self.dialect.output
+        if request.output is None or way == "never":
+            return None
+        if request.tools and request.may_call and way != "beside_tools":
+            return None
+        return schemas.for_grammar(request.output) if self.dialect.grammar else request.output
+
+    def openai_format(self, schema: Json) -> Json:
+        shut = schemas.closed(schema)
+        strict = self.dialect.strict and schemas.fits_openai(shut)
+        return {"name": "answer", "schema": shut if strict else schema, "strict": strict}
+
+    def parameters(self, tool: ToolSpec) -> Json:
+        schema = schemas.as_object(tool.parameters)
+        return schemas.for_grammar(schema) if self.dialect.grammar else schema
+
+    def call_id(self, id: str) -> str:
+        if re.fullmatch(r"[A-Za-z0-9]{9}" if self.dialect.short_ids else self.id_pattern, id):
+            return id
+        import hashlib
+
+        # Nine letters and digits suit every provider.
+        number = int.from_bytes(hashlib.sha256(id.encode(errors="replace")).digest())
+        return "".join("0123456789abcdefghijklmnopqrstuvwxyz"[number // 36**place % 36] for place in range(9))
+
+    def _set(self, fields: Json, name: str, value: Any) -> None:
+        if name == "stop" and isinstance(value, str):
+            value = [value]
+        *parents, last = self.setting_paths.get(name, name).split(".")
+        for parent in parents:
+            fields[parent] = dict(fields.get(parent, ()))  # It may be the user's own dict.
+            fields = fields[parent]
+        if value is None:
+            fields.pop(last, None)
+        elif isinstance(value, Mapping) and isinstance(fields.get(last), dict):
+            fields[last] = {**fields[last], **value}
+        else:
+            fields[last] = value
+
+    def _alternating(self, messages: Sequence[Message]) -> Iterable[bytes]:
+        """Put a stand-in reply before any user message that does not follow a real one."""
+        for index, message in enumerate(messages):
+            if index and isinstance(message, Said) and not isinstance(messages[index - 1], Reply):
+                yield _BRIDGE.wire.get(self._key) or self._encode(_BRIDGE)
+            yield message.wire.get(self._key) or self._encode(message)
+
+    def _encode(self, message: Message) -> bytes:
+        if isinstance(message, Reply):
+            items = self.reply(message, self.dialect.native and message.issuer == self.issuer)
+        elif isinstance(message, Results):
+            items = self.results(message if self.dialect.images else _without_images(message))
+        else:
+            parts = [part for part in message.parts if isinstance(part, Image) or part.strip()] or [EMPTY]
+            blind = not self.dialect.images
+            items = self.said([NO_IMAGE if blind and isinstance(part, Image) else part for part in parts])
+        encoded = dump(items)[1:-1]
+        if self.dialect.defuse:
+            encoded = defuse(encoded.decode(), markup=not isinstance(message, Reply)).encode()
+        message.wire[self._key] = encoded
+        return encoded
+
+    def images_after(self, results: Results) -> list[Json]:
+        """For protocols whose results hold only text: their images, as a user message."""
+        parts: list[str | Image] = []
+        for call in results.calls:
+            if call.images:
+                parts += [f"From the {call_name(call.name)} call above:", *call.images]
+        if not parts:
+            return []
+        return (self.reply(_BRIDGE, False) if self.dialect.alternate else []) + self.said(parts)
+
+
+def call_name(name: str) -> str:
+    """A name that providers accept in the history, whatever the model made up."""
+    name = re.sub(r"[^A-Za-z0-9_-]", "_", name)
+    return (name if re.match(r"[A-Za-z_]", name) else f"_{name}")[:64]
+
+
+def has_images(messages: Iterable[Message]) -> bool:
+    return any(
+        any(call.images for call in message.calls)
+        if isinstance(message, Results)
+        else any(isinstance(part, Image) for part in message.parts)
+        for message in messages
+    )
+
+
+def _without_images(results: Results) -> Results:
+    return Results(
+        tuple(
+            replace(call, images=(), content=f"{call.content or ''}\n{NO_IMAGE}") if call.images else call
+            for call in results.calls
+        )
+    )

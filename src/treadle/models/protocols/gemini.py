@@ -1,0 +1,143 @@
+"""Google's generateContent API."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import ClassVar
+from urllib.parse import quote
+
+from treadle.core.errors import Failure
+from treadle.core.image import Image
+from treadle.core.messages import Call, Reply, Results
+from treadle.core.request import Request, ToolSpec
+from treadle.models import schemas
+from treadle.models.protocols.decoding import BaseDecoder, Kind, count
+from treadle.models.protocols.encoding import EMPTY, BaseEncoder, Json, call_name
+from treadle.models.vendors import UNSIGNED
+
+_SLIPS = ("MALFORMED_FUNCTION_CALL", "UNEXPECTED_TOOL_CALL", "TOO_MANY_TOOL_CALLS", "MALFORMED_RESPONSE")
+_REFUSALS = r"SAFETY|RECITATION|LANGUAGE|BLOCKLIST|PROHIBITED|SPII|ARMOR"
+
+
+class Encoder(BaseEncoder):
+    history_field = "contents"
+    setting_paths: ClassVar[Mapping[str, str]] = {
+        "max_tokens": "generationConfig.maxOutputTokens",
+        "temperature": "generationConfig.temperature",
+        "top_p": "generationConfig.topP",
+        "top_k": "generationConfig.topK",
+        "seed": "generationConfig.seed",
+        "stop": "generationConfig.stopSequences",
+        "reasoning_effort": "generationConfig.thinkingConfig.thinkingLevel",
+    }
+
+    def path(self) -> str:
+        return f"/models/{quote(self.model.removeprefix('models/'), safe='@')}:streamGenerateContent?alt=sse"
+
+    def fields(self, request: Request) -> Json:
+        fields: Json = {}
+        if request.instructions.strip():
+            fields["systemInstruction"] = {"parts": [{"text": request.instructions}]}
+        if request.tools and not request.may_call and self.dialect.tool_choice:
+            fields["toolConfig"] = {"functionCallingConfig": {"mode": "NONE"}}
+        if schema := self.output_schema(request):
+            schema = schemas.inlined(schema)  # No other keyword may stand beside a reference.
+            fields["generationConfig"] = {
+                "responseMimeType": "application/json",
+                "responseJsonSchema": schema,
+            }
+        return fields
+
+    def tool(self, tool: ToolSpec) -> Json:
+        schema = schemas.inlined(self.parameters(tool))
+        return {"name": tool.name, "description": tool.description, "parametersJsonSchema": schema}
+
+    def tool_list(self, tools: bytes) -> bytes:
+        return b'{"functionDeclarations":[%b]}' % tools
+
+    def said(self, parts: Sequence[str | Image]) -> list[Json]:
+        encoded = [
+            {"text": part}
+            if isinstance(part, str)
+            else {"inlineData": {"mimeType": part.media_type, "data": part.base64}}
+            for part in parts
+        ]
+        return [{"role": "user", "parts": encoded}]
+
+    def reply(self, reply: Reply, own: bool) -> list[Json]:
+        parts: list[Json] = []
+        unsigned = {"thoughtSignature": UNSIGNED}  # Only a reply's first call must have a signature.
+        for part in reply.parts:
+            native = part.native if own and part.native else {}
+            if isinstance(part, Call):
+                call = {"id": part.id, "name": call_name(part.name), "args": part.arguments}
+                parts.append({"functionCall": call, **unsigned, **native})
+                unsigned = {}
+            elif native or (part.text and not part.reasoning):
+                parts.append({"text": part.text, **({"thought": True} if part.reasoning else {}), **native})
+        if not reply.calls and not reply.text.strip():
+            parts.append({"text": EMPTY})
+        return [{"role": "model", "parts": parts}]
+
+    def results(self, results: Results) -> list[Json]:
+        parts = []
+        for call in results.calls:
+            response = {"output" if call.error is None else "error": call.content or ""}
+            answer = {"id": call.id, "name": call_name(call.name), "response": response}
+            parts.append({"functionResponse": answer})
+        return [{"role": "user", "parts": parts}, *self.images_after(results)]
+
+
+class Decoder(BaseDecoder):
+    _usage: Json | None = None
+    _answered = False
+
+    def take(self, document: Json) -> None:
+        if document.get("error"):
+            raise self.fail(document)
+        self._usage = document.get("usageMetadata") or self._usage
+        if candidates := document.get("candidates"):
+            self._answered = True
+            candidate = candidates[0]
+            if candidate.get("index"):
+                return
+            for piece in (candidate.get("content") or {}).get("parts") or ():
+                self._add(piece)
+            if reason := candidate.get("finishReason"):
+                self._stop(reason, candidate.get("finishMessage") or "")
+        elif reason := (feedback := document.get("promptFeedback") or {}).get("blockReason"):
+            self.refuse(feedback.get("blockReasonMessage") or f"The prompt was blocked ({reason}).")
+            self.whole = True
+
+    def take_end(self, streamed: bool) -> None:
+        self.whole |= self._answered and not streamed
+        usage = self._usage
+        self.input_tokens = count(usage, "promptTokenCount")
+        self.output_tokens = count(usage, "candidatesTokenCount") + count(usage, "thoughtsTokenCount")
+        self.cached_tokens = count(usage, "cachedContentTokenCount")
+
+    def _add(self, piece: Json) -> None:
+        signature = piece.get("thoughtSignature")
+        native = {"thoughtSignature": signature} if signature else None
+        kind: Kind = "reasoning" if piece.get("thought") else "text"
+        if call := piece.get("functionCall"):
+            self.whole_call(call.get("id"), call.get("name"), call.get("args"), native)
+        elif native and "text" in piece:
+            self.write(self.open(kind, native), piece["text"])
+        elif text := piece.get("text"):
+            part = self.current(kind)
+            self.write(self.open(kind) if part.native else part, text)  # A signed part is never extended.
+
+    def _stop(self, reason: str, message: str) -> None:
+        if reason in _SLIPS:
+            raise Failure("slip", message or f"The server could not read the model's tool call ({reason}).")
+        if reason in ("MAX_TOKENS", "CONTINUATION"):
+            self.finish = "length"
+        elif re.search(_REFUSALS, reason):
+            self.refuse(message or f"The reply was blocked ({reason}).")
+        elif reason == "FINISH_REASON_UNSPECIFIED":
+            return
+        elif reason != "STOP":
+            raise self.fail({"error": f"The reply was stopped by the server ({reason}). {message}"})
+        self.whole = True

@@ -1,0 +1,91 @@
+"""Ollama's own API, which unlike its OpenAI imitation can set the window and refuse to truncate."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import ClassVar
+
+from treadle.core.image import Image
+from treadle.core.messages import Passage, Reply, Results
+from treadle.core.request import Request, ToolSpec
+from treadle.models.protocols.decoding import BaseDecoder, count
+from treadle.models.protocols.encoding import EMPTY, BaseEncoder, Json, call_name
+
+_OPTIONS = ("temperature", "top_p", "top_k", "min_p", "seed", "stop", "num_ctx", "num_predict")
+_PENALTIES = ("repeat_penalty", "presence_penalty", "frequency_penalty")
+
+
+class Encoder(BaseEncoder):
+    setting_paths: ClassVar[Mapping[str, str]] = {
+        **{name: f"options.{name}" for name in _OPTIONS + _PENALTIES},
+        "max_tokens": "options.num_predict",
+        "reasoning_effort": "think",
+    }
+
+    def path(self) -> str:
+        return "/api/chat"
+
+    def fields(self, request: Request) -> Json:
+        # Left to itself, Ollama drops the oldest messages of a long prompt and says nothing.
+        fields: Json = {"model": self.model, "stream": True, "truncate": False, "shift": False}
+        if schema := self.output_schema(request):
+            fields["format"] = schema
+        return fields
+
+    def system(self, instructions: str) -> list[Json]:
+        return [{"role": "system", "content": instructions}]
+
+    def tool(self, tool: ToolSpec) -> Json:
+        function = {"name": tool.name, "description": tool.description, "parameters": self.parameters(tool)}
+        return {"type": "function", "function": function}
+
+    def said(self, parts: Sequence[str | Image]) -> list[Json]:
+        message: Json = {"role": "user", "content": "\n\n".join(p for p in parts if isinstance(p, str))}
+        if images := [part.base64 for part in parts if isinstance(part, Image)]:
+            message["images"] = images
+        return [message]
+
+    def reply(self, reply: Reply, own: bool) -> list[Json]:
+        text, calls = reply.text, reply.calls
+        message: Json = {"role": "assistant", "content": text if text.strip() or calls else EMPTY}
+        thoughts = "".join(part.text for part in reply.parts if isinstance(part, Passage) and part.reasoning)
+        if own and thoughts:
+            message["thinking"] = thoughts
+        if calls:
+            message["tool_calls"] = [
+                {"id": call.id, "function": {"name": call_name(call.name), "arguments": call.arguments}}
+                for call in calls
+            ]
+        return [message]
+
+    def results(self, results: Results) -> list[Json]:
+        answers = [
+            {
+                "role": "tool",
+                "tool_call_id": call.id,
+                "tool_name": call_name(call.name),
+                "content": call.content or EMPTY,
+            }
+            for call in results.calls
+        ]
+        return answers + self.images_after(results)
+
+
+class Decoder(BaseDecoder):
+    def take(self, document: Json) -> None:
+        if document.get("error"):
+            raise self.fail(document)
+        message = document.get("message") or {}
+        if thought := message.get("thinking"):
+            self.write(self.current("reasoning"), thought)
+        if text := message.get("content"):
+            self.write(self.current("text"), text)
+        for call in message.get("tool_calls") or ():
+            self.whole_call(call.get("id"), call["function"].get("name"), call["function"].get("arguments"))
+        if document.get("done"):
+            self.whole = self.ended = True
+            if document.get("done_reason") == "length":
+                self.finish = "length"
+            self.input_tokens = count(document, "prompt_eval_count")
+            self.output_tokens = count(document, "eval_count")
+            self.cached_tokens = count(document, "prompt_eval_cached_count")

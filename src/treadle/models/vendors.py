@@ -1,0 +1,192 @@
+"""Who serves which model names, where, and with what quirks."""
+
+from __future__ import annotations
+
+import os
+import re
+from typing import Literal, NamedTuple
+from urllib.parse import urlsplit
+
+from treadle.core.errors import UsageError
+
+UNSIGNED = "skip_thought_signature_validator"  # Gemini's stand-in for another model's signature
+
+
+class Dialect(NamedTuple):
+    """What a server takes. It starts from the vendor's row, and changes when the server refuses a part."""
+
+    output: Literal["beside_tools", "alone", "never"] = "alone"  # when it can enforce the answer's schema
+    strict: bool = False  # OpenAI's strict schemas
+    grammar: bool = False  # schemas must be simple enough to compile
+    defuse: bool = False  # control tokens in text would be obeyed
+    images: bool = True
+    native: bool = True  # reasoning and signatures go back
+    tool_choice: bool = True
+    stream_options: bool = True
+    encrypted_reasoning: bool = False  # it must be asked for
+    cache_marks: bool = False
+    short_ids: bool = False  # nine letters or digits
+    alternate: bool = False  # a user message may follow only a reply
+    reasoning_content: bool = False  # every reply needs the field
+    signed_calls: bool = False
+    max_tokens: int = 32_000  # where the protocol needs a limit
+
+
+class Vendor(NamedTuple):
+    protocol: Literal["responses", "chat", "anthropic", "gemini", "ollama"]
+    address: str | None
+    address_variable: str | None = None
+    key_variables: tuple[str, ...] = ()
+    key_header: str = "authorization"
+    dialect: Dialect = Dialect()
+    self_hosted: bool = False
+    stall: float = 300.0  # Reasoning models can think this long in silence.
+    max_tools: int | None = 128
+
+
+_OPENAI = Dialect(output="beside_tools", strict=True, encrypted_reasoning=True)
+_OPEN_MODEL = Dialect(grammar=True, defuse=True)
+# A processor can take minutes over a long prompt, and sends nothing meanwhile.
+_OWN_SERVER = Vendor("chat", None, dialect=_OPEN_MODEL, self_hosted=True, stall=900.0, max_tools=None)
+_COMPATIBLE = _OWN_SERVER._replace(stall=300.0, max_tools=128)
+
+
+def _hosted(protocol: Literal["responses", "chat", "anthropic"], name: str, address: str) -> Vendor:
+    stall = 300.0 if protocol == "responses" else 120.0  # The others stream thoughts or keep-alives.
+    return Vendor(protocol, address, f"{name}_BASE_URL", (f"{name}_API_KEY",), stall=stall)
+
+
+VENDORS = {
+    "local": _OWN_SERVER,
+    "llamacpp": _OWN_SERVER._replace(
+        address="http://127.0.0.1:8080",
+        address_variable="LLAMACPP_BASE_URL",
+        key_variables=("LLAMA_API_KEY",),
+    ),
+    "ollama": _OWN_SERVER._replace(
+        protocol="ollama",
+        address="http://127.0.0.1:11434",
+        address_variable="OLLAMA_HOST",
+        key_variables=("OLLAMA_API_KEY",),
+    ),
+    "openai": _hosted("responses", "OPENAI", "https://api.openai.com/v1")._replace(dialect=_OPENAI),
+    "anthropic": _hosted("anthropic", "ANTHROPIC", "https://api.anthropic.com")._replace(
+        key_header="x-api-key", dialect=Dialect(output="beside_tools", cache_marks=True), max_tools=None
+    ),
+    "google": Vendor(
+        "gemini",
+        "https://generativelanguage.googleapis.com",
+        "GOOGLE_GEMINI_BASE_URL",
+        ("GEMINI_API_KEY", "GOOGLE_API_KEY"),
+        "x-goog-api-key",
+        Dialect(output="beside_tools", signed_calls=True),
+    ),
+    "azure": Vendor(
+        "responses", None, "AZURE_OPENAI_ENDPOINT", ("AZURE_OPENAI_API_KEY",), "api-key", _OPENAI
+    ),
+    "groq": _hosted("chat", "GROQ", "https://api.groq.com/openai/v1"),
+    "openrouter": _hosted("chat", "OPENROUTER", "https://openrouter.ai/api/v1")._replace(
+        dialect=Dialect(cache_marks=True)
+    ),
+    "deepseek": _hosted("chat", "DEEPSEEK", "https://api.deepseek.com")._replace(
+        dialect=Dialect(output="never", reasoning_content=True)
+    ),
+    "mistral": _hosted("chat", "MISTRAL", "https://api.mistral.ai/v1")._replace(
+        dialect=Dialect(short_ids=True, alternate=True, stream_options=False)
+    ),
+    "xai": _hosted("responses", "XAI", "https://api.x.ai/v1")._replace(
+        dialect=Dialect(encrypted_reasoning=True)
+    ),
+    "chat": _COMPATIBLE,
+    "responses": _COMPATIBLE._replace(protocol="responses"),
+}
+_LIKELY_VENDORS = {
+    r"gpt-(?!oss)|o\d": "openai",
+    "claude": "anthropic",
+    "gemini": "google",
+    "grok": "xai",
+    r".*\.gguf$": "local",
+}
+
+
+def parse_name(name: str) -> tuple[str, str]:
+    """The vendor's prefix, and the model's name there."""
+    if not isinstance(name, str):
+        raise UsageError(
+            f'A model is named by a string such as "ollama:qwen2.5", not a {type(name).__name__}.'
+        )
+    prefix, _, model = (part.strip() for part in name.partition(":"))
+    prefix = prefix.lower()
+    if prefix not in VENDORS:
+        raise UsageError(f"Unknown model {name!r}: {_suggestion(name.strip())}.")
+    if not model and prefix not in ("local", "llamacpp"):
+        raise UsageError(f'{name!r} names no model: write "{prefix}:<model>".')
+    return prefix, model
+
+
+def _suggestion(name: str) -> str:
+    from difflib import get_close_matches
+
+    known = "the prefixes are " + ", ".join(f"{prefix}:" for prefix in VENDORS)
+    head, rest = (*re.split("[:/]", name, maxsplit=1), "")[:2]
+    close = get_close_matches(head.lower(), VENDORS, 1, 0.75)
+    likely = [prefix for start, prefix in _LIKELY_VENDORS.items() if re.match(start, head if rest else name)]
+    if (rest and (close or likely)) or likely:
+        return f'write "{(close + likely)[0] if rest else likely[0]}:{rest or name}" ({known})'
+    return f'start with who serves it, as in "ollama:{name or "qwen2.5"}" ({known})'
+
+
+def find_address(prefix: str, base_url: str | None) -> str:
+    """The address that the protocol's path is added to."""
+    vendor = VENDORS[prefix]
+    given = (
+        str(base_url or "") or os.environ.get(vendor.address_variable or "", "")
+    ).strip() or vendor.address
+    if not given:
+        variable = f" or set {vendor.address_variable}" if vendor.address_variable else ""
+        raise UsageError(f'"{prefix}:" needs the server\'s address: give base_url (--base-url){variable}.')
+    try:
+        if "://" not in given and prefix == "ollama":  # OLLAMA_HOST may be a bare host or port.
+            bare = urlsplit(f"//{given}")
+            host = bare.netloc.removesuffix(f":{bare.port}") or "127.0.0.1"
+            given = f"http://{host}:{bare.port or 11434}{bare.path}"
+        url = urlsplit(given)
+        usable = url.scheme in ("http", "https") and url.hostname and url.port != 0
+    except ValueError:
+        usable = False
+    if not usable or not given.isprintable() or " " in given:
+        raise UsageError(f'The address for "{prefix}:" must be a URL such as http://localhost:8000/v1.')
+
+    path = re.sub(r"/(chat/completions|responses|messages|api/chat)$", "", url.path.rstrip("/"))
+    if prefix == "ollama":
+        path = re.sub(r"/(v1|api)$", "", path)
+    elif prefix in ("llamacpp", "anthropic"):
+        path = path.removesuffix("/v1") + "/v1"
+    elif prefix == "google" and not re.search(r"/v\d", path):
+        path += "/v1beta"
+    elif prefix == "azure" and not re.search(r"/v1$|/deployments/", path):
+        path = path.removesuffix("/openai") + "/openai/v1"
+    elif vendor.address and not path:
+        path = urlsplit(vendor.address).path
+    return url._replace(path=path, fragment="").geturl()
+
+
+def find_vendor(prefix: str, model: str, address: str) -> tuple[str, Vendor]:
+    """Who really answers, and their row. A host that we know lends its quirks, but never its key."""
+    vendor, host = VENDORS[prefix], urlsplit(address).hostname or ""
+    if prefix in ("chat", "responses"):
+        for name, other in VENDORS.items():
+            at_azure = name == "azure" and host.endswith(".azure.com")
+            if at_azure or (not other.self_hosted and urlsplit(other.address or "").hostname == host):
+                header = "api-key" if at_azure else "authorization"
+                prefix, vendor = name, other._replace(protocol=vendor.protocol, key_header=header)
+                vendor = vendor._replace(key_variables=(), address_variable=None)
+                break
+    if prefix == "azure" and "/deployments/" in address:
+        vendor = vendor._replace(protocol="chat")
+    dialect = vendor.dialect
+    if prefix == "google" and re.search(r"gemini-[12]\b", model):
+        dialect = dialect._replace(output="alone")
+    if vendor.protocol == "chat" and re.search(r"(?i)stral|mixtral|pixtral", model):
+        dialect = dialect._replace(short_ids=True, alternate=True)  # Their templates insist, on any server.
+    return prefix, vendor._replace(dialect=dialect)

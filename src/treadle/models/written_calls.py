@@ -1,0 +1,189 @@
+"""Finds calls that a model wrote as text, because its server did not turn them into real ones.
+
+    Hermes, Qwen    <tool_call>{"name": "add", "arguments": {"a": 1}}</tool_call>
+    Qwen3-Coder     <tool_call><function=add><parameter=a>1</parameter></function></tool_call>
+    Llama           <|python_tag|>{"name": "add", "parameters": {"a": 1}}    <function=add>{"a": 1}</function>
+    Mistral         [TOOL_CALLS][{"name": "add", "arguments": {"a": 1}}]     [TOOL_CALLS]add[ARGS]{"a": 1}
+    bare            {"name": "add", "arguments": {"a": 1}}                   [add(a=1)]
+
+Marked calls count when they open or close the reply, outside code. Bare ones count when they are the
+whole reply and name a tool on offer. Anything else is a quotation. A broken call takes the rest of
+the text with it, since nothing shows where its arguments end.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from treadle.core.messages import Call
+from treadle.core.request import ToolSpec
+from treadle.models.arguments import CUT_OFF, Unusable, make_call, read_value
+from treadle.models.jsontext import load
+
+MARKERS = ("<tool_call>", "<function=", "<|python_tag|>", "[TOOL_CALLS]")
+MARKER = "|".join(map(re.escape, MARKERS))
+NAME_KEYS = ("name", "tool", "tool_name", "function")
+ARGUMENT_KEYS = ("arguments", "parameters", "args", "input")
+CALL_KEYS = (*NAME_KEYS, *ARGUMENT_KEYS, "id", "type", "tool_calls")
+_CLOSERS = r"(?:\s|</tool_call>|</function>|<\|(?:eom_id|eot_id|im_end)\|>|</s>)*"
+
+
+class CodeSpans:
+    """Follows Markdown backticks through a text that is given piece by piece."""
+
+    def __init__(self) -> None:
+        self._open = 0
+
+    def inside_after(self, text: str) -> bool:
+        for run in re.findall(r"`+|\n", text):
+            if run != "\n":
+                self._open = len(run) if not self._open else 0 if len(run) >= self._open else self._open
+            elif self._open < 3:
+                self._open = 0
+        return self._open > 0
+
+
+def find_calls(text: str, tools: Sequence[ToolSpec], *, opens_reply: bool = True) -> tuple[str, list[Call]]:
+    """The text without its calls, and the calls."""
+    offered = {tool.name: tool for tool in tools}
+    if opens_reply and (bare := _bare(text, offered)):
+        return "", bare
+
+    prose: list[str] = []  # what comes before each run of markup
+    found: list[tuple[int, list[Call]]] = []
+    code, position, seen = CodeSpans(), 0, 0
+    for marker in re.finditer(MARKER, text):
+        if marker.start() < position:
+            continue
+        quoted, seen = code.inside_after(text[seen : marker.start()]), marker.start()
+        calls, end = ([], 0) if quoted else _marked(text, marker, offered)
+        if calls:
+            prose.append(text[position : marker.start()])
+            found.append((marker.start(), calls))
+            position = seen = _skip(_CLOSERS, text, end)
+    if found and opens_reply and not prose[0].strip():
+        return "".join([*prose, text[position:]]).strip(), [call for _, calls in found for call in calls]
+    if not found or position < len(text):
+        return text, []
+    # Calls within the model's thoughts are only plans.
+    thought_until = text.rfind("</think>", 0, found[-1][0])
+    planned = sum(start < thought_until for start, _ in found)
+    rest = text[: found[planned][0]] + "".join(prose[planned + 1 :])
+    return rest.rstrip(), [call for _, calls in found[planned:] for call in calls]
+
+
+def _bare(text: str, offered: dict[str, ToolSpec]) -> list[Call]:
+    text = text.strip()
+    if text.startswith("```"):
+        text = re.sub(r"\A```\w*", "", text).removesuffix("```").strip()
+    if re.match(r"\[\s*\w+\(", text):
+        calls, end = _pythonic(text), len(text)
+    else:
+        calls, end = _json_calls(text, 0, marked=False)
+    return calls if end == len(text) and all(call.name in offered for call in calls) else []
+
+
+def _marked(text: str, marker: re.Match[str], offered: dict[str, ToolSpec]) -> tuple[list[Call], int]:
+    start = _skip(r"\s*(?:```\w*\s*)?", text, marker.end())
+    if marker[0] == "<function=":
+        start = marker.start()
+    if head := re.compile(r"<function=([\w.-]+)>\s*").match(text, start):
+        if not text.startswith("{", head.end()):
+            return _xml_call(text, head, offered)
+    else:
+        head = re.compile(r"([\w.-]+)(?:\[CALL_ID\]\w+)?(?:\[ARGS\])?\s*(?=\{)").match(text, start)
+    if head is None:
+        calls, end = _json_calls(text, start, marked=True)
+        return calls, _skip("```" if "```" in text[marker.end() : start] else "", text, end)
+    try:
+        arguments, end = read_value(text, head.end())
+    except Unusable as error:
+        return [Call("", head[1], {}, str(error))], len(text)
+    return [make_call("", head[1], arguments)], end
+
+
+def _json_calls(text: str, position: int, *, marked: bool) -> tuple[list[Call], int]:
+    calls: list[Call] = []
+    while text.startswith(("{", "["), position) and not text.startswith(MARKERS, position):
+        try:
+            value, end = read_value(text, position)
+        except Unusable as error:
+            # A broken call is still no answer: the model is told, and can try again.
+            start = r"""[\[\s]*\{\s*["']name["']\s*:\s*["']([\w.-]+)["']"""
+            name = re.compile(start + ("" if marked else r"""\s*,\s*["'](?:argu|param)""")).match(
+                text, position
+            )
+            if name is None:
+                break
+            return [*calls, Call("", name[1], {}, str(error))], len(text)
+        if isinstance(value, dict):
+            value = value["tool_calls"] if list(value) == ["tool_calls"] else [value]
+        more = [_as_call(item, marked) for item in value] if isinstance(value, list) else []
+        if not more or None in more:
+            break
+        calls += filter(None, more)
+        position = _skip(r"[\s,;]*", text, end)
+    return calls, position
+
+
+def _as_call(value: Any, marked: bool) -> Call | None:
+    if isinstance(value, dict) and isinstance(value.get("function"), dict):
+        value = value["function"]
+    if not isinstance(value, dict) or not (marked or all(key in CALL_KEYS for key in value)):
+        return None
+    name = next((value[key] for key in NAME_KEYS if isinstance(value.get(key), str)), None)
+    given = [value[key] for key in ARGUMENT_KEYS if key in value]
+    if name is None or not (given or marked):
+        return None
+    beside_name = {key: item for key, item in value.items() if key not in (*NAME_KEYS, "id", "type")}
+    return make_call("", name, given[0] if given else beside_name)
+
+
+def _xml_call(text: str, head: re.Match[str], offered: dict[str, ToolSpec]) -> tuple[list[Call], int]:
+    name, position = head[1], head.end()
+    declared = offered[name].parameters.get("properties", {}) if name in offered else {}
+    arguments = {}
+    parameter = re.compile(r"(?s)<parameter=([^>\n]+)>\n?(.*?)\n?</parameter>\s*")
+    while given := parameter.match(text, position):
+        arguments[given[1]], position = _typed(given[2], declared.get(given[1])), given.end()
+    if text.startswith("</function>", position):
+        return [make_call("", name, arguments)], position
+    if position < len(text) and text[position] != "<":
+        return [], 0
+    return [Call("", name, {}, CUT_OFF)], len(text)
+
+
+def _typed(text: str, schema: Any) -> Any:
+    """This dialect quotes nothing, so only the schema can tell 007 the string from a number."""
+    options = schema.get("anyOf", [schema]) if isinstance(schema, dict) else []
+    if any(isinstance(option, dict) and "string" in option.get("type", "") for option in options):
+        return text
+    try:
+        return load(text.lower() if text in ("True", "False") else text)
+    except ValueError:
+        return text
+
+
+def _pythonic(text: str) -> list[Call]:
+    import ast
+
+    if len(text) > 100_000:  # Python's parser takes some hundred times the text's size in memory.
+        return []
+    try:
+        calls = []
+        for node in getattr(ast.parse(text, mode="eval").body, "elts", ()):
+            if not isinstance(node, ast.Call) or not isinstance(node.func, ast.Name) or node.args:
+                return []
+            arguments = {keyword.arg: ast.literal_eval(keyword.value) for keyword in node.keywords}
+            calls.append(make_call("", node.func.id, json.dumps(arguments)))
+    except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
+        return []
+    return calls
+
+
+def _skip(pattern: str, text: str, position: int) -> int:
+    found = re.compile(pattern).match(text, position)
+    return found.end() if found else position
