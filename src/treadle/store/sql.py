@@ -111,10 +111,8 @@ class Store:
         """Save one entry before returning. Raises `ChatBusy` if the position is taken."""
         title = words = None
         if isinstance(entry, Reply) or (isinstance(entry, Said) and entry.by != "treadle"):
-            text = _storable(entry.text)
-            words = text.casefold()
-            if isinstance(entry, Said):
-                title = shorten(" ".join(text[: 10 * TITLE_LENGTH].split()), TITLE_LENGTH) or None
+            words = _storable(entry.text).casefold()
+            title = _title(entry) if isinstance(entry, Said) else None
         row = (_checked(name), position, time.time(), title, words, _serialise(to_json(entry)))
         if self.database.execute(_APPEND, (*row, position, name, position - 1), durable=_is_start(entry)):
             return
@@ -204,6 +202,12 @@ def check_format(version: int, location: str) -> None:
 
 def busy(name: str) -> ChatBusy:
     return ChatBusy(f"Another run is using the chat {name!r}. Wait for it to finish, or use another name.")
+
+
+def _title(said: Said) -> str | None:
+    """The start of the last text, since attachments come before the question."""
+    text = next((part for part in reversed(said.parts) if isinstance(part, str) and part.strip()), "")
+    return shorten(" ".join(_storable(text.lstrip()[: 10 * TITLE_LENGTH]).split()), TITLE_LENGTH) or None
 
 
 def _info(row: Sequence[Any]) -> ChatInfo:
