@@ -31,11 +31,15 @@ class Holdback:
         self._shown.append(text)
         return text
 
+    @property
+    def held(self) -> str:
+        return "".join(self._held)
+
     def finish(self) -> tuple[str, list[Call]]:
         """The text still to be shown, and the calls."""
         if not self._held:
             return self._unsure, []
-        return find_calls("".join(self._held), self._tools, opens_reply=self._opening)
+        return find_calls(self.held, self._tools, opens_reply=self._opening)
 
     def _sift(self, text: str) -> str:
         self._unsure = ""

@@ -158,22 +158,31 @@ class BaseDecoder(ABC):
 
     def close(self) -> tuple[Passage | Call, ...]:
         """The finished parts. Text that was held back in vain goes to `out`."""
-        rest, written = self._holdback.finish() if self._holdback else ("", [])
+        for part in self.calls:
+            # The reply may have stopped just before any call's arguments, if they came interleaved.
+            part.cut_off |= self.finish != "stop" and not part.ready
+        calls = {part: part.call() for part in self.calls}
+        written = self._release(self._holdback, list(calls.values())) if self._holdback else []
+        parts = [
+            calls.get(part) or Passage(part.text, part.kind == "reasoning", _encodable(part.native))
+            for part in self.parts
+            if part.kind == "call" or part.text or part.native
+        ]
+        return (*parts, *written)
+
+    def _release(self, holdback: Holdback, real: list[Call]) -> list[Call]:
+        """Settle the text that was held back, and give the calls that exist only there."""
+        rest, written = holdback.finish()
         if len(written) > MAX_PARTS:
             raise too_large(f"had over {MAX_PARTS:,} calls and passages")
         if rest:
-            next(part for part in reversed(self.parts) if part.kind == "text").pieces.append(rest)
             self.out.append(Text(rest))
-        parts: list[Passage | Call] = []
-        for part in self.parts:
-            if part.kind == "call":
-                # The reply may have stopped just before any call's arguments, if they came interleaved.
-                part.cut_off |= self.finish != "stop" and not part.ready
-                parts.append(part.call())
-            elif part.text or part.native:
-                parts.append(Passage(part.text, part.kind == "reasoning", _encodable(part.native)))
-        made = [(part.name, part.arguments) for part in parts if isinstance(part, Call)] if written else []
-        return (*parts, *(call for call in written if (call.name, call.arguments) not in made))
+        made = [(call.name, call.arguments) for call in real]
+        missed = [call for call in written if (call.name, call.arguments) not in made]
+        # A server that parsed the calls may also leave them in the text, which is then kept as it came.
+        if kept := holdback.held if written and not missed else rest:
+            next(part for part in reversed(self.parts) if part.kind == "text").pieces.append(kept)
+        return missed
 
     def _whole_characters(self, text: str) -> str:
         """A server that counts in UTF-16 can split an emoji between two chunks."""
