@@ -12,12 +12,19 @@ if TYPE_CHECKING:
     from treadle import Tool
     from treadle.toolbox.arithmetic import calculate as calculate
     from treadle.toolbox.clock import get_current_time as get_current_time
+    from treadle.toolbox.contacts import record_unknown_question as record_unknown_question
+    from treadle.toolbox.contacts import record_user_details as record_user_details
     from treadle.toolbox.decoding import decode_text as decode_text
     from treadle.toolbox.finding import list_files as list_files
     from treadle.toolbox.finding import search_files as search_files
+    from treadle.toolbox.notifications import notify as notify
+    from treadle.toolbox.pages import fetch_page as fetch_page
     from treadle.toolbox.previews import preview as preview
     from treadle.toolbox.reading import read_file as read_file
+    from treadle.toolbox.search import search_web as search_web
     from treadle.toolbox.shell import run_shell as run_shell
+    from treadle.toolbox.stocks import get_stock as get_stock
+    from treadle.toolbox.weather import get_weather as get_weather
     from treadle.toolbox.writing import edit_file as edit_file
     from treadle.toolbox.writing import write_file as write_file
 

@@ -1,5 +1,6 @@
 """Listing and searching files."""
 
+import fnmatch
 import os
 import re
 import time
@@ -47,7 +48,6 @@ def search_files(pattern: str, path: str = ".") -> str:
     matches = _matcher(pattern)
     deadline = time.monotonic() + SEARCH_SECONDS
     found: list[str] = []
-    secrets = 0
     with explained(path):
         for name in _files(*_folder_and_pattern(path)):
             if time.monotonic() > deadline:
@@ -56,18 +56,14 @@ def search_files(pattern: str, path: str = ".") -> str:
                 text = unix_newlines(read_text(name, name))
             except Retry:
                 continue  # binary, huge, unreadable, or a link
-            # Counted whether or not they match, or the count would give their contents away.
-            if has_secret_name(os.path.abspath(name)) or holds_private_key(text):
-                secrets += 1
-            elif matches(text):
+            if matches(text) and not (has_secret_name(os.path.abspath(name)) or holds_private_key(text)):
                 for number, line in enumerate(text.split("\n"), 1):
                     if not matches(line):
                         continue
                     if len(found) == MAX_MATCHES:
                         return "\n".join([*found, "[There are more. Narrow the pattern or the path.]"])
                     found.append(f"{name}:{number}: {_excerpt(line.strip(), matches)}")
-    skipped = " Files that hold secrets were not searched." if secrets else ""
-    return "\n".join(found) or f"No file contains {pattern}.{skipped}"
+    return "\n".join(found) or f"No match for {pattern}. Ignored, binary and secret files were not searched."
 
 
 def _matcher(pattern: str) -> Callable[[str], bool]:
@@ -110,21 +106,19 @@ def _folder_and_pattern(path: str) -> tuple[Path, str]:
 
 def _files(top: Path, pattern: str) -> Iterator[str]:
     """The files under `top` that are worth searching, named from the working directory."""
-    from fnmatch import fnmatch
-
     top.lstat()  # A path that is not there is an error, not an empty list.
     if not top.is_dir():
         yield os.path.relpath(top)
         return
     prefix = "" if top.samefile(".") else os.path.relpath(top) + os.sep
     pattern = pattern.replace("**/", "*") or "*"
-    yield from (prefix + name for name in _names(top) if fnmatch(name, pattern))
+    # A pattern that fits only ignored files, as "*.log" may, is meant for those.
+    names = fnmatch.filter(_names(top), pattern) or fnmatch.filter(_walk(top), pattern)
+    yield from (prefix + name for name in names)
 
 
 def _names(top: Path) -> Iterator[str]:
     known = _known_to_git(top)
-    if not known:
-        yield from _walk(top)
     real_folders: dict[str, bool] = {}
     for name in known:
         # Git goes by its index, where a folder stays a folder after it is swapped for a link to elsewhere.

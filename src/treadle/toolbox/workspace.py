@@ -26,10 +26,12 @@ _PRIVATE_KEY = r"PRIVATE KEY(?: BLOCK)?-----(?:\s|\\[rn]){1,99}(?:[\w+/]{20}|Pro
 
 def locate(path: str) -> Path:
     """Where `path` really leads, once links and `..` are followed. It need not exist."""
-    if "\0" in path:
-        raise Retry("A path cannot hold a NUL character.")
-    target = Path(os.path.realpath(os.path.expanduser(path)))
-    if not target.is_relative_to(os.path.realpath(".")):
+    try:
+        target = Path(os.path.realpath(os.path.expanduser(path)))
+    except ValueError:
+        raise Retry("A path cannot hold a NUL or a broken character.") from None
+    # At a loop of links, realpath gives up and leaves the rest unresolved, so ask it twice.
+    if not target.is_relative_to(os.path.realpath(".")) or os.path.realpath(target) != str(target):
         raise Retry(f"{path} is outside the working directory, so it is off limits.")
     return target
 
@@ -45,8 +47,15 @@ def read_bytes(target: Path | str, path: str) -> bytes:
             raise Retry(f"{path} is not a regular file.")
         if status.st_size > MAX_FILE_BYTES:
             raise Retry(f"{path} is larger than {MAX_FILE_BYTES // 2**20} MB.")
+        if _is_live_database(os.fspath(target)):
+            raise Retry(f"{path} is binary: it is part of a database.")
         with open(target, "rb", buffering=0) as file:
             return file.readall()
+
+
+def _is_live_database(name: str) -> bool:
+    """Closing any handle on an SQLite file, such as the saved chats, drops this process's locks on it."""
+    return os.access(name.removesuffix("-shm").removesuffix("-wal") + "-shm", os.F_OK)
 
 
 @contextmanager

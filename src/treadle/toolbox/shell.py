@@ -1,0 +1,93 @@
+"""Running a command. The tool is async because that is what lets a cancel reach it."""
+
+import asyncio
+import os
+import re
+import shutil
+import signal
+import subprocess
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+
+from treadle import Retry, UsageError, tool
+
+MAX_SECONDS = 3_600
+KEPT_BYTES = 8_000  # at each end of the output
+
+_CREDENTIAL = r"(?i)API_?KEY|SECRET|PASSW(OR)?D|(^|_)(KEY|TOKEN|CREDENTIALS)$|^PUSHOVER_|^NTFY_"
+
+
+@tool(approval=True)
+async def run_shell(command: str, timeout: int = 60) -> str:
+    """Run a shell command."""
+    if os.name != "posix":
+        raise UsageError("run_shell needs Linux, macOS or WSL.")
+    if not 0 < timeout <= MAX_SECONDS:
+        raise Retry(f"The timeout must be 1 to {MAX_SECONDS} seconds.")
+    process, output = await asyncio.get_running_loop().subprocess_exec(
+        _Output,
+        shutil.which("bash") or "/bin/sh",
+        "-c",
+        command,
+        stdin=subprocess.DEVNULL,
+        stderr=subprocess.STDOUT,
+        env={name: value for name, value in os.environ.items() if not re.search(_CREDENTIAL, name)},
+        start_new_session=True,
+    )
+    with closing(process):
+        with _ending(process.get_pid()):
+            finished, _ = await asyncio.wait([output.exited], timeout=timeout)
+        # Not for long: a daemon that has left the group may hold the pipe open for ever.
+        await asyncio.wait([output.drained], timeout=2)
+    if not finished:
+        raise Retry(f"The command was stopped after {timeout} s. Its output so far:\n{output}")
+    code = process.get_returncode()
+    return f"{output}\n[Exit code {code}]" if code else str(output)
+
+
+@contextmanager
+def _ending(group: int) -> Iterator[None]:
+    """Kill the process group on the way out, or when this process dies, even by `kill -9`."""
+    try:
+        # The watcher waits on a pipe that closes when we die.
+        with subprocess.Popen(
+            ["/bin/sh", "-c", f"read _; kill -s KILL -- -{group}"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            env={},
+            start_new_session=True,
+        ) as watcher:
+            try:
+                yield
+            finally:
+                watcher.kill()
+    finally:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(group, signal.SIGKILL)
+
+
+class _Output(asyncio.SubprocessProtocol):
+    """The start and the end of what a command prints, in constant memory."""
+
+    def __init__(self) -> None:
+        self.exited: asyncio.Future[None] = asyncio.Future()
+        self.drained: asyncio.Future[None] = asyncio.Future()
+        self._kept = bytearray()
+        self._dropped = 0
+
+    def pipe_data_received(self, fd: int, data: bytes) -> None:
+        self._kept += data
+        self._dropped += max(len(self._kept) - 2 * KEPT_BYTES, 0)
+        del self._kept[KEPT_BYTES:-KEPT_BYTES]
+
+    def process_exited(self) -> None:
+        self.exited.set_result(None)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.drained.set_result(None)
+
+    def __str__(self) -> str:
+        gap = f"\n[{self._dropped} bytes left out]\n".encode() if self._dropped else b""
+        kept = self._kept[:KEPT_BYTES] + gap + self._kept[KEPT_BYTES:]
+        return kept.decode(errors="replace").rstrip() or "[No output]"

@@ -1,0 +1,166 @@
+import errno
+import os
+import random
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from treadle import Agent, Call, Retry
+from treadle.testing import ScriptedModel, call
+from treadle.toolbox import edit_file, preview, previews, tool_set, write_file
+
+FILE = Path("a.txt")
+
+
+def previewed(name, **arguments):
+    return preview(Call("1", name, arguments))
+
+
+def test_writing_makes_folders_and_leaves_nothing_else():
+    assert write_file("new/deep/a.txt", "é\r\n") == "Wrote new/deep/a.txt."
+    assert Path("new/deep/a.txt").read_bytes() == "é\r\n".encode()
+    assert os.listdir("new/deep") == ["a.txt"]
+
+
+def test_a_link_and_the_permissions_survive():
+    FILE.write_text("old")
+    FILE.chmod(0o750)
+    os.symlink(FILE, "link")
+    write_file("link", "new")
+    assert (FILE.read_text(), FILE.stat().st_mode & 0o777, os.path.islink("link")) == ("new", 0o750, True)
+
+
+def test_a_full_disk_leaves_the_old_file_whole(monkeypatch):
+    def full(descriptor):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    FILE.write_text("old")
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(Retry, match="No space left"):
+        write_file("a.txt", "new")
+    assert (os.listdir(), FILE.read_text()) == (["a.txt"], "old")
+
+
+@pytest.mark.parametrize(
+    ("path", "message"),
+    [
+        (".git/hooks/pre-commit", "version control"),
+        ("sub/.GIT/config", "version control"),
+        ("hooks/pre-commit", "version control"),
+        ("pipe", "not a regular file"),
+        (".", "folder"),
+        ("new/", "folder"),
+        ("locked", "read-only"),
+        ("locked/a.txt", "Cannot use"),
+    ],
+)
+def test_what_must_not_be_written(path, message):
+    os.makedirs(".git/hooks")
+    os.symlink(".git/hooks", "hooks")
+    os.mkfifo("pipe")
+    Path("locked").touch(0o444)
+    with pytest.raises(Retry, match=message):
+        write_file(path, "new")
+    assert os.listdir(".git/hooks") == []
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize(
+    ("bom", "encoding"),
+    [
+        ("", "utf-8"),
+        ("", "cp1252"),
+        *(("\ufeff", f"utf-{n}") for n in ["8", "16-le", "16-be", "32-le", "32-be"]),
+    ],
+)
+def test_an_edit_keeps_every_other_byte(bom, encoding, end):
+    def saved(middle):
+        return f"{bom}£1 \t\r\nodd\n{middle.replace('|', end)}{end}\r\nlast é".encode(encoding)
+
+    FILE.write_bytes(saved("one|two"))
+    edit_file("a.txt", "one\ntwo", "1\n€ \\1\n2")
+    assert FILE.read_bytes() == saved("1|€ \\1|2")
+
+
+def test_an_edit_never_splits_a_crlf():
+    FILE.write_bytes(b"a\r\nb\r\nc")
+    edit_file("a.txt", "\nb\n", "\n")
+    edit_file("a.txt", "c", "c\nd")
+    assert FILE.read_bytes() == b"a\r\nc\r\nd"
+
+
+def test_an_ascii_file_becomes_utf8():
+    FILE.write_text("cafe")
+    edit_file("a.txt", "e", "é")
+    assert FILE.read_bytes() == "café".encode()
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("b", "", "not in a.txt"),
+        ("aa", "", "more than once"),
+        ("", "x", "empty"),
+        ("£", "→", "cannot hold '→'"),
+    ],
+)
+def test_an_edit_that_is_unclear_changes_nothing(old, new, message):
+    FILE.write_bytes(b"aaa \xa3")
+    with pytest.raises(Retry, match=message):
+        edit_file("a.txt", old, new)
+    assert FILE.read_bytes() == b"aaa \xa3"
+
+
+def test_edits_wait_for_approval_and_then_apply_in_order(driver):
+    FILE.write_text("one")
+    steps = [("one", "one two"), ("two", "two three")]
+    edits = [call("edit_file", path="a.txt", old_text=old, new_text=new) for old, new in steps]
+    chat = Agent(ScriptedModel([edits, "Done."]), tools=tool_set("files")).chat()
+    result = driver.run(chat, "Count.")
+    assert (result.stop_reason, FILE.read_text()) == ("approval", "one")
+    while chat.pending:
+        chat.approve(chat.pending[0])
+        result = driver.resume(chat)
+    assert (result.ok, FILE.read_text()) == (True, "one two three")
+
+
+def test_a_preview_is_a_diff_and_changes_nothing():
+    FILE.write_text("".join(f"{number}\n" for number in range(1, 21)), encoding="utf-16")
+    before = FILE.read_bytes()
+    diff = previewed("edit_file", path="a.txt", old_text="10", new_text="ten")
+    assert diff == "--- a/a.txt\n+++ b/a.txt\n@@ -7,7 +7,7 @@\n 7\n 8\n 9\n-10\n+ten\n 11\n 12\n 13"
+    assert previewed("write_file", path="b", content="hi\n") == "--- /dev/null\n+++ b/b\n@@ -0,0 +1 @@\n+hi"
+    assert (os.listdir(), FILE.read_bytes()) == (["a.txt"], before)
+
+
+def test_a_preview_names_the_file_that_would_really_change():
+    FILE.write_text("old")
+    os.symlink(FILE, "harmless.md")
+    assert previewed("write_file", path="harmless.md", content="new").startswith("--- a/a.txt")
+
+
+@pytest.mark.skipif(not shutil.which("git"), reason="git is not installed")
+@pytest.mark.parametrize("seed", range(20))
+def test_git_can_apply_a_preview(seed, monkeypatch):
+    chance = random.Random(seed)
+    monkeypatch.setattr(previews, "MAX_COMPARED_LINES", 2 if seed % 2 else 100)
+    old = chance.choices(["a\n", "b\n", "@ 1 -2\n"], k=chance.randrange(30))
+    new = old.copy()
+    at = chance.randint(0, len(old))
+    new[at : at + chance.randrange(3)] = ["new\n", *chance.choices(["a\n", "b\n"], k=chance.randrange(3))]
+    FILE.write_text("".join(old))
+    diff = previewed("write_file", path="a.txt", content="".join(new))
+    subprocess.run(["git", "apply", "--unidiff-zero"], input=diff + "\n", text=True, check=True)
+    assert FILE.read_text() == "".join(new)
+
+
+def test_other_previews():
+    FILE.write_bytes(b"a\r\n")
+    assert "only the line ends" in previewed("write_file", path="a.txt", content="a\n")
+    assert previewed("run_shell", timeout=5, command="ls\nrm a") == "ls\nrm a"
+    assert previewed("run_shell", command="ls", host="another tool's argument") is None
+    assert previewed("edit_file", path="missing", old_text="a", new_text="b") is None
+    assert previewed("write_file", name="another tool's argument") is None
+    assert previewed("fetch_page", url="https://a.example") is None
