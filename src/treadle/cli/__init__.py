@@ -49,7 +49,9 @@ def _run(args: list[str]) -> int:
         return stop.exit_code
     except click.UsageError as error:
         if (isinstance(error, click.NoSuchOption) and not name) or "extra argument" in error.message:
-            error.message += " If this is a question, put it in quotes."
+            raise click.UsageError(
+                f"{error.format_message()} If this is a question, put it in quotes."
+            ) from None
         raise
     return Exit.DONE
 

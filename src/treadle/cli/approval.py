@@ -1,0 +1,102 @@
+"""Asks the person at the keyboard whether a call may run."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import threading
+
+from treadle import Call, toolbox
+from treadle.cli.keyboard import Keyboard
+from treadle.cli.plain import one_line, visible
+from treadle.cli.screen import Screen
+
+# For these tools the danger is in one argument, so "always" covers just that value of it.
+_SUBJECTS = {"command": "command", "path": "file", "url": "address"}
+_DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
+
+
+class Approver:
+    def __init__(self, screen: Screen, keyboard: Keyboard) -> None:
+        self._screen = screen
+        self._keyboard = keyboard
+        self._always: set[tuple[str, ...]] = set()
+        self._one_at_a_time = threading.Lock()
+        self._given_up = threading.Event()
+
+    def withdraw(self) -> None:
+        """Ctrl-C does not reach a question on another thread, which would take the next line typed."""
+        self._given_up.set()
+        with self._one_at_a_time:
+            self._given_up.clear()
+
+    def forget(self) -> None:
+        self._always.clear()
+
+    def decide(self, call: Call) -> bool | str:
+        """True, False, or the reason for a no. Ctrl-D is a no."""
+        grant, scope = _always(call)
+        with self._one_at_a_time, self._screen.showing(None):
+            if grant in self._always:
+                return True
+            self._screen.note(*describe(call, self._screen))
+            self._screen.note(
+                self._screen.style(
+                    f"  y yes · n no · n REASON · a always allow {scope} in this chat", dim=True
+                )
+            )
+            while True:
+                word, reason = self._read(call)
+                if word in ("n", "no"):
+                    return reason or False
+                # "yes, but not the second file" is no yes.
+                if word in ("y", "yes", "a", "always") and not reason:
+                    if word.startswith("a"):
+                        self._always.add(grant)
+                    return True
+
+    def _read(self, call: Call) -> tuple[str, str]:
+        # What was typed before the question was in sight is no answer to it.
+        self._keyboard.discard_typed()
+        with self._keyboard.echo(True):
+            self._screen.err.write(self._screen.style(f"  Allow {one_line(call.name)}? [y/n/a] ", bold=True))
+            self._screen.err.flush()
+            line = None
+            try:
+                line = self._keyboard.read_line(self._given_up)
+            finally:
+                if line is None:
+                    self._screen.note("")
+        word, *reason = re.split(r"[\s,:]+", (line or "no").strip(), maxsplit=1)
+        return word.lower(), "".join(reason)
+
+
+def describe(call: Call, screen: Screen) -> list[str]:
+    """All that the call would do. The bar down the side keeps it from passing for our own words."""
+    preview = toolbox.preview(call)
+    is_diff = preview is not None and "command" not in call.arguments
+    if preview is None:
+        preview = "\n".join(
+            f"{name}: {json.dumps(value, ensure_ascii=False)}" for name, value in call.arguments.items()
+        )
+    lines = visible(preview.removesuffix("\n") or "(no arguments)").split("\n")
+    bar = screen.style("  │ ", fg="yellow")
+    shown = [
+        bar
+        + (screen.style(line, fg=_DIFF_COLOURS[line[0]]) if is_diff and line[:1] in _DIFF_COLOURS else line)
+        for line in lines
+    ]
+    if sum(len(line) // screen.size.columns + 1 for line in lines) > screen.size.lines - 4:
+        shown.append(screen.style("  This is longer than the window: scroll up to see it all.", fg="yellow"))
+    return [screen.style(f"? {one_line(call.name)} needs approval", fg="yellow", bold=True), *shown]
+
+
+def _always(call: Call) -> tuple[tuple[str, ...], str]:
+    """What an answer of "always" grants, and the same in words."""
+    if any(call.name in names for names in toolbox.SETS.values()):
+        for argument, noun in _SUBJECTS.items():
+            if isinstance(value := call.arguments.get(argument), str):
+                value = os.path.realpath(value) if argument == "path" else value
+                return (call.name, value), f"this {noun}"
+    return (call.name,), f"any {one_line(call.name)} call"

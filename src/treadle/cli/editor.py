@@ -1,0 +1,90 @@
+"""The chat's input line: history, paste, completion and the status line."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+
+import platformdirs
+from prompt_toolkit import PromptSession
+from prompt_toolkit.completion import CompleteEvent, Completer, Completion, PathCompleter
+from prompt_toolkit.document import Document
+from prompt_toolkit.history import FileHistory
+from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
+from prompt_toolkit.output import create_output
+from prompt_toolkit.styles import Style
+
+from treadle.cli.plain import plain
+from treadle.cli.screen import Screen
+
+_STYLE = {"prompt": "ansicyan bold", "bottom-toolbar": "noreverse ansibrightblack"}
+
+
+class Editor:
+    def __init__(self, screen: Screen, commands: Mapping[str, str]) -> None:
+        self._session: PromptSession[str] = PromptSession(
+            [("class:prompt", "> ")],
+            history=FileHistory(_private_history()),
+            completer=_Completer(commands),
+            key_bindings=_keys(),
+            multiline=True,
+            prompt_continuation="  ",
+            reserve_space_for_menu=5,
+            style=Style.from_dict(_STYLE),
+            output=create_output(screen.err if screen.err.isatty() else screen.out),
+        )
+
+    def read(self, status: str) -> str:
+        """The next message. Raises EOFError at Ctrl-D, and KeyboardInterrupt at Ctrl-C."""
+        return self._session.prompt(bottom_toolbar=status)
+
+
+def _private_history() -> str:
+    folder = platformdirs.user_data_path("treadle", appauthor=False)
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    path = folder / "history"
+    path.touch(mode=0o600)
+    path.chmod(0o600)
+    return str(path)
+
+
+def _keys() -> KeyBindings:
+    keys = KeyBindings()
+
+    @keys.add("enter")
+    def send(event: KeyPressEvent) -> None:
+        buffer = event.current_buffer
+        if buffer.complete_state and buffer.complete_state.current_completion and "@" in buffer.text:
+            buffer.complete_state = None  # Enter picks the file; the message is not over.
+        else:
+            buffer.validate_and_handle()
+
+    @keys.add("escape", "enter")
+    def new_line(event: KeyPressEvent) -> None:
+        event.current_buffer.insert_text("\n")
+
+    return keys
+
+
+class _Completer(Completer):
+    def __init__(self, commands: Mapping[str, str]) -> None:
+        self._commands = commands
+
+    def get_completions(self, document: Document, complete_event: CompleteEvent) -> Iterable[Completion]:
+        typed = document.text_before_cursor
+        if re.fullmatch(r"/\w*", typed):
+            for name, summary in self._commands.items():
+                if name.startswith(typed):
+                    yield Completion(name, -len(typed), display_meta=summary)
+        elif mention := re.search(r"(?:^|\s)@(\S*)\Z", document.current_line_before_cursor):
+            yield from _paths(mention[1], complete_event)
+
+
+def _paths(typed: str, event: CompleteEvent) -> Iterator[Completion]:
+    for found in PathCompleter(expanduser=True).get_completions(Document(typed), event):
+        name, path = found.display_text, typed + found.text
+        hidden = name.startswith(".") and not os.path.basename(typed)
+        if not hidden and name.isprintable() and plain(name) == name:
+            path += "/" if name.endswith("/") else ""
+            yield Completion(f'"{path}"' if " " in path else path, -len(typed), display=name)

@@ -1,0 +1,114 @@
+"""A saved chat as text. The caller makes it plain."""
+
+from __future__ import annotations
+
+import re
+import textwrap
+import time
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from treadle import Call, Reply, Results, Said, Transcript, Usage
+from treadle.cli import labels
+from treadle.cli.plain import one_line
+from treadle.core import entries
+
+_BRIEF = 200
+
+
+def narrate(records: Iterable[tuple[float, entries.Entry]], full: bool) -> Iterator[str]:
+    """Everything that happened, in order, with what was retried or summarised since."""
+    narrator = _Narrator(full)
+    for saved, entry in records:
+        yield from narrator.tell(entry, time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(saved)))
+    for call in narrator.unfinished():
+        yield f"○ {labels.signature(call)} has no result yet"
+    yield f"Total: {_spending(Usage.total(narrator.usages))}"
+
+
+class _Narrator:
+    """Of one agent's log. A nested agent's has a narrator of its own."""
+
+    def __init__(self, full: bool, usages: list[Usage] | None = None) -> None:
+        self.usages = [] if usages is None else usages
+        self._full = full
+        self._model = "Model"
+        self._calls: dict[str, Call] = {}
+        self._nested: dict[tuple[str, int], _Narrator] = {}
+
+    def unfinished(self) -> list[Call]:
+        return [*self._calls.values()]
+
+    def tell(self, entry: entries.Entry, when: str) -> Iterator[str]:
+        match entry:
+            case entries.Configured(model):
+                self._model = one_line(model)
+            case Said(_, by):
+                yield f"{({'user': 'You', 'agent': 'Agent'}).get(by, 'Treadle')} · {when}"
+                yield from (_indented(part) for part in self._parts(entry))
+                yield ""
+            case Reply():
+                self.usages.append(entry.usage)
+                self._calls |= {call.id: call for call in entry.calls}
+                yield f"{self._model} · {when} · {_spending(entry.usage)}"
+                if entry.text.strip():
+                    yield from (_indented(entry.text), "")
+            case entries.Amended(call_id, arguments) if call_id in self._calls:
+                self._calls[call_id] = replace(self._calls[call_id], arguments=arguments)
+            case entries.Finished(call_id) if call_id in self._calls:
+                yield from self._outcome(self._calls.pop(call_id), entry)
+            case entries.Nested(call_id, stage, inner):
+                narrator = self._nested.setdefault((call_id, stage), _Narrator(self._full, self.usages))
+                yield from (textwrap.indent(line, "    ") for line in narrator.tell(inner, when))
+            case entries.Spent(usage):
+                self.usages.append(usage)
+            case entries.Stopped(reason, text) if reason != "done":
+                yield from (f"Stopped ({reason}): {one_line(text)}", "")
+            case entries.Summarised():
+                yield from ("Older messages were summarised.", "")
+            case entries.Rewound():
+                self._calls.clear()
+                yield from ("That answer was set aside.", "")
+
+    def _parts(self, message: Said) -> Iterator[str]:
+        for part in message.parts:
+            if not isinstance(part, str):
+                yield "(a picture)"
+            else:
+                yield part if self._full or part is message.parts[-1] else one_line(part, _BRIEF)
+
+    def _outcome(self, call: Call, end: entries.Finished) -> Iterator[str]:
+        signature = f"{one_line(call.name)}({call.arguments})" if self._full else labels.signature(call)
+        yield f"  {'✗' if end.error else '●'} {signature} · {end.seconds:.2f} s"
+        if self._full:
+            yield textwrap.indent(end.whole or end.content, "    ")
+        else:
+            yield f"    └ {labels.outcome(replace(call, content=end.content), _BRIEF)}"
+        yield from (f"      {one_line(path)}" for path in end.files)
+        yield ""
+
+
+def _indented(text: str) -> str:
+    return textwrap.indent(text.strip("\n"), "  ")
+
+
+def _spending(usage: Usage) -> str:
+    return f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out · {labels.dollars(usage.cost)}"
+
+
+def as_markdown(transcript: Transcript) -> str:
+    blocks = []
+    for message in transcript:
+        if isinstance(message, Results):
+            for call in message.calls:
+                blocks += ["## Tool", _fenced(f"{labels.signature(call, 2000)}\n\n{call.content}")]
+        elif isinstance(message, Said):
+            blocks += ["## You" if message.by == "user" else "## Treadle", message.text]
+        elif message.text:
+            blocks += ["## Assistant", message.text]
+    return "\n\n".join(blocks)
+
+
+def _fenced(text: str) -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}\n{text}\n{fence}"

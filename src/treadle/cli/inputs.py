@@ -1,0 +1,95 @@
+"""Makes a prompt from what was typed, the files that it names with @, and what was piped in."""
+
+from __future__ import annotations
+
+import os
+import re
+import select
+import stat
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from treadle import Image, UsageError, toolbox
+from treadle.cli.plain import one_line
+from treadle.cli.screen import Screen
+
+MAX_BYTES = 20 * 2**20
+PATIENCE_SECONDS = 3.0
+_MENTION = re.compile(r"""(?<![^\s(])@(?:"([^"\n]+)"|(\S+))""")
+_PICTURE = re.compile(rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP", re.DOTALL)
+
+Part = str | Image
+
+
+def prompt_from(typed: str, screen: Screen, piped: Part | None = None) -> list[Part]:
+    """The typed text comes last, as a part of its own: tools trust only that to be the user's words."""
+    parts: list[Part] = [piped] if piped else []
+    for name in _mentioned(typed, screen):
+        try:
+            with open(os.path.expanduser(name), "rb") as file:
+                content = _read(file, name)
+        except OSError as error:
+            raise UsageError(f"Cannot read {name}: {error.strerror}.") from None
+        parts.append(content if isinstance(content, Image) else f"Contents of {name}:\n{content}")
+        screen.note(screen.style(f"+ {one_line(name)}", dim=True))
+    return [*parts, typed] if typed else parts
+
+
+def _mentioned(typed: str, screen: Screen) -> list[str]:
+    """The files named with @. Any other @word, such as a decorator or a handle, is just text."""
+    names = []
+    for quoted, bare in _MENTION.findall(typed):
+        name = quoted or bare.rstrip(".,;:!?)")
+        if found := [each for each in (bare, name) if os.path.isfile(os.path.expanduser(each))]:
+            names.append(found[0])
+        elif quoted or re.fullmatch(r"[\w~./-]*(/|\.\w{1,4})", name):
+            screen.note(screen.style(f"@{one_line(name)} is not a file, so it goes as text.", fg="yellow"))
+    return list(dict.fromkeys(names))
+
+
+def read_piped(screen: Screen, *, optional: bool) -> Part | None:
+    """All of stdin. If it is `optional`, give up on one that was only left open for us."""
+    if optional and not _is_ready():
+        if _is_left_open():
+            screen.note(f"Nothing came on stdin in {PATIENCE_SECONDS:.0f} s, so it is ignored.")
+            return None
+        screen.note("Waiting for piped input…")
+    content = _read(sys.stdin.buffer, "The piped input")
+    return content if isinstance(content, Image) or content.strip() else None
+
+
+def _read(file: BinaryIO, name: str) -> Part:
+    data = file.read(MAX_BYTES + 1)
+    if len(data) > MAX_BYTES:
+        raise UsageError(f"{name} is over {MAX_BYTES // 2**20} MB. Send a part of it.")
+    return Image(data) if _PICTURE.match(data) else toolbox.decode_text(data, name).replace("\r\n", "\n")
+
+
+def _is_ready() -> bool:
+    return sys.platform == "win32" or bool(select.select([sys.stdin], [], [], PATIENCE_SECONDS)[0])
+
+
+def _is_left_open() -> bool:
+    """Whether stdin comes from the program that started us, and not from a slow command before a |.
+
+    Editors and CI runners hand on a pipe or socket that they never write to, nor close.
+    """
+    stdin = os.fstat(sys.stdin.fileno())
+    if stat.S_ISSOCK(stdin.st_mode):
+        return True
+    ancestor = os.getppid()
+    with suppress(OSError):  # Where there is no /proc we wait, as any filter would.
+        while ancestor:
+            if any(_writes_to(link, stdin) for link in Path(f"/proc/{ancestor}/fd").iterdir()):
+                return True
+            ancestor = int(Path(f"/proc/{ancestor}/stat").read_text().rpartition(")")[2].split()[1])
+    return False
+
+
+def _writes_to(link: Path, pipe: os.stat_result) -> bool:
+    try:
+        return bool(link.lstat().st_mode & stat.S_IWUSR) and os.path.samestat(link.stat(), pipe)
+    except OSError:
+        return False

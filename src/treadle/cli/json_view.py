@@ -1,0 +1,54 @@
+"""Shows a run to a program: one JSON object a line on stdout."""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+from treadle import Call, Compacted, Event, Reasoning, Result, Retrying, Text, ToolFinished, ToolStarted
+from treadle.cli.screen import Screen
+from treadle.cli.view import View
+
+
+class JsonView(View):
+    def show(self, event: Event) -> None:
+        record = _record(event)
+        if not isinstance(event, Result):
+            record["parent"] = event.parent
+        write_record(self.screen, record)
+
+
+def write_record(screen: Screen, record: dict[str, Any]) -> None:
+    # All ASCII, so exact for a parser and harmless on a terminal.
+    screen.write(screen.out, json.dumps(record, default=str) + "\n")
+
+
+def _record(event: Event) -> dict[str, Any]:
+    match event:
+        case Text(text):
+            return {"type": "text", "text": text}
+        case Reasoning(text):
+            return {"type": "reasoning", "text": text}
+        case ToolStarted(call):
+            return {"type": "tool_started", **_call(call)}
+        case ToolFinished(call):
+            outcome = {"ok": call.error is None, "content": call.content, "files": call.files}
+            return {"type": "tool_finished", **_call(call), **outcome, "seconds": round(call.seconds, 3)}
+        case Retrying(reason, delay):
+            return {"type": "retrying", "reason": reason, "delay": delay}
+        case Compacted(before, after):
+            return {"type": "compacted", "tokens_before": before, "tokens_after": after}
+    usage = ("input_tokens", "output_tokens", "cached_tokens", "cost")
+    return {
+        "type": "result",
+        "ok": event.ok,
+        "stop_reason": event.stop_reason,
+        "text": event.text,
+        "pending": [_call(call) for call in event.pending],
+        "usage": {name: getattr(event.usage, name) for name in usage},
+        "chat": event.chat.name,
+    }
+
+
+def _call(call: Call) -> dict[str, Any]:
+    return {"id": call.id, "name": call.name, "arguments": call.arguments}

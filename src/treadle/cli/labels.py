@@ -1,0 +1,56 @@
+"""Calls and usage as short, plain lines."""
+
+from __future__ import annotations
+
+import json
+import unicodedata
+from typing import TYPE_CHECKING
+
+from treadle.cli.plain import one_line
+
+if TYPE_CHECKING:
+    from treadle import Call, Said
+
+
+def signature(call: Call, value_length: int = 200) -> str:
+    """`name(arguments)`, with long values cut."""
+    arguments = ", ".join(
+        f"{name}={one_line(json.dumps(value, ensure_ascii=False, default=str), value_length)}"
+        for name, value in call.arguments.items()
+    )
+    return one_line(f"{call.name}({arguments})")
+
+
+def outcome(call: Call, length: int) -> str:
+    """The start of what the model was told, and how much more there was."""
+    text = (call.content or "").strip()
+    lines = text.count("\n") + 1
+    more = f" ({lines:,} lines)" if lines > 1 else ""
+    return fit(one_line(text, length) or "(nothing)", max(10, length - len(more))) + more
+
+
+def fit(line: str, columns: int) -> str:
+    """Cut a line to this many columns, of which East Asian characters take two."""
+    used = 0
+    for at, char in enumerate(line):
+        used += 2 if unicodedata.east_asian_width(char) in "WF" else 1
+        if used > columns - (at < len(line) - 1):
+            return line[:at] + "…"
+    return line
+
+
+def count(tokens: int) -> str:
+    if tokens < 1000:
+        return str(tokens)
+    return f"{tokens / 1e3:.1f}k" if tokens < 999_950 else f"{tokens / 1e6:.1f}M"
+
+
+def dollars(cost: float | None) -> str:
+    if cost is None:
+        return "cost unknown"
+    return f"${cost:.4f}" if 0 < cost < 0.1 else f"${cost:.2f}"
+
+
+def typed(message: Said) -> str:
+    """What the user typed, without what was attached before it."""
+    return next((part for part in reversed(message.parts) if isinstance(part, str)), "(a picture)")

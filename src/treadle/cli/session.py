@@ -1,0 +1,146 @@
+"""A saved chat at the terminal: runs one turn at a time, and says how to go on after a stop."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import shutil
+import sys
+from collections.abc import Sequence
+from contextlib import closing, nullcontext
+from typing import Any
+
+from treadle import Agent, Call, Result, UsageError
+from treadle.cli.approval import Approver, describe
+from treadle.cli.config import Settings, layered
+from treadle.cli.exits import BY_STOP_REASON, Exit
+from treadle.cli.inputs import Part
+from treadle.cli.keyboard import Keyboard
+from treadle.cli.plain import plain
+from treadle.cli.screen import Screen
+from treadle.cli.view import View
+from treadle.store import open_store
+
+
+class Session:
+    def __init__(
+        self,
+        agent: Agent[Any],
+        settings: Settings,
+        name: str | None,
+        screen: Screen,
+        keyboard: Keyboard | None,
+        view: type[View],
+    ) -> None:
+        self.settings = settings
+        self.screen = screen
+        self._keyboard = keyboard
+        self._make_view = view
+        self._view = view(screen)
+        self._store = open_store()
+        self._approver = Approver(screen, keyboard) if keyboard and not agent.approve else None
+        if self._approver:
+            agent = agent.replace(approve=self._decide)
+        self.name = name or self._fresh_name()
+        self.chat = agent.chat(self.name, store=self._store)
+
+    def start_afresh(self) -> None:
+        self.name = self._fresh_name()
+        self.chat = self.chat.agent.chat(self.name, store=self._store)
+        if self._approver:
+            self._approver.forget()
+
+    def switch_model(self, model: str, base_url: str | None) -> None:
+        settings = layered(self.settings, {"model": model, "base_url": base_url})
+        self.chat.agent = self.chat.agent.replace(model=model, base_url=settings.get("base_url"))
+        self.settings = settings
+
+    def ask(self, prompt: list[Part]) -> Exit:
+        return self._turn(prompt)
+
+    def resume(self, approve: Sequence[str] = (), deny: Sequence[str] = (), reason: str = "") -> Exit:
+        self._check_can_go_on()
+        waiting = [call.id for call in self.chat.pending]
+        for call_id in (*approve, *deny):
+            if call_id not in waiting:
+                raise UsageError(
+                    f"The call {call_id} is not waiting. Waiting: {', '.join(waiting) or 'none'}."
+                )
+            if call_id in approve and call_id in deny:
+                raise UsageError(f"The call {call_id} is both approved and denied.")
+        for call_id in dict.fromkeys(approve):
+            self.chat.approve(call_id)
+        for call_id in dict.fromkeys(deny):
+            self.chat.deny(call_id, reason)
+        return self._turn(None)
+
+    def retry(self) -> Exit:
+        self._check_can_go_on()
+        self.chat.rewind()
+        return self._turn(None)
+
+    def command(self, *arguments: str) -> str:
+        """The shell command that goes on with this chat."""
+        return plain(shlex.join([*_program(), "--chat", self.name, *arguments]))
+
+    def _decide(self, call: Call) -> bool | str:
+        assert self._approver
+        with self.screen.lock:
+            self._view.end_text()  # The model's reason for the call belongs above the question.
+        return self._approver.decide(call)
+
+    def _fresh_name(self) -> str:
+        name = os.urandom(4).hex()
+        return self._fresh_name() if self._store.info(name) else name
+
+    def _check_can_go_on(self) -> None:
+        info = self._store.info(self.name)
+        if info is None or not self.chat.transcript:
+            raise UsageError("Nothing has been asked in this chat yet.")
+        # A call was shown, and approved, with its paths relative to that directory.
+        if info.directory not in (None, os.getcwd()):
+            raise UsageError(f"That run belongs to {info.directory}. Go on from that directory.")
+
+    def _turn(self, prompt: list[Part] | None) -> Exit:
+        self._store.describe(self.name, directory=os.getcwd(), settings=self.settings)
+        view = self._view = self._make_view(self.screen)
+        # Echoed keys would break the footer. In a pipeline, the terminal may be a pager's to set.
+        hush = self._keyboard.echo(False) if self._keyboard and self.screen.out.isatty() else nullcontext()
+        with hush, self.screen.live(view.footer), closing(self.chat.stream(prompt)) as events:
+            try:
+                for event in events:
+                    with self.screen.lock:
+                        view.show(event)
+            finally:
+                if self._approver:
+                    self._approver.withdraw()
+                with self.screen.lock:
+                    view.close()
+        assert isinstance(event, Result)
+        if event.pending:
+            self._explain_pause(event)
+        elif not event.ok:
+            self.screen.note(self.screen.style(plain(event.text), fg="yellow"))
+        return BY_STOP_REASON[event.stop_reason]
+
+    def _explain_pause(self, result: Result[Any]) -> None:
+        for call in result.pending:
+            self.screen.note(*describe(call, self.screen), f"  id: {plain(call.id)}")
+        approve, deny = (
+            self.command(*(word for call in result.pending for word in (option, call.id)))
+            for option in ("--approve", "--deny")
+        )
+        self.screen.note(
+            "Paused, as there is no terminal to ask on. To go on, run one of these:",
+            f"  {approve}",
+            f"  {deny}",
+        )
+
+
+def _program() -> list[str]:
+    """How to start us again: the bare name only if the user's shell would find it."""
+    if launcher := os.environ.get("TREADLE_LAUNCHER"):
+        return [launcher]
+    if os.path.basename(sys.argv[0]) == "__main__.py":
+        return [sys.executable, "-m", "treadle"]
+    return ["treadle"] if shutil.which("treadle") else [sys.argv[0]]

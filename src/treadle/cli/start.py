@@ -1,0 +1,106 @@
+"""Works out what `treadle [QUESTION]` is to do: answer once, go on with a run, or chat."""
+
+from __future__ import annotations
+
+import logging
+import os
+import sys
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
+from typing import Any
+
+from treadle import TreadleError, UsageError
+from treadle.cli import repl
+from treadle.cli.config import Settings, layered, read_config
+from treadle.cli.exits import Exit
+from treadle.cli.inputs import Part, prompt_from, read_piped
+from treadle.cli.json_view import JsonView, write_record
+from treadle.cli.keyboard import open_keyboard
+from treadle.cli.options import agent_from
+from treadle.cli.screen import Screen, open_screen
+from treadle.cli.session import Session
+from treadle.cli.view import StreamingView, View
+from treadle.store import open_store
+
+
+def start(
+    *,
+    words: Sequence[str],
+    latest: bool,
+    name: str | None,
+    resume: bool,
+    approve: Sequence[str],
+    deny: Sequence[str],
+    reason: str,
+    interactive: bool,
+    as_json: bool,
+    yes: bool,
+    **options: Any,
+) -> Exit:
+    question = " ".join(words).strip()
+    going_on = bool(resume or approve or deny)
+    if going_on and (question or not (latest or name)):
+        raise UsageError("--resume, --approve and --deny go with -c or --chat NAME, and with no question.")
+    if reason and not deny:
+        raise UsageError("--reason goes with --deny.")
+    if os.environ.get("TREADLE_DEBUG"):
+        logging.basicConfig()  # A tool's traceback is logged.
+    with ExitStack() as stack:
+        screen = stack.enter_context(open_screen())
+        try:
+            name, settings = _reopen(latest, name)
+            settings = layered(settings, options)
+            agent = stack.enter_context(agent_from(settings, yes=yes))
+            view = JsonView if as_json else StreamingView if screen.out.isatty() else View
+            session = Session(agent, settings, name, screen, stack.enter_context(open_keyboard()), view)
+            if going_on:
+                return _with_advice(session, session.resume(approve, deny, reason))
+            return _converse(session, question, bool(words), interactive)
+        except TreadleError as error:
+            if as_json:
+                write_record(screen, {"type": "error", "message": str(error)})
+            raise
+
+
+def _reopen(latest: bool, name: str | None) -> tuple[str | None, Settings]:
+    """The chat's name, if it has one yet, and the settings that it goes on with."""
+    if latest and name:
+        raise UsageError("Give -c or --chat, not both.")
+    info = open_store().info(name) if name else None
+    if latest:
+        found = open_store().chats(directory=os.getcwd(), limit=1)
+        if not found:
+            raise UsageError("There is no chat to continue in this directory. Leave out -c to start one.")
+        name, info = found[0].name, open_store().info(found[0].name)
+    # Not mixed with the config file: a chat on the local model must not move to a newer default.
+    return name, info.settings if info and info.settings else {"model": "local"} | read_config()
+
+
+def _converse(session: Session, question: str, was_asked: bool, interactive: bool) -> Exit:
+    screen = session.screen
+    on_terminal = sys.stdin is not None and sys.stdin.isatty()
+    if on_terminal and (interactive or not was_asked):
+        return repl.on_terminal(session, question)
+    if interactive:
+        return repl.on_lines(session, _lines(question))
+    piped = None if on_terminal or sys.stdin is None else read_piped(screen, optional=bool(question))
+    if not question and isinstance(piped, str) and repl.is_script(piped):
+        return repl.on_lines(session, piped.splitlines())
+    return _with_advice(session, session.ask(_prompt(question, piped, screen)))
+
+
+def _lines(question: str) -> Iterable[str]:
+    yield question
+    yield from sys.stdin or ()
+
+
+def _prompt(question: str, piped: Part | None, screen: Screen) -> list[Part]:
+    if not question and not piped:
+        raise UsageError('There is no question. Try treadle "What time is it?", or treadle --help.')
+    return prompt_from(question, screen, piped)
+
+
+def _with_advice(session: Session, code: Exit) -> Exit:
+    if code == Exit.LIMIT:
+        session.screen.note(f"To go on: {session.command('--resume')}")
+    return code
