@@ -1,0 +1,111 @@
+"""Tool-calling agents that finish, on any model.
+
+Each name is loaded when it is first used, so that importing Treadle costs nothing.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from treadle.agent import Agent
+    from treadle.chat import Chat
+    from treadle.core.entries import StopReason
+    from treadle.core.errors import (
+        ChatBusy,
+        ModelError,
+        OutcomeUnknown,
+        Retry,
+        StoreError,
+        TreadleError,
+        UsageError,
+        needs_extra,
+    )
+    from treadle.core.events import Compacted, Reasoning, Retrying, Text, ToolFinished, ToolStarted
+    from treadle.core.image import Image
+    from treadle.core.messages import Call, Passage, Reply, Results, Said, Transcript
+    from treadle.core.secrets import redact
+    from treadle.core.usage import Usage
+    from treadle.instructions import Instructions
+    from treadle.loop.chains import chain
+    from treadle.loop.hooks import Hooks
+    from treadle.models.model import Model
+    from treadle.result import Event, Result
+    from treadle.tools.catalog import Toolset
+    from treadle.tools.results import ToolOutput
+    from treadle.tools.signature import Context
+    from treadle.tools.tool import Tool, tool
+
+__all__ = [
+    "Agent",
+    "Call",
+    "Chat",
+    "ChatBusy",
+    "Compacted",
+    "Context",
+    "Event",
+    "Hooks",
+    "Image",
+    "Instructions",
+    "Model",
+    "ModelError",
+    "OutcomeUnknown",
+    "Passage",
+    "Reasoning",
+    "Reply",
+    "Result",
+    "Results",
+    "Retry",
+    "Retrying",
+    "Said",
+    "StopReason",
+    "StoreError",
+    "Text",
+    "Tool",
+    "ToolFinished",
+    "ToolOutput",
+    "ToolStarted",
+    "Toolset",
+    "Transcript",
+    "TreadleError",
+    "Usage",
+    "UsageError",
+    "chain",
+    "needs_extra",
+    "redact",
+    "tool",
+]
+
+_HOMES = {
+    "agent": "Agent",
+    "chat": "Chat",
+    "core.entries": "StopReason",
+    "core.errors": "ChatBusy ModelError OutcomeUnknown Retry StoreError TreadleError UsageError needs_extra",
+    "core.events": "Compacted Reasoning Retrying Text ToolFinished ToolStarted",
+    "core.image": "Image",
+    "core.messages": "Call Passage Reply Results Said Transcript",
+    "core.secrets": "redact",
+    "core.usage": "Usage",
+    "instructions": "Instructions",
+    "loop.chains": "chain",
+    "loop.hooks": "Hooks",
+    "models.model": "Model",
+    "result": "Event Result",
+    "tools.catalog": "Toolset",
+    "tools.results": "ToolOutput",
+    "tools.signature": "Context",
+    "tools.tool": "Tool tool",
+}
+
+
+if not TYPE_CHECKING:  # Hidden, so that a type checker still reports a misspelt name.
+
+    def __getattr__(name):
+        for module, names in _HOMES.items():
+            if name in names.split():
+                value = globals()[name] = getattr(import_module(f"treadle.{module}"), name)
+                return value
+        raise AttributeError(f"module 'treadle' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

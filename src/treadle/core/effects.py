@@ -54,9 +54,9 @@ class Invoke(NamedTuple):
 
 
 class Spawn(NamedTuple):
-    """Start a blocking or async function. Gives its `Job`."""
+    """Start a job."""
 
-    function: Callable[[], Any]
+    job: Job
     in_place: bool = False  # nothing else is waiting, so it may run on the caller's thread
 
 

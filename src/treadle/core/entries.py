@@ -10,8 +10,10 @@ from enum import StrEnum
 from typing import Any
 
 from treadle.core.image import Image
-from treadle.core.messages import Reply, Said
+from treadle.core.messages import Call, Reply, Said
 from treadle.core.usage import Usage
+
+UNSAVED: Any = object()
 
 
 class StopReason(StrEnum):
@@ -66,7 +68,7 @@ class Spent:
 
 @dataclass(frozen=True)
 class Amended:
-    """A hook changed a call's arguments."""
+    """A call has passed the hooks and its schema, and is to run with these arguments."""
 
     call_id: str
     arguments: dict[str, Any]
@@ -110,7 +112,23 @@ class Finished:
     files: tuple[str, ...] = ()
     seconds: float = 0.0
     unknown: bool = False  # it was given up on, and may or may not have had its effect
-    value: Any = field(default=None, compare=False)  # what the tool returned; never saved
+    value: Any = field(default=UNSAVED, compare=False)  # what the tool returned; never saved
+
+    def outcome_of(self, call: Call) -> Call:
+        result = (self.whole or self.content) if self.value is UNSAVED else self.value
+        return Call(
+            call.id,
+            call.name,
+            call.arguments,
+            call.problem,
+            call.native,
+            result=result if self.error is None else None,
+            error=self.error,
+            content=self.content,
+            images=self.images,
+            files=self.files,
+            seconds=self.seconds,
+        )
 
 
 @dataclass(frozen=True)

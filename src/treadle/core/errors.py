@@ -1,4 +1,4 @@
-"""Every exception that Treadle raises, and the one that tools raise.
+"""Every exception that Treadle raises, and the two that tools raise.
 
 TreadleError
     UsageError    the caller's mistake
@@ -6,6 +6,7 @@ TreadleError
     StoreError    a saved chat could not be read or written
         ChatBusy  another run has the chat
 Retry             raised by a tool, and only ever seen by the model
+OutcomeUnknown    likewise
 """
 
 from __future__ import annotations
@@ -49,6 +50,10 @@ class ChatBusy(StoreError, UsageError):
 
 class Retry(Exception):
     """Raise this in a tool to tell the model why it should try differently."""
+
+
+class OutcomeUnknown(Exception):
+    """Raise this in a tool that lost touch with its work. Repeating the call then needs approval."""
 
 
 FailureKind = Literal[

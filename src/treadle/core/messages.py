@@ -55,6 +55,7 @@ class Said(Encodable):
 
     parts: tuple[str | Image, ...]
     by: Literal["user", "agent", "treadle"] = "user"
+    id: str = ""  # the sender's own, to recognise a message that is sent twice; never shown to a model
 
     @property
     def text(self) -> str:
@@ -69,6 +70,7 @@ class Reply(Encodable):
     usage: Usage = field(default_factory=Usage)
     finish: Literal["stop", "length", "refusal"] = "stop"
     issuer: str = ""  # who may be sent the parts' native fields; "" once they are retired
+    refusal: str = ""  # the provider's reason for refusing, where it gives one apart from the text
 
     @property
     def text(self) -> str:

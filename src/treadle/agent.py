@@ -1,0 +1,193 @@
+"""A model, its tools and its limits."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Iterable, Mapping, Sequence
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, Generic, Self
+
+from typing_extensions import TypeVar
+
+from treadle.chat import Chat, Prompt
+from treadle.core.errors import UsageError
+from treadle.core.limits import Limits
+from treadle.core.messages import Call
+from treadle.core.text import encodable
+from treadle.loop.chains import chain
+from treadle.loop.hooks import Hooks
+from treadle.models.base import Replier
+from treadle.result import Event, Result
+from treadle.tools.catalog import AnyTool, Shelf, Toolset
+
+if TYPE_CHECKING:
+    from treadle.instructions import Instructions
+    from treadle.store.base import LogStore
+    from treadle.tools.output import Output
+
+T = TypeVar("T", default=str)
+Approve = Callable[[Call], bool | str | Awaitable[bool | str]]
+
+
+class Agent(Generic[T]):
+    """Immutable, and safe to share between threads and tasks. Limits are per run.
+
+    Args:
+        model: A name such as "ollama:qwen2.5", a `Model`, or a list of them to fall back through.
+        tools: Functions, methods, callable objects, `Tool`s and `Toolset`s.
+        output: The type of `result.output`.
+        approve: Answers for calls that need approval: True, False, or a reason for saying no.
+            Without it the run pauses.
+        settings: Passed to the model, such as {"temperature": 0}.
+    """
+
+    def __init__(
+        self,
+        model: str | Replier | Sequence[str | Replier] = "local",
+        *,
+        tools: Iterable[Callable[..., Any] | Toolset] = (),
+        instructions: str | Instructions | None = None,
+        output: type[T] | None = None,
+        max_steps: int = 25,
+        token_budget: int | None = None,
+        cost_budget: float | None = None,
+        timeout: float | None = None,
+        approve: Approve | None = None,
+        hooks: Hooks | Iterable[Hooks] = (),
+        base_url: str | None = None,
+        api_key: str | None = None,
+        settings: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.models = _models(model, base_url, api_key)
+        self.tools = (
+            tuple(tools) if isinstance(tools, Iterable) and not hasattr(tools, "args_schema") else (tools,)
+        )
+        self.shelf = Shelf(self.tools)
+        self.instructions = encodable(str(instructions or ""))
+        self.output = output
+        self.limits = Limits(max_steps, token_budget, cost_budget, timeout)
+        self.approve = approve
+        self.hooks = (hooks,) if isinstance(hooks, Hooks) else tuple(hooks)
+        self.settings = MappingProxyType(dict(settings or {}))
+        self._typed: Output | None = None
+        if output is not None and output is not str:
+            from treadle.tools.output import Output
+
+            self._typed = Output(output)
+        self._check()
+        self._frozen = True
+
+    def _check(self) -> None:
+        for name, limit in self.limits._asdict().items():
+            if (limit is not None or name == "max_steps") and not (
+                isinstance(limit, int | float) and limit > 0
+            ):
+                raise UsageError(f"{name} must be a number above zero, not {limit!r}.")
+        if self.approve is not None and not callable(self.approve):
+            raise UsageError("approve= takes a function. To approve everything: approve=lambda call: True.")
+        if not all(isinstance(hooks, Hooks) for hooks in self.hooks):
+            raise UsageError("hooks= takes Hooks(before=..., after=...), or a list of them.")
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if "_frozen" in vars(self):
+            raise AttributeError(f"An Agent is immutable. Use agent.replace({name}=...).")
+        super().__setattr__(name, value)
+
+    def __repr__(self) -> str:
+        return f"Agent({', '.join(repr(model.name) for model in self.models)}, tools={list(self.shelf.fixed.tools)})"
+
+    def run(self, prompt: Prompt, *, context: object = None) -> Result[T]:
+        return Chat(self).run(prompt, context=context)
+
+    async def arun(self, prompt: Prompt, *, context: object = None) -> Result[T]:
+        return await Chat(self).arun(prompt, context=context)
+
+    def stream(self, prompt: Prompt, *, context: object = None) -> Generator[Event, None, None]:
+        return Chat(self).stream(prompt, context=context)
+
+    def astream(self, prompt: Prompt, *, context: object = None) -> AsyncGenerator[Event, None]:
+        return Chat(self).astream(prompt, context=context)
+
+    def chat(
+        self,
+        name: str | None = None,
+        *,
+        store: str | os.PathLike[str] | LogStore | None = None,
+        history: Iterable[Any] | None = None,
+    ) -> Chat[T]:
+        """A conversation that remembers. With a name it is saved as it goes, and reopened by that name."""
+        if not name:
+            if store is not None:
+                raise UsageError('A saved chat needs a name: agent.chat("trip", store=...).')
+            return Chat(self, history=history)
+        if store is None or isinstance(store, str | os.PathLike):
+            from treadle.store import open_store
+
+            store = open_store(store)
+        return Chat(self, name, store, history)
+
+    def as_tool(self, name: str, description: str) -> AnyTool:
+        """This agent as another's tool. Its usage, events and approvals become part of the other's run."""
+        return chain(self, name=name, description=description)
+
+    def list_tools(self) -> list[AnyTool]:
+        """Every tool, including those of MCP servers, which this starts."""
+        return list(self.shelf.current().tools.values())
+
+    def replace(self, **changes: Any) -> Agent[Any]:
+        """A copy with some of the constructor's arguments changed."""
+        kept = ("tools", "instructions", "output", "approve", "hooks", "settings")
+        arguments = {
+            "model": self.models,
+            **self.limits._asdict(),
+            **{name: getattr(self, name) for name in kept},
+        }
+        return Agent(**arguments | changes)
+
+    def close(self) -> None:
+        for held in (*self.shelf.sets, *self.models):
+            held.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def instructions_with(self, briefing: str) -> str:
+        """Ours, and those that came with an imported history."""
+        if self.instructions in briefing:
+            return briefing
+        return f"{self.instructions}\n\n{briefing}" if briefing else self.instructions
+
+    def system_prompt(self, briefing: str = "") -> str:
+        instructions = self.instructions_with(briefing)
+        return f"{instructions}\n\n{self._typed.instructions}".lstrip() if self._typed else instructions
+
+    @property
+    def output_schema(self) -> dict[str, Any] | None:
+        return self._typed.schema if self._typed else None
+
+    def read_output(self, text: str) -> T:
+        return self._typed.parse(text) if self._typed else text  # type: ignore[no-any-return, return-value]
+
+
+def _models(
+    given: str | Replier | Sequence[str | Replier], base_url: str | None, api_key: str | None
+) -> tuple[Replier, ...]:
+    models = list(given) if isinstance(given, list | tuple) else [given]
+    if not models or not all(isinstance(model, str | Replier) for model in models):
+        raise UsageError('model must be a name such as "ollama:qwen2.5", a Model, or a list of those.')
+    if (base_url or api_key) and (len(models) > 1 or isinstance(models[0], Replier)):
+        raise UsageError(
+            "base_url and api_key go with one model name. Otherwise use Model(name, base_url=, api_key=)."
+        )
+    return tuple(
+        model if isinstance(model, Replier) else _named(model, base_url, api_key) for model in models
+    )
+
+
+def _named(name: str, base_url: str | None, api_key: str | None) -> Replier:
+    from treadle.models.model import Model
+
+    return Model(name, base_url=base_url, api_key=api_key)

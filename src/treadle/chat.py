@@ -1,0 +1,299 @@
+"""A conversation with an agent. Every way of running is the same flow, handed to a driver."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+from treadle.core.effects import Flow
+from treadle.core.entries import Decided, Entry, Rewound, Stopped, StopReason
+from treadle.core.errors import ChatBusy, ModelError, StoreError, UsageError
+from treadle.core.image import Image
+from treadle.core.messages import Call, Passage, Reply, Said, Transcript
+from treadle.core.state import State
+from treadle.core.text import encodable, estimate_tokens
+from treadle.core.usage import Usage
+from treadle.drivers import threads
+from treadle.drivers.control import Control
+from treadle.loop import outcomes, screening
+from treadle.loop.journal import Journal
+from treadle.loop.run import CANCELLED, Run
+from treadle.result import Event, Result
+from treadle.tools import results
+
+if TYPE_CHECKING:
+    from treadle.agent import Agent
+    from treadle.store.base import LogStore
+
+T = TypeVar("T")
+Prompt = str | Image | Sequence[str | Image] | Said
+
+
+class Chat(Generic[T]):
+    """Made by `Agent.chat`. One run at a time; assign `agent` to go on with another model or tools."""
+
+    def __init__(
+        self,
+        agent: Agent[T],
+        name: str | None = None,
+        store: LogStore | None = None,
+        history: Iterable[Any] | None = None,
+    ) -> None:
+        self.agent = agent
+        self.name = name
+        self._journal = Journal(store, name or "")
+        self._holder: Control | None = None
+        self._lock = threading.Lock()
+        self._journal.catch_up()
+        if history:
+            from treadle.core.history import from_openai
+
+            entries = from_openai(history)
+            with self._held(Control()):
+                if self._journal.entries:
+                    raise UsageError(
+                        f"The chat {name!r} exists already. Leave out history=, or choose a new name."
+                    )
+                for entry in entries:
+                    self._journal.append(entry)
+
+    def run(self, prompt: Prompt, *, context: object = None) -> Result[T]:
+        return threads.finish(*self._run(_said(prompt), context))
+
+    async def arun(self, prompt: Prompt, *, context: object = None) -> Result[T]:
+        return await _tasks().finish(*self._run(_said(prompt), context))  # type: ignore[no-any-return]
+
+    def resume(self, *, context: object = None) -> Result[T]:
+        """Go on, with fresh limits, after a limit, a pause, an error or a crash."""
+        return threads.finish(*self._run(None, context))
+
+    async def aresume(self, *, context: object = None) -> Result[T]:
+        return await _tasks().finish(*self._run(None, context))  # type: ignore[no-any-return]
+
+    def stream(self, prompt: Prompt | None = None, *, context: object = None) -> Generator[Event, None, None]:
+        """The run's events, and last its `Result`. With no prompt, resume."""
+        return threads.stream(*self._run(_said_if_any(prompt), context))
+
+    def astream(self, prompt: Prompt | None = None, *, context: object = None) -> AsyncGenerator[Event, None]:
+        return _tasks().stream(*self._run(_said_if_any(prompt), context))  # type: ignore[no-any-return]
+
+    def step(self, prompt: Prompt | None = None) -> Reply:
+        """Get one reply and run no tool. Its calls are valid ones: `answer` each, then step again."""
+        return threads.finish(*self._step(_said_if_any(prompt)))
+
+    async def astep(self, prompt: Prompt | None = None) -> Reply:
+        return await _tasks().finish(*self._step(_said_if_any(prompt)))  # type: ignore[no-any-return]
+
+    def answer(self, call: Call | str, result: object) -> None:
+        """Give a call its result. An exception counts as a failure."""
+        with self._held(Control()):
+            call = _among([call for call in self.open_calls if call.content is None], call, "a result")
+            if isinstance(result, BaseException):
+                self._journal.append(outcomes.failed(call, result))
+            else:
+                self._journal.append(
+                    results.finished(call.id, result, results.token_limit(self.agent.models[0].window))
+                )
+
+    def approve(self, call: Call | str) -> None:
+        self._decide(call, True, "")
+
+    def deny(self, call: Call | str, reason: str = "") -> None:
+        self._decide(call, False, encodable(reason))
+
+    def cancel(self) -> None:
+        """Stop the run in progress, from any thread or task. Its result's `stop_reason` is `cancelled`."""
+        if holder := self._holder:
+            holder.cancel()
+
+    def rewind(self) -> None:
+        """Set aside all that followed the user's last message, so that `resume` answers it afresh."""
+        with self._held(Control()):
+            if self._state.turn.request is None:
+                raise UsageError("There is no message to go back to. Send one first.")
+            self._journal.append(Rewound())
+
+    @property
+    def pending(self) -> list[Call]:
+        """The calls that wait for approval."""
+        return self._state.pending
+
+    @property
+    def open_calls(self) -> list[Call]:
+        """The last reply's calls, for as long as any of them has no result."""
+        return [slot.call for slot in self._state.slots.values()]
+
+    @property
+    def transcript(self) -> Transcript:
+        """Every message, untouched by compaction."""
+        return Transcript(self._state.transcript)
+
+    @property
+    def messages(self) -> list[dict[str, Any]]:
+        """The transcript as OpenAI-style messages, which `Agent.chat(history=)` takes back."""
+        return self._exporter()()
+
+    @property
+    def log(self) -> tuple[Entry, ...]:
+        return tuple(self._journal.entries)
+
+    @property
+    def usage(self) -> Usage:
+        return Usage.total(self._state.usages)
+
+    @property
+    def context_tokens(self) -> int:
+        """About how large the next prompt would be."""
+        instructions = self.agent.system_prompt(self._state.briefing)
+        return self._state.window.prompt_tokens(
+            estimate_tokens(instructions) + self.agent.shelf.fixed.everything.tokens
+        )
+
+    @property
+    def last_result(self) -> Result[T] | None:
+        """None if no run has ended since the last one began."""
+        state = self._state
+        if state.stopped is None:
+            return None
+        return self._result(
+            state.stopped, partial(self.agent.read_output, state.answer.text if state.answer else "")
+        )
+
+    @property
+    def _state(self) -> State:
+        return self._journal.state
+
+    def _run(self, said: Said | None, context: object) -> tuple[Flow[Result[T]], Control]:
+        def conclude(run: Run, stopped: Stopped | None) -> Result[T]:
+            assert stopped
+            output = run.output
+            return self._result(stopped, lambda: output)
+
+        control = Control()
+        return self._flow(Run(self.agent, self._journal, control, context), said, conclude), control
+
+    def _step(self, said: Said | None) -> tuple[Flow[Reply], Control]:
+        def conclude(run: Run, stopped: Stopped | None) -> Reply:
+            if stopped and stopped.reason is not StopReason.DONE:
+                raise ModelError(stopped.text)
+            reply = next(
+                message for message in reversed(self._state.transcript) if isinstance(message, Reply)
+            )
+            calls = [call for call in self.open_calls if call.content is None]
+            checked = [replace(call, arguments=screening.validate(run, call).values) for call in calls]
+            return replace(
+                reply, parts=(*(part for part in reply.parts if isinstance(part, Passage)), *checked)
+            )
+
+        control = Control()
+        return self._flow(Run(self.agent, self._journal, control, by_hand=True), said, conclude), control
+
+    def _flow(self, run: Run, said: Said | None, conclude: Callable[[Run, Stopped | None], Any]) -> Flow[Any]:
+        with self._held(run.control):
+            if said:
+                self._journal.append(said)
+            elif not self._state.transcript:
+                raise UsageError("This chat is empty, so there is nothing to go on with. Give it a prompt.")
+            elif run.by_hand and (
+                unanswered := [call.name for call in self.open_calls if call.content is None]
+            ):
+                raise UsageError(
+                    f"Call chat.answer(call, result) for {', '.join(unanswered)} before the next step."
+                )
+            try:
+                return conclude(run, (yield from run.go()))
+            except ModelError as error:
+                error.chat = self
+                raise
+            except (KeyboardInterrupt, GeneratorExit):
+                with contextlib.suppress(StoreError):  # The next run puts things right without it.
+                    self._journal.catch_up()
+                    if self._state.stopped is None:
+                        self._journal.append(CANCELLED)
+                raise
+
+    @contextlib.contextmanager
+    def _held(self, control: Control) -> Iterator[None]:
+        if holder := self._holder:
+            holder.drop_if_abandoned()
+        try:
+            with self._lock:
+                if self._holder:
+                    raise ChatBusy(
+                        "This chat is in the middle of a run. Wait for it, or use a chat for each run."
+                    )
+                self._holder = control
+            with self._journal.hold():
+                self._journal.catch_up()
+                yield
+        finally:
+            if self._holder is control:
+                self._holder = None
+
+    def _decide(self, call: Call | str, approved: bool, reason: str) -> None:
+        with self._held(Control()):
+            self._journal.append(Decided(_among(self.pending, call, "approval").id, approved, reason))
+
+    def _result(self, stopped: Stopped, output: Callable[[], T]) -> Result[T]:
+        state = self._state
+        text = state.answer.text if stopped.reason is StopReason.DONE and state.answer else stopped.text
+        calls = state.turn.calls + [call for call in self.open_calls if call.content is not None]
+        usage = Usage.total(state.tally.usages)
+        return Result(text, stopped.reason, calls, state.pending, usage, self, output, self._exporter())
+
+    def _exporter(self) -> Callable[[], list[dict[str, Any]]]:
+        """Exports the conversation as it is now, but only if and when that is wanted."""
+        agent, briefing, open_calls = self.agent, self._state.briefing, self.open_calls
+        transcript, length = self._state.transcript, len(self._state.transcript)
+
+        def export() -> list[dict[str, Any]]:
+            from treadle.core.history import to_openai
+
+            return to_openai(agent.instructions_with(briefing), transcript[:length], open_calls)
+
+        return export
+
+
+def _tasks() -> Any:
+    from treadle.drivers import tasks  # Importing asyncio would slow the start of a sync program.
+
+    return tasks
+
+
+def _said(prompt: Prompt) -> Said:
+    if isinstance(prompt, Said):
+        return replace(prompt, parts=_said(prompt.parts).parts)
+    given = prompt if isinstance(prompt, list | tuple) else [prompt]
+    if wrong := [part for part in given if not isinstance(part, str | Image)]:
+        advice = (
+            " For OpenAI-style messages, use agent.chat(history=...)." if isinstance(wrong[0], dict) else ""
+        )
+        raise UsageError(
+            f"A prompt is a string, or a list of strings and Images, not {type(wrong[0]).__name__}.{advice}"
+        )
+    parts = tuple(
+        encodable(part) if isinstance(part, str) else part
+        for part in given
+        if isinstance(part, Image) or part.strip()
+    )
+    if not parts:
+        raise UsageError("The prompt is empty. Say something, or use chat.resume() to go on.")
+    return Said(parts)
+
+
+def _said_if_any(prompt: Prompt | None) -> Said | None:
+    return None if prompt is None else _said(prompt)
+
+
+def _among(calls: list[Call], call: Call | str, wanted: str) -> Call:
+    id = call.id if isinstance(call, Call) else call
+    for candidate in calls:
+        if candidate.id == id:
+            return candidate
+    raise UsageError(
+        f"No call {id!r} is waiting for {wanted}. Waiting: {', '.join(c.id for c in calls) or 'none'}."
+    )

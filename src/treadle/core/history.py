@@ -1,0 +1,139 @@
+"""Conversations to and from OpenAI-style message lists."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from treadle.core import notes
+from treadle.core.entries import Briefed, Entry, Finished
+from treadle.core.errors import UsageError
+from treadle.core.image import Image
+from treadle.core.messages import Call, Message, Passage, Reply, Results, Said
+from treadle.core.state import State
+from treadle.core.text import encodable
+from treadle.core.usage import Usage
+
+
+def to_openai(instructions: str, messages: Iterable[Message], open_calls: list[Call]) -> list[dict[str, Any]]:
+    if open_calls:  # Providers reject a call with no result.
+        messages = [*messages, Results(tuple(open_calls))]
+    exported: list[dict[str, Any]] = [{"role": "system", "content": instructions}] if instructions else []
+    for message in messages:
+        if isinstance(message, Said):
+            exported.append(_user(message.parts))
+        elif isinstance(message, Reply):
+            exported.append({"role": "assistant", "content": message.text or None})
+            if message.calls:
+                exported[-1]["tool_calls"] = [_call(call) for call in message.calls]
+        else:
+            exported += _results(message)
+    return exported
+
+
+def _user(parts: tuple[str | Image, ...]) -> dict[str, Any]:
+    if len(parts) == 1 and isinstance(parts[0], str):
+        return {"role": "user", "content": parts[0]}
+    content = [
+        {"type": "text", "text": part}
+        if isinstance(part, str)
+        else {"type": "image_url", "image_url": {"url": part.url}}
+        for part in parts
+    ]
+    return {"role": "user", "content": content}
+
+
+def _call(call: Call) -> dict[str, Any]:
+    function = {"name": call.name, "arguments": json.dumps(call.arguments, ensure_ascii=False)}
+    return {"id": call.id, "type": "function", "function": function}
+
+
+def _results(results: Results) -> Iterator[dict[str, Any]]:
+    for call in results.calls:
+        yield {
+            "role": "tool",
+            "tool_call_id": call.id,
+            "content": notes.NOT_RUN if call.content is None else call.content,
+        }
+    if images := tuple(image for call in results.calls for image in call.images):
+        yield _user(images)
+
+
+def from_openai(messages: Iterable[Any]) -> list[Entry]:
+    """Entries for these messages, which may be dicts or the OpenAI SDK's objects."""
+    importer = _Importer()
+    for number, message in enumerate(messages):
+        try:
+            importer.add(message.model_dump() if hasattr(message, "model_dump") else message)
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
+            cause = f"it has no {error}" if isinstance(error, KeyError) else error
+            raise UsageError(f"history[{number}] is not an OpenAI-style message: {cause}.") from None
+    return importer.entries
+
+
+class _Importer:
+    def __init__(self) -> None:
+        self.entries: list[Entry] = []
+        self._state = State()
+        self._open: list[tuple[str, str]] = []  # each open call's id as given, and as we know it
+
+    def add(self, message: Mapping[str, Any]) -> None:
+        role, parts = message["role"], _parts(message.get("content") or message.get("refusal"))
+        text = "\n".join(part for part in parts if isinstance(part, str))
+        if role in ("system", "developer"):
+            self._append(Briefed("\n\n".join(filter(None, [self._state.briefing, text]))))
+        elif role == "user":
+            if parts:
+                self._open = []
+                self._append(Said(parts))
+        elif role == "assistant":
+            self._reply(text, [_read_call(call) for call in message.get("tool_calls") or ()])
+        elif role == "tool":
+            ids = next((ids for ids in self._open if ids[0] == message["tool_call_id"]), None)
+            if ids is None:
+                raise ValueError(f"no call with the id {message['tool_call_id']!r} is waiting for a result")
+            self._open.remove(ids)
+            self._append(
+                Finished(ids[1], text, images=tuple(part for part in parts if isinstance(part, Image)))
+            )
+        else:
+            raise ValueError(f"the role {role!r} is unknown")
+
+    def _reply(self, text: str, calls: list[Call]) -> None:
+        for _, id in self._open:
+            self._append(Finished(id, notes.NOT_RUN, error=notes.NOT_RUN))
+        if not self._state.transcript:  # Some providers want the user to speak first.
+            self._append(Said(("(The conversation starts.)",), by="treadle"))
+        passages = [Passage(text)] if text else []
+        reply = self._state.with_unique_ids(Reply((*passages, *calls), Usage(billed=0.0)))
+        self._open = [(given.id, ours.id) for given, ours in zip(calls, reply.calls, strict=True)]
+        self._append(reply)
+
+    def _append(self, entry: Entry) -> None:
+        self.entries.append(entry)
+        self._state.apply(entry)
+
+
+def _parts(content: Any) -> tuple[str | Image, ...]:
+    parts: list[str | Image] = []
+    for part in [content] if isinstance(content, str) else content or ():
+        if isinstance(part, str) or part["type"] != "image_url":
+            text = part if isinstance(part, str) else part["text"]
+            parts += [encodable(text)] if text.strip() else []
+        elif (url := part["image_url"]["url"]).startswith("data:"):
+            parts.append(Image(url))
+        else:  # Never read as a path: a history may come from a stranger.
+            raise ValueError("an image must be a data: URL")
+    return tuple(parts)
+
+
+def _read_call(call: Mapping[str, Any]) -> Call:
+    name, arguments = call["function"]["name"], call["function"].get("arguments") or {}
+    try:
+        arguments = json.loads(arguments) if isinstance(arguments, str) else arguments
+    except ValueError:
+        arguments = None
+    if isinstance(arguments, dict):
+        return Call(call.get("id") or "", name, arguments)
+    return Call(call.get("id") or "", name, {}, problem="The arguments were not a JSON object.")

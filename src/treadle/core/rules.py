@@ -1,0 +1,93 @@
+"""What to do next, given the state. Pure: no socket, clock or randomness.
+
+open calls                       run them
+a reply with no calls            done if it is whole and fits the type; else say why and ask again
+three failed or repeated steps   warn the model, then stop
+a limit reached                  stop
+otherwise                        ask the model
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from treadle.core import notes
+from treadle.core.entries import Stopped, StopReason
+from treadle.core.limits import Limits
+from treadle.core.messages import Reply
+from treadle.core.state import State
+from treadle.core.text import shorten
+from treadle.core.turn import PATIENCE, Turn
+
+
+class Ask(NamedTuple):
+    may_call: bool = True
+
+
+class RunCalls:
+    pass
+
+
+class Tell(NamedTuple):
+    """Add a note for the model. `void` is why its last reply does not count, if it does not."""
+
+    note: str
+    void: str | None = None
+
+
+Action = Ask | RunCalls | Tell | Stopped
+
+
+def next_action(state: State, limits: Limits, mismatch: Callable[[str], str | None]) -> Action:
+    """`mismatch` says what is wrong with an answer's text, if anything."""
+    turn = state.turn
+    if state.dead_end:
+        return Tell(notes.GO_ON)
+    if notes.STOP_TRYING in turn.notes and (state.slots or state.answer):
+        last_word = state.answer.text.strip() if state.answer else ""
+        account = notes.account(f"{PATIENCE} steps in a row failed.", turn.calls)
+        return Stopped(StopReason.STUCK, account + (f"\n\nThe model says: {last_word}" if last_word else ""))
+    if state.slots:
+        return RunCalls()
+    if state.answer is not None:
+        return _judge(state.answer, turn, mismatch)
+    if turn.failing:
+        return (
+            (limits.reached(state.tally) or Ask(False))
+            if notes.STOP_TRYING in turn.notes
+            else Tell(notes.STOP_TRYING)
+        )
+    if turn.circled_after_warning:
+        why = "the model kept repeating a call that gave the same result."
+        return Stopped(StopReason.STUCK, notes.account(why, turn.calls[-PATIENCE:]))
+    if turn.circling and not turn.warned:
+        return Tell(notes.CIRCLING)
+    # The last try forbids calls, which lets more servers hold the answer to its schema.
+    return limits.reached(state.tally) or Ask(may_call=turn.answers < PATIENCE)
+
+
+def _judge(reply: Reply, turn: Turn, mismatch: Callable[[str], str | None]) -> Action:
+    text = reply.text.strip()
+    if reply.finish == "refusal":
+        said = reply.refusal or text
+        return Stopped(
+            StopReason.REFUSED, "The model refused to answer." + (f" It said: {said}" if said else "")
+        )
+    if reply.finish == "length":
+        why = "Stopped without an answer: the reply was cut off at the model's output limit."
+        return Stopped(StopReason.TRUNCATED, f"{why} Raise that limit in settings, or ask for less.")
+    if not text:
+        note, why = notes.EMPTY, "the model's reply was empty."
+    elif problem := mismatch(text):
+        note, why = (
+            notes.mismatched(problem),
+            f"the answer did not fit the output type ({shorten(problem, 300)}).",
+        )
+    else:
+        return Stopped(StopReason.DONE)
+    return (
+        Tell(note, why)
+        if turn.answers <= PATIENCE
+        else Stopped(StopReason.STUCK, notes.account(why, turn.calls))
+    )

@@ -1,0 +1,81 @@
+"""The messages that the model is sent, and their size."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from treadle.core import notes
+from treadle.core.entries import Summarised
+from treadle.core.messages import Call, Message, Reply, Results, Said
+from treadle.core.text import estimate_tokens, head
+
+_IMAGE_TOKENS = 1200
+_FRAME_TOKENS = 6  # role marks and ids, for each message and each call
+
+
+def size(message: Message) -> int:
+    tokens = _FRAME_TOKENS
+    if isinstance(message, Results):
+        for call in message.calls:
+            tokens += _FRAME_TOKENS + estimate_tokens(call.content or "") + _IMAGE_TOKENS * len(call.images)
+    elif isinstance(message, Reply):
+        for part in message.parts:
+            tokens += estimate_tokens(
+                f"{part.id} {part.name} {part.arguments}" if isinstance(part, Call) else part.text
+            )
+    else:
+        tokens += sum(
+            estimate_tokens(part) if isinstance(part, str) else _IMAGE_TOKENS for part in message.parts
+        )
+    return tokens
+
+
+class Window:
+    """Only ever appended to, except by an explicit entry, so that each request starts like the last."""
+
+    def __init__(self, messages: Iterable[Message] = ()) -> None:
+        self.messages: list[Message] = []
+        self.tokens = 0  # our estimate
+        self.wholes: dict[str, str] = {}  # by call id, the full text of results that were cut
+        self._reported = 0  # the server's count of the last prompt, and our estimate of what came after
+        for message in messages:
+            self.append(message)
+
+    def append(self, message: Message, prompt_tokens: int = 0) -> None:
+        tokens = size(message)
+        self.messages.append(message)
+        self.tokens += tokens
+        self._reported = (prompt_tokens or self._reported) + tokens
+
+    def prompt_tokens(self, preamble: int) -> int:
+        """The next prompt's size, given that of the instructions and tools."""
+        return max(preamble + self.tokens, self._reported)
+
+    def retire_reasoning(self) -> None:
+        """Signed reasoning is bound to all that came before it, and is rejected once that changes."""
+        self.messages = [
+            replace(message, issuer="") if isinstance(message, Reply) and message.issuer else message
+            for message in self.messages
+        ]
+
+    def summarise(self, entry: Summarised, request: Said | None) -> None:
+        dropped, kept = self.messages[: entry.dropped], self.messages[entry.dropped :]
+        self.messages, self.tokens, self._reported = [], 0, 0
+        if request is not None and any(message is request for message in dropped):
+            self.append(request)
+        if entry.summary:
+            self.append(Said((notes.summary(entry.summary),), by="treadle"))
+        for message in kept:
+            if entry.clip is not None and isinstance(message, Results):
+                message = Results(tuple(self._clipped(call, entry.clip) for call in message.calls))
+            self.append(message)
+        self.retire_reasoning()
+
+    def _clipped(self, call: Call, tokens: int) -> Call:
+        content = call.content or ""
+        if estimate_tokens(content) <= tokens:
+            return call
+        whole = self.wholes.setdefault(call.id, content)
+        start = head(whole, tokens)
+        return replace(call, content=start + notes.cut(call.id, len(start), len(whole)))

@@ -1,0 +1,1 @@
+"""Drivers carry out the effects that a flow yields. They move bytes, wait and run functions."""

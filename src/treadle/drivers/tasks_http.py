@@ -1,0 +1,86 @@
+"""One asynchronous HTTP exchange."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import math
+from collections.abc import AsyncGenerator, AsyncIterator
+
+import httpx2
+
+from treadle.core.effects import Head, Send
+from treadle.drivers import http
+
+_Pool = http.Pool[httpx2.AsyncHTTPTransport]
+_pools: dict[asyncio.AbstractEventLoop, tuple[_Pool, object]] = {}
+
+
+async def _pool() -> _Pool:
+    """A connection belongs to one event loop, so each loop has a pool."""
+    loop = asyncio.get_running_loop()
+    if loop not in _pools:
+        for closed in [other for other in list(_pools) if other.is_closed()]:
+            _pools.pop(closed, None)
+        pool = http.Pool(httpx2.AsyncHTTPTransport)
+        closer = _close_with_loop(loop, pool)
+        _pools[loop] = pool, closer
+        await anext(closer)
+    return _pools[loop][0]
+
+
+async def _close_with_loop(loop: asyncio.AbstractEventLoop, pool: _Pool) -> AsyncGenerator[None, None]:
+    # A loop closes its async generators as it shuts down, and offers no other hook for that moment.
+    try:
+        yield
+    finally:
+        _pools.pop(loop, None)
+        for line in [line for lines in pool.idle.values() for line in lines]:
+            await line.transport.aclose()
+
+
+class Connection:
+    def __init__(self) -> None:
+        self._line: http.Line[httpx2.AsyncHTTPTransport] | None = None
+        self._response: httpx2.Response | None = None
+        self._chunks: AsyncIterator[bytes]
+        self._ended = False
+
+    async def send(self, send: Send) -> Head:
+        client = http.own_client(send, httpx2.AsyncClient)
+        request = http.request(send, client, math.inf)
+        try:
+            if client:
+                response = await client.send(request, stream=True)
+            else:
+                self._line = (await _pool()).take(send)
+                response = await self._line.transport.handle_async_request(request)
+        except http.ERRORS as error:
+            raise http.disconnected(error) from None
+        self._response = response
+        plain = client is None and "content-encoding" not in response.headers
+        self._chunks = aiter(response.stream) if plain else response.aiter_bytes()  # type: ignore[type-var]
+        return Head(response.status_code, response.headers)
+
+    async def read(self) -> bytes:
+        try:
+            async for chunk in self._chunks:
+                if chunk:
+                    return chunk
+        except http.ERRORS as error:
+            raise http.disconnected(error) from None
+        self._ended = True
+        return b""
+
+    async def drain(self) -> None:
+        with contextlib.suppress(TimeoutError, *http.ERRORS):
+            async with asyncio.timeout(http.DRAIN_SECONDS):
+                async for _ in self._chunks:
+                    pass
+            self._ended = True
+
+    async def close(self) -> None:
+        if self._response:
+            await self._response.aclose()
+        if self._line and not (self._ended and self._line.put_back()):
+            await self._line.transport.aclose()

@@ -1,0 +1,153 @@
+"""Gets one whole reply, whatever it takes: compaction, retries, the next model."""
+
+from __future__ import annotations
+
+import random
+import warnings
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from treadle.core import compaction, notes
+from treadle.core.effects import Flow, Invoke, Wait
+from treadle.core.entries import Configured, Spent, Summarised
+from treadle.core.errors import Failure, ModelError
+from treadle.core.events import Compacted, Retrying
+from treadle.core.messages import Passage, Reply, Said
+from treadle.core.recovery import Recovery
+from treadle.core.request import Request
+from treadle.core.text import estimate_tokens, head
+from treadle.core.window import size
+from treadle.loop import offering
+from treadle.loop.relay import relay
+
+if TYPE_CHECKING:
+    from treadle.loop.run import Run
+    from treadle.models.base import Replier
+
+_LONGEST_SUMMARY = 4000
+_LONGEST_RECORD = 100_000
+
+
+class Asking:
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._models = list(run.agent.models)  # One that has failed for good is not tried again in this run.
+
+    @property
+    def model(self) -> Replier:
+        return self._models[0]
+
+    def ask(self, may_call: bool) -> Flow[None]:
+        run, given_up = self._run, list[str]()
+        recovery, overflow = Recovery(len(self._models) > 1), None
+        while True:
+            try:
+                request = yield from self._request(may_call, overflow)
+                reply = yield from self._attempt(request)
+                break
+            except Failure as caught:
+                failure = caught
+            run.calling.abandon()
+            remedy, delay = recovery.after(failure)
+            overflow = failure if remedy == "compact" else None
+            if remedy == "give up":
+                given_up.append(failure.message)
+                if len(self._models) == 1:
+                    raise ModelError("\n".join(given_up), failure.kind)
+                del self._models[0]
+                recovery = Recovery(len(self._models) > 1)
+            elif remedy == "hint" and run.state.window.messages[-1] != (
+                hint := _note(notes.slipped(failure.message))
+            ):
+                run.journal.append(hint)
+            delay *= random.uniform(1.0, 1.2)  # Runs that failed together should not come back together.
+            yield Retrying(failure.message, delay)
+            yield Wait((), delay)
+        if reply.finish == "refusal":
+            reply = replace(reply, parts=tuple(part for part in reply.parts if isinstance(part, Passage)))
+        run.journal.append(run.state.with_unique_ids(reply))
+
+    def _attempt(self, request: Request) -> Flow[Reply]:
+        runs = (self._run, *self._run.lineage)
+        for on_request in dict.fromkeys(hooks.on_request for run in runs for hooks in run.agent.hooks):
+            if on_request:
+                yield Invoke(on_request)
+        span = self._run.span.request(self.model, request)
+        try:
+            reply = yield from self.model.converse(request)
+        except Failure as failure:
+            span.end(failure)
+            raise
+        span.end(reply)
+        if any(run.agent.limits.cost_budget is not None for run in runs) and reply.usage.cost is None:
+            problem = f"The cost budget is incomplete: {self.model.name} has no known price."
+            warnings.warn(f"{problem} Give Model(price=...), or use token_budget.", stacklevel=1)
+        return reply
+
+    def _request(self, may_call: bool, overflow: Failure | None) -> Flow[Request]:
+        run, model = self._run, self.model
+        agent, state = run.agent, run.state
+        if overflow and overflow.window:
+            model.window = min(overflow.window, model.window or overflow.window)
+        catalog = yield from run.calling.refresh()
+        instructions = agent.system_prompt(state.briefing)
+        preamble = estimate_tokens(instructions)
+        yield from model.prepare(state.window.prompt_tokens(preamble + catalog.everything.tokens))
+
+        before = state.configured
+        offer = offering.choose(catalog, state, model)
+        compacted = yield from self._compact(preamble + offer.tokens, overflow is not None)
+        if compacted:
+            offer = offering.choose(catalog, state, model)  # A result may have been cut, and need paging.
+        configured = Configured(model.name, instructions, offer.names, offer.digest)
+        if configured != before:
+            run.journal.append(configured)
+        elif overflow and not compacted:
+            raise self._cannot_fit(overflow.message)
+        # Some servers would drop the start of the prompt and answer anyway. The margin is for our estimate.
+        least = preamble + offer.tokens + (size(state.turn.request) if state.turn.request else 0)
+        if model.window and least * 2 // 3 > model.window:
+            raise self._cannot_fit(f"It takes about {least:,} tokens, and the window is {model.window:,}.")
+        on_call = run.calling.start_early if may_call and catalog.has_readers and not run.by_hand else None
+        messages = state.window.messages.copy()
+        return Request(
+            instructions, messages, offer.specs, may_call, agent.output_schema, agent.settings, on_call
+        )
+
+    def _cannot_fit(self, detail: str) -> Failure:
+        problem = f"The message, instructions and tools are too long for {self.model.name}"
+        return Failure("rejected", f"{problem}: shorten them, or use a larger window. {detail}")
+
+    def _compact(self, preamble: int, overflowed: bool) -> Flow[bool]:
+        state = self._run.state
+        plan = compaction.plan(state.window, state.turn.request, preamble, self.model.window, overflowed)
+        if plan is None:
+            return False
+        before = state.window.prompt_tokens(preamble)
+        summary = (yield from self._summarise(plan)) if plan.lost else ""
+        self._run.journal.append(Summarised(plan.dropped, summary, plan.clip))
+        yield Compacted(before, state.window.prompt_tokens(preamble))
+        return True
+
+    def _summarise(self, plan: compaction.Plan) -> Flow[str]:
+        """If the request fails, so does this attempt, and the history is as it was."""
+        tokens = min(plan.room // 4, _LONGEST_SUMMARY)
+        abridged = compaction.record(plan.lost, tokens)
+        record = compaction.record(plan.lost, min(plan.room * 3 // 4, _LONGEST_RECORD))
+        if self.model.prompted or record == abridged:
+            return abridged
+        instructions = f"{notes.SUMMARISE} Use at most {tokens // 2} words."
+        request = Request(instructions, [_note(record)], settings=self._run.agent.settings)
+        try:
+            reply = yield from relay(self._attempt(request), lambda event: None)
+        except Failure as failure:
+            if failure.kind in ("transient", "setup"):
+                raise
+            return abridged
+        self._run.journal.append(Spent(reply.usage))
+        usable = reply.text.strip() and reply.finish == "stop" and not reply.calls
+        return head(reply.text, tokens) if usable else abridged
+
+
+def _note(text: str) -> Said:
+    return Said((text,), by="treadle")

@@ -1,0 +1,49 @@
+"""What the model and the log are told of a call that failed."""
+
+from __future__ import annotations
+
+import logging
+import traceback
+
+from treadle.core import notes
+from treadle.core.entries import Finished
+from treadle.core.errors import OutcomeUnknown, Retry
+from treadle.core.messages import Call
+from treadle.core.secrets import redact
+from treadle.core.text import encodable, shorten
+
+_LONGEST_MESSAGE = 4000
+_LONGEST_TRACEBACK = 20_000
+
+logger = logging.getLogger("treadle")
+logger.addHandler(logging.NullHandler())
+
+
+def is_crash(error: BaseException) -> bool:
+    """Whether a tool broke, as against saying that it failed."""
+    return not isinstance(error, Retry | OutcomeUnknown)
+
+
+def log(subject: str, error: BaseException) -> str:
+    # As text, not exc_info, so that the credentials are out of it.
+    text = _presentable("".join(traceback.format_exception(error)), _LONGEST_TRACEBACK)
+    logger.warning("%s failed:\n%s", subject, text)
+    return text
+
+
+def failed(
+    call: Call, error: BaseException, recover_with: str | None = None, seconds: float = 0.0
+) -> Finished:
+    if is_crash(error):
+        why = _presentable("".join(traceback.format_exception_only(error)).strip(), _LONGEST_MESSAGE)
+        detail = log(f"Tool {call.name}", error)
+    else:
+        why = detail = _presentable(str(error), _LONGEST_MESSAGE)
+    unknown = isinstance(error, OutcomeUnknown)
+    content = notes.failed(call, f"{why} {notes.UNKNOWN}" if unknown else why, recover_with)
+    return Finished(call.id, encodable(content), detail, seconds=seconds, unknown=unknown)
+
+
+def _presentable(text: str, length: int) -> str:
+    # Redacted before the last cut, which might otherwise leave half a key.
+    return shorten(encodable(redact(text[: 2 * length])), length)

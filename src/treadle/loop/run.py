@@ -1,0 +1,116 @@
+"""One run of an agent: ask the rules what is next, do it, log it, until they say stop."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from treadle.core.effects import Flow
+from treadle.core.entries import Began, Stopped, StopReason
+from treadle.core.events import Retrying, ToolFinished
+from treadle.core.messages import Said, Transcript
+from treadle.core.rules import Ask, RunCalls, Tell, next_action
+from treadle.core.state import State
+from treadle.drivers.control import Control, Halt
+from treadle.loop import tracing
+from treadle.loop.asking import Asking
+from treadle.loop.calling import Calling
+from treadle.loop.journal import Journal, NestedJournal
+from treadle.tools.schema import Invalid
+
+if TYPE_CHECKING:
+    from treadle.agent import Agent
+
+CANCELLED = Stopped(StopReason.CANCELLED, "The run was cancelled before an answer. The work so far is kept.")
+
+
+class Run:
+    def __init__(
+        self,
+        agent: Agent[Any],
+        journal: Journal | NestedJournal,
+        control: Control,
+        context: object = None,
+        parent: Run | None = None,
+        by_hand: bool = False,
+    ) -> None:
+        self.agent = agent
+        self.journal = journal
+        self.control = control
+        self.context = context
+        self.parent = parent
+        self.lineage: list[Run] = [] if parent is None else [parent, *parent.lineage]
+        self.root_journal: Journal = parent.root_journal if parent else journal  # type: ignore[assignment]
+        self.by_hand = by_hand
+        self.span = tracing.NOTHING
+        self.output: Any = None
+        self.calling = Calling(self)
+        self.asking = Asking(self)
+
+    @property
+    def state(self) -> State:
+        return self.journal.state
+
+    def go(self, within: tracing.Span | None = None) -> Flow[Stopped | None]:
+        """Gives how the run stopped; None if it is by hand, and there are calls for the caller to answer."""
+        self.journal.append(Began())
+        self.span = (within or tracing.root()).agent(self.agent)
+        try:
+            with self.control.within(self.agent.limits.timeout):
+                stopped = yield from self._loop()
+        except Halt:
+            stopped = CANCELLED if self.control.cancelled else self.agent.limits.timed_out()
+        except BaseException as error:
+            self.span.end(error)
+            raise
+        finally:
+            self.calling.abandon()
+        self.span.end(stopped)
+        if stopped:
+            taken_up = [slot for slot in self.state.slots.values() if slot.started and not slot.finished]
+            self.journal.append(stopped)
+            for slot in taken_up:
+                yield ToolFinished(slot.call)
+        return stopped
+
+    def _loop(self) -> Flow[Stopped | None]:
+        while True:
+            match next_action(self.state, self.agent.limits, self._mismatch):
+                case Ask(may_call):
+                    if spent := self._parents_over_budget():
+                        return spent
+                    self.control.check()
+                    yield from self.asking.ask(may_call)
+                case RunCalls():
+                    yield from self.calling.run_all()
+                    if self.state.slots:
+                        return None if self.by_hand else self._paused()
+                case Tell(note, void):
+                    self.journal.append(Said((note,), by="treadle"))
+                    if void:
+                        yield Retrying(void)
+                case Stopped() as stopped:
+                    return stopped
+
+    def _mismatch(self, text: str) -> str | None:
+        try:
+            self.output = self.agent.read_output(text)
+        except Invalid as problem:
+            return str(problem)
+        return None
+
+    def _parents_over_budget(self) -> Stopped | None:
+        return next(
+            filter(None, (run.agent.limits.over_budget(run.state.tally) for run in self.lineage)), None
+        )
+
+    def _paused(self) -> Stopped:
+        names = ", ".join(call.name for call in self.state.pending)
+        return Stopped(StopReason.APPROVAL, f"Paused: waiting for approval of {names}.")
+
+    def supply(self, what: str) -> Any:
+        """The value of a parameter that is hidden from the model."""
+        if what == "transcript":
+            return Transcript(
+                message for run in [*reversed(self.lineage), self] for message in run.state.transcript
+            )
+        return self if what == "run" else self.context

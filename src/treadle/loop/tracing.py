@@ -1,0 +1,45 @@
+"""Where the loop would start and end spans. These do nothing, unless the program has set up OpenTelemetry."""
+
+from __future__ import annotations
+
+import sys
+from contextvars import Context
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from treadle.agent import Agent
+    from treadle.core.entries import Finished, Stopped
+    from treadle.core.messages import Call, Reply
+    from treadle.core.request import Request
+    from treadle.models.base import Replier
+
+
+class Span:
+    def agent(self, agent: Agent[Any]) -> Span:
+        return self
+
+    def request(self, model: Replier, request: Request) -> Span:
+        return self
+
+    def tool(self, call: Call) -> Span:
+        return self
+
+    def enter(self, context: Context) -> None:
+        """Make this the current span for code that runs in `context`."""
+
+    def end(self, outcome: Stopped | Reply | Finished | BaseException | None) -> None:
+        """End it, and any child that was left open."""
+
+
+NOTHING = Span()
+
+
+def root() -> Span:
+    trace = sys.modules.get("opentelemetry.trace")
+    if trace is None or isinstance(
+        trace.get_tracer_provider(), trace.ProxyTracerProvider | trace.NoOpTracerProvider
+    ):
+        return NOTHING
+    from treadle.loop.otel import OtelSpan
+
+    return OtelSpan(trace.get_current_span())

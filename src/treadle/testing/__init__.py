@@ -1,0 +1,5 @@
+"""Test your agents with no model."""
+
+from treadle.testing.scripted import RAISE_TOOL_ERRORS, ScriptedModel, call
+
+__all__ = ["RAISE_TOOL_ERRORS", "ScriptedModel", "call"]

@@ -1,0 +1,74 @@
+"""A model that says what it is told to, for testing agents."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from typing import Any, NoReturn
+
+from treadle.core.effects import Flow
+from treadle.core.errors import UsageError
+from treadle.core.events import Reasoning, Text
+from treadle.core.messages import Call, Passage, Reply
+from treadle.core.request import Request
+from treadle.core.text import estimate_tokens
+from treadle.core.usage import Usage
+from treadle.core.window import size
+from treadle.loop.hooks import Hooks
+from treadle.models.base import Replier
+
+Scripted = str | Call | Sequence[str | Call | Passage] | Reply | BaseException
+
+
+def call(name: str, /, **arguments: Any) -> Call:
+    """A tool call for a script."""
+    return Call("", name, arguments)
+
+
+def _raise(call: Call, error: BaseException) -> NoReturn:
+    raise error
+
+
+RAISE_TOOL_ERRORS = Hooks(on_error=_raise)
+"""Pass as `hooks=` to have a tool's exception fail the test, where it would go to the model."""
+
+
+class ScriptedModel(Replier):
+    """Gives these replies in order, and keeps what it was asked in `requests`.
+
+    A reply is a text, a `call(...)`, a list of those, a `Reply`, an exception to raise, or a
+    function that makes any of these from the request.
+    """
+
+    def __init__(
+        self, replies: Iterable[Scripted | Callable[[Request], Scripted]], *, window: int | None = None
+    ) -> None:
+        self.name = "scripted"
+        self.window = window
+        self.requests: list[Request] = []
+        self._replies = iter([replies] if isinstance(replies, str) else replies)
+
+    def converse(self, request: Request) -> Flow[Reply]:
+        self.requests.append(replace(request, on_call=None))
+        scripted = next(self._replies, None)
+        if scripted is None:
+            raise UsageError(f"The script has no reply for request {len(self.requests)}. Add one.")
+        reply = _reply(scripted(request) if callable(scripted) else scripted, request)
+        for part in reply.parts:
+            if isinstance(part, Passage):
+                if part.text:
+                    yield Reasoning(part.text) if part.reasoning else Text(part.text)
+            elif request.on_call:
+                yield from request.on_call(part)
+        return reply
+
+
+def _reply(scripted: Scripted, request: Request) -> Reply:
+    if isinstance(scripted, BaseException):
+        raise scripted
+    if isinstance(scripted, Reply):
+        return scripted
+    given = [scripted] if isinstance(scripted, str | Call) else scripted
+    reply = Reply(tuple(Passage(part) if isinstance(part, str) else part for part in given))
+    prompt = estimate_tokens(request.instructions) + sum(map(size, request.messages))
+    return replace(reply, usage=Usage(prompt, size(reply), billed=0.0))

@@ -1,0 +1,1 @@
+"""Functions as tools: their schemas, the checking of their arguments, and their results as text."""

@@ -1,0 +1,109 @@
+"""An agent's tools by name, and those of them that a request offers."""
+
+from __future__ import annotations
+
+import json
+import zlib
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from treadle.core.errors import UsageError
+from treadle.core.request import ToolSpec
+from treadle.core.text import estimate_tokens
+from treadle.tools.tool import Tool, safe_name, tool
+
+if TYPE_CHECKING:
+    from treadle.tools.search import Index
+
+AnyTool = Tool[..., Any]
+
+
+class Toolset(ABC):
+    """A set of tools that may change, such as an MCP server's."""
+
+    name: str  # goes in front of a tool's name where two would clash
+
+    @abstractmethod
+    def tools(self) -> Sequence[AnyTool]:
+        """Called before each step, and may block. Return the same object while nothing has changed."""
+
+    def close(self) -> None:  # noqa: B027
+        """Let go of anything held."""
+
+
+def definition(spec: ToolSpec) -> str:
+    if "catalog" not in spec.wire:
+        spec.wire["catalog"] = json.dumps([spec.name, spec.description, spec.parameters])
+    return spec.wire["catalog"]  # type: ignore[no-any-return]
+
+
+class Offer:
+    """The tools of one request."""
+
+    def __init__(self, tools: Iterable[AnyTool]) -> None:
+        self.specs = tuple(offered.spec for offered in tools)
+        self.names = tuple(spec.name for spec in self.specs)
+        text = "".join(map(definition, self.specs))
+        self.digest = f"{zlib.crc32(text.encode()):08x}-{len(text)}"
+        self.tokens = estimate_tokens(text) + 10 * len(self.specs)
+
+
+class Catalog:
+    def __init__(self, tools: Iterable[AnyTool]) -> None:
+        self.tools: dict[str, AnyTool] = {}
+        for given in tools:
+            if self.tools.setdefault(given.name, given).function != given.function:
+                raise UsageError(
+                    f"Two tools are called {given.name!r}. Rename one: tool(function, name=...)."
+                )
+        recoveries = [given.recover_with for given in self.tools.values()]
+        while recoveries:
+            if (function := recoveries.pop()) and (recovery := tool(function)).name not in self.tools:
+                self.tools[recovery.name] = recovery
+                recoveries.append(recovery.recover_with)
+        self.everything = Offer(self.tools.values())
+        self.has_readers = any(given.read_only for given in self.tools.values())
+
+    def find(self, name: str) -> AnyTool | None:
+        return self.tools.get(name) or self.tools.get(safe_name(name.removeprefix("functions.")))
+
+    @cached_property
+    def index(self) -> Index:
+        from treadle.tools.search import Index
+
+        return Index(self.everything.specs)
+
+
+class Shelf:
+    """What was given as `tools=`: fixed tools, and sets that are asked for theirs."""
+
+    def __init__(self, given: Iterable[Callable[..., Any] | Toolset]) -> None:
+        given = list(given)
+        self.sets = [item for item in given if isinstance(item, Toolset)]
+        self.fixed = Catalog(tool(item) for item in given if not isinstance(item, Toolset))
+        self._latest: tuple[list[Sequence[AnyTool]], Catalog] = [], self.fixed
+
+    def current(self) -> Catalog:
+        """Blocks while the sets are asked."""
+        lists = [toolset.tools() for toolset in self.sets]
+        known, catalog = self._latest
+        if lists != known:
+            catalog = Catalog([*self.fixed.tools.values(), *self._named_apart(lists)])
+            self._latest = lists, catalog
+        return catalog
+
+    def _named_apart(self, lists: list[Sequence[AnyTool]]) -> Iterable[AnyTool]:
+        uses = Counter([*self.fixed.tools, *(given.name for tools in lists for given in tools)])
+        for toolset, tools in zip(self.sets, lists, strict=True):
+            for given in tools:
+                if uses[given.name] > 1:
+                    name, number = safe_name(f"{toolset.name[:24]}_{given.name}"), 1
+                    while uses[name]:
+                        number += 1
+                        name = safe_name(f"{toolset.name[:24]}{number}_{given.name}")
+                    uses[name] += 1
+                    given = given.replace(name=name)
+                yield given

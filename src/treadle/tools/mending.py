@@ -1,0 +1,99 @@
+"""Mends arguments that have one meaning. The declared type decides; valid input is left as it is."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from treadle.tools.schema import Invalid, Json
+
+_KINDS = {str: "string", bool: "boolean", int: "integer", float: "number", list: "array", dict: "object"}
+_ENVELOPES = ("arguments", "parameters", "args", "input", "properties")
+
+
+def without_strays(arguments: Json, schema: Json) -> Json:
+    """Drop keys that the tool does not take, unless one may stand for a parameter that was left out."""
+    known = schema.get("properties", {})
+    strays = [key for key in arguments if key not in known]
+    if not strays:
+        return arguments
+    if len(arguments) == 1 and strays[0] in _ENVELOPES and isinstance(arguments[strays[0]], dict):
+        return without_strays(arguments[strays[0]], schema)
+    import difflib
+
+    omitted = [name for name in known if name not in arguments]
+    for stray in strays:
+        # Dropping a misspelt dry_run would run the tool for real.
+        meant = difflib.get_close_matches(stray.lower(), omitted, n=1)
+        if meant or len(strays) == len(arguments) and omitted:  # noqa: RUF021
+            raise Invalid(f"there is no parameter {stray!r}. Use {' or '.join(map(repr, meant or omitted))}")
+    return {key: value for key, value in arguments.items() if key in known}
+
+
+def mend(value: Any, schema: Any, root: Json) -> Any:
+    options = _options(schema, root)
+    kinds = {kind for option in options for kind in _kinds(option)}
+    if not kinds or None in kinds:
+        return value
+    if _KINDS.get(type(value), "null") not in kinds:
+        value = _converted(value, kinds)
+    fitting = [option for option in options if _KINDS.get(type(value)) in _kinds(option)]
+    if len(fitting) != 1:
+        return value
+    if isinstance(value, list):
+        return [mend(item, fitting[0].get("items"), root) for item in value]
+    if isinstance(value, dict):
+        return _mend_object(value, fitting[0], root)
+    if isinstance(value, str) and value not in (choices := fitting[0].get("enum", [value])):
+        alike = [choice for choice in choices if str(choice).casefold() == value.casefold()]
+        return alike[0] if len(alike) == 1 else value
+    return value
+
+
+def _mend_object(value: Json, schema: Json, root: Json) -> Json:
+    mended = {}
+    for key, item in value.items():
+        inner = schema.get("properties", {}).get(key, schema.get("additionalProperties"))
+        nullable = any({"null", None} & _kinds(option) for option in _options(inner, root))
+        if (
+            item is not None or nullable or key in schema.get("required", ())
+        ):  # Else null means "the default".
+            mended[key] = mend(item, inner, root)
+    return mended
+
+
+def _converted(value: Any, kinds: set[str | None]) -> Any:
+    from pydantic_core import from_json
+
+    if type(value) is int and "string" in kinds and "number" not in kinds:
+        return str(value)
+    if isinstance(value, str):
+        try:
+            parsed = from_json(
+                value.lower() if re.fullmatch("True|False", value) else value, allow_inf_nan=False
+            )
+        except ValueError:
+            return value
+        kind = _KINDS.get(type(parsed), "null")
+        if kind in kinds or (kind == "integer" and "number" in kinds):
+            return parsed
+    return value
+
+
+def _options(schema: Any, root: Json, depth: int = 0) -> list[Json]:
+    """The alternatives that a schema allows, with references followed."""
+    if not isinstance(schema, dict) or depth > 8:
+        return [{}]
+    if isinstance(reference := schema.get("$ref"), str):
+        target: Any = root
+        for key in reference.split("/")[1:]:
+            target = target.get(key) if isinstance(target, dict) else None
+        return _options(target, root, depth + 1)
+    if alternatives := schema.get("anyOf") or schema.get("oneOf"):
+        return [option for alternative in alternatives for option in _options(alternative, root, depth + 1)]
+    return [schema]
+
+
+def _kinds(schema: Json) -> set[str | None]:
+    kind = schema.get("type")
+    return set(kind) if isinstance(kind, list) else {kind}

@@ -1,0 +1,205 @@
+"""A function that a model may call."""
+
+from __future__ import annotations
+
+import copy
+import functools
+import inspect
+import re
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import Any, Generic, ParamSpec, Self, TypedDict, TypeVar, Unpack, overload
+
+from treadle.core.errors import UsageError
+from treadle.core.request import ToolSpec
+from treadle.tools import schema as schemas
+from treadle.tools.mending import mend, without_strays
+from treadle.tools.schema import Invalid, Json, Schema
+from treadle.tools.signature import Signature, Supply, source_of
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+class Options(TypedDict, total=False):
+    name: str
+    description: str
+    read_only: bool  # It changes nothing, so it may run beside others, early, or again after a crash.
+    approval: bool | Callable[..., object]  # A predicate takes the arguments that it names, or the dict.
+    timeout: float | None
+    recover_with: Callable[..., Any] | None  # The tool to which the model is sent when this one fails.
+
+
+def safe_name(name: str) -> str:
+    """A name that every provider accepts."""
+    name = re.sub(r"[^A-Za-z0-9_-]", "_", name)
+    return (name if re.match("[A-Za-z_]", name) else f"_{name}")[:64]
+
+
+class Tool(Generic[P, R]):
+    """Still callable as the function was. The schema is built when an agent first takes the tool."""
+
+    read_only = False
+    approval: bool | Callable[..., object] = False
+    timeout: float | None = None
+    recover_with: Callable[..., Any] | None = None
+    _by_hand: Mapping[str, Any] | None = None
+
+    def __init__(self, function: Callable[P, R], **options: Unpack[Options]) -> None:
+        if not callable(function):
+            raise UsageError(f"A tool must be a function or other callable, not {function!r}.")
+        source = source_of(function)
+        self.function = self.__wrapped__ = function
+        self.__doc__, self.__module__ = source.__doc__, getattr(source, "__module__", __name__)
+        self.name: str = getattr(function, "__name__", None) or getattr(
+            source, "__name__", type(source).__name__
+        )
+        self._set(options)
+
+    @classmethod
+    def from_schema(
+        cls, definition: Mapping[str, Any], function: Callable[..., R], **options: Unpack[Options]
+    ) -> Tool[..., R]:
+        """A tool from a JSON definition, flat or nested under "function". Calls `function(**arguments)`."""
+        definition = definition.get("function", definition)
+        if not (options.get("name") or definition.get("name")):
+            raise UsageError('A tool definition needs a "name".')
+        given: Options = {
+            "name": definition.get("name", ""),
+            "description": definition.get("description") or "",
+        }
+        made: Tool[..., R] = Tool(function, **(given | options))
+        keys = ("parameters", "input_schema", "inputSchema")
+        made._by_hand = next((definition[key] for key in keys if definition.get(key)), {})
+        return made
+
+    def replace(self, **options: Unpack[Options]) -> Self:
+        changed = copy.copy(self)
+        changed._set(options)
+        return changed
+
+    def _set(self, options: Options) -> None:
+        if unknown := options.keys() - Options.__annotations__.keys():
+            raise UsageError(
+                f"A tool has no option {min(unknown)!r}. Use {', '.join(Options.__annotations__)}."
+            )
+        if inspect.iscoroutinefunction(options.get("approval")):
+            raise UsageError(
+                "A tool's approval= predicate cannot be async. Ask in the agent's approve= instead."
+            )
+        vars(self).update(options)
+        for derived in ("spec", "_predicate"):
+            vars(self).pop(derived, None)
+        self.name = self.__name__ = safe_name(self.name)
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        return self.function(*args, **kwargs)
+
+    def __get__(self, instance: object, owner: type | None = None) -> Tool[..., R]:
+        """Lets `@tool` decorate a method."""
+        if instance is None or not inspect.isfunction(self.function):
+            return self
+        bound = self.replace()
+        bound.function = bound.__wrapped__ = self.function.__get__(instance, owner)
+        for derived in ("signature", "_schema"):
+            vars(bound).pop(derived, None)
+        return bound
+
+    def __repr__(self) -> str:
+        return f"<Tool {self.name}>"
+
+    @cached_property
+    def signature(self) -> Signature:
+        return Signature(self.function, self.name)
+
+    @cached_property
+    def _documentation(self) -> tuple[str, dict[str, str]]:
+        source = source_of(self.function)
+        text = (
+            inspect.getdoc(source if inspect.isroutine(source) or source.__doc__ else source.__call__) or ""
+        )
+        if "\n" not in text:
+            return text, {}
+        import docstring_parser
+
+        parsed = docstring_parser.parse(text)
+        described = {
+            parameter.arg_name: parameter.description for parameter in parsed.params if parameter.description
+        }
+        return (parsed.description or "").strip(), described
+
+    @cached_property
+    def description(self) -> str:
+        return self._documentation[0]
+
+    @cached_property
+    def _schema(self) -> Schema:
+        if self._by_hand is not None:
+            return schemas.by_hand(self._by_hand, self.name)
+        return schemas.of_signature(self.signature, self._documentation[1], self.name)
+
+    @property
+    def parameters(self) -> Json:
+        return self._schema.json
+
+    @cached_property
+    def spec(self) -> ToolSpec:
+        recovery = tool(self.recover_with).name if self.recover_with else None
+        return ToolSpec(self.name, self.description, self.parameters, self.read_only, recovery)
+
+    def check(self, arguments: Json) -> tuple[Json, Json]:
+        """The arguments as mended, and as Python values that are the tool's own to change. Raises `Invalid`."""
+        from pydantic_core import to_json
+
+        schema = self._schema
+        if not self._takes_strays():
+            arguments = without_strays(arguments, schema.json)
+        try:
+            return arguments, schema.load(to_json(arguments))
+        except Invalid:
+            mended = mend(arguments, schema.json, schema.json)
+            return mended, schema.load(to_json(mended))
+
+    def _takes_strays(self) -> bool:
+        schema = self.parameters
+        if "additionalProperties" in schema:
+            return schema["additionalProperties"] is not False
+        composed = not schema.keys().isdisjoint(("$ref", "anyOf", "oneOf", "allOf", "patternProperties"))
+        return composed or (not schema["properties"] and self.signature.takes_any_keyword)
+
+    def bind(self, values: Json, supply: Supply) -> Callable[[], R]:
+        return self.signature.bind(self.function, values, supply)
+
+    @cached_property
+    def _predicate(self) -> Signature:
+        assert callable(self.approval)
+        return Signature(self.approval, f"{self.name}'s approval predicate")
+
+    def needs_approval(self, values: Json, supply: Supply) -> bool:
+        if not callable(self.approval):
+            return bool(self.approval)
+        defaults = {name: p.default for name, p in self.signature.open.items() if p.default is not p.empty}
+        values = defaults | values
+        wanted = list(self._predicate.open)
+        if len(wanted) == 1 and wanted[0] not in values and wanted[0] not in self.parameters["properties"]:
+            values = {wanted[0]: values}
+        elif not self._predicate.takes_any_keyword:
+            values = {name: values[name] for name in wanted if name in values}
+        return bool(self._predicate.bind(self.approval, values, supply)())
+
+
+@overload
+def tool(function: Callable[P, R], /, **options: Unpack[Options]) -> Tool[P, R]: ...
+@overload
+def tool(**options: Unpack[Options]) -> Callable[[Callable[P, R]], Tool[P, R]]: ...
+def tool(function: Any = None, /, **options: Unpack[Options]) -> Any:
+    """Make a tool of a function, with options. Given a tool, make a changed copy."""
+    if function is None:
+        return functools.partial(tool, **options)
+    if not isinstance(function, Tool) and hasattr(function, "args_schema"):
+        from treadle.tools.langchain import adapt
+
+        function = adapt(function) or function
+    if isinstance(function, Tool):
+        return function.replace(**options) if options else function
+    return Tool(function, **options)
