@@ -1,0 +1,74 @@
+"""Brings the ledger and the results file into line with the input, or says why they cannot be."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import IO, NamedTuple
+
+from treadle import UsageError
+from treadle.batch.ledger import Ledger
+from treadle.batch.results import ResultsFile
+from treadle.batch.rows import Reader, Row
+
+
+class Input(NamedTuple):
+    """The whole input, checked. It is read only once, so it may be a pipe, or change while the batch runs."""
+
+    spool: IO[str]
+    total: int
+    digest: str
+
+    def rows(self) -> Iterable[Row]:
+        self.spool.seek(0)
+        return (Row(*json.loads(line)) for line in self.spool)
+
+
+@contextmanager
+def spooled(reader: Reader) -> Iterator[Input]:
+    digest = hashlib.sha256()
+    total, usable, problem = 0, False, None
+    with tempfile.TemporaryFile("w+") as spool:
+        for row in reader:
+            total += 1
+            usable, problem = usable or not row.problem, problem or row.problem
+            spool.write(json.dumps(row) + "\n")
+            digest.update(json.dumps([row.fields, row.prompt]).encode())
+        if not total:
+            raise UsageError(f"{reader.name} has no rows.")
+        if not usable:
+            raise UsageError(
+                f"{reader.name} has no row that can be run. {problem} "
+                'A row needs a "prompt", or the fields that a template names.'
+            )
+        yield Input(spool, total, digest.hexdigest())
+
+
+def prepare(
+    ledger: Ledger, name: str, given: Input, agent: str, results: ResultsFile, *, restart: bool, accept: bool
+) -> int:
+    """Returns how many lines of the results file stay as they are."""
+    batch = ledger.named(name)
+    lines = size = 0
+    if not restart:
+        counts = ledger.counts(batch.id) if batch else {}
+        worked = batch and batch.input and counts.keys() - {None, "error"}
+        if batch and worked and not accept and (batch.input != given.digest or batch.agent != agent):
+            what = "model, instructions or tools have" if batch.input == given.digest else "input has"
+            raise UsageError(
+                f"The {what} changed since this batch began. --accept-changes keeps the answers to "
+                "prompts that are the same, and runs the rest. --restart runs every row again."
+            )
+        lines, size = results.intact(ledger.rows(batch.id, 0, sum(counts.values())) if batch else ())
+    same = batch and not restart and batch.input == given.digest
+    # The file goes first, so that at no moment does it hold a line that the ledger has dropped.
+    results.cut(size if same else 0)
+    if same:
+        return lines
+    if batch and restart:
+        ledger.forget(batch)
+    ledger.load(name, given.rows(), given.digest)
+    return 0

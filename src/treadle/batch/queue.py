@@ -1,0 +1,174 @@
+"""The queue, on DBOS. It carries only row numbers, and each run of a batch has a new one."""
+
+from __future__ import annotations
+
+import logging
+import os
+import sqlite3
+import threading
+import uuid
+from collections.abc import Callable, Collection, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+from treadle import StoreError, UsageError, needs_extra, redact
+
+try:
+    import dbos
+    import sqlalchemy
+    from dbos import DBOS, DBOSClient, DBOSConfig, DBOSPortableJSONSerializer, EnqueueOptions
+except ImportError:
+    raise needs_extra("batch", "Running a batch") from None
+
+# Left to itself, DBOS takes this from a hash of the code, and a worker then skips rows from other installs.
+VERSION = "1"
+POLL = 0.05  # seconds
+_WORKFLOW = "treadle_row"
+_ONLY_ONE = (
+    "DBOS allows one application in a process, and one is running. Give the batch a process of its own."
+)
+
+RowRunner = Callable[[str, int, int], None]  # takes the run, the row's number and the concurrency
+
+_runners: dict[str, RowRunner] = {}
+_in_use = threading.Lock()
+
+
+def _run_row(run: str, number: int, concurrency: int) -> None:
+    # No DBOS steps: an interrupted step runs again, while the chat's log knows what has started.
+    _runners[DBOS.executor_id](run, number, concurrency)
+
+
+class Queue:
+    """`where` is a Postgres URL, or a path for SQLite. Only processes with the same `agent` share rows."""
+
+    def __init__(self, where: str, agent: str) -> None:
+        self._application = f"treadle-{agent}"
+        self._version = f"{self._application}-{VERSION}"
+        self._serializer = DBOSPortableJSONSerializer()  # the default, pickle, would run what it reads
+        self._url, self._engine = _connect(where)
+        # What matters to the user comes through the ledger, not as DBOS's lines across the progress bar.
+        if not logging.getLogger("dbos").handlers:
+            logging.getLogger("dbos").addHandler(logging.NullHandler())
+        with _explained():
+            DBOS.migrate(self._url)
+            self._client = DBOSClient(
+                system_database_engine=self._engine,
+                serializer=self._serializer,
+                application_name=self._application,
+                retry_connection_errors=False,
+            )
+
+    def close(self) -> None:
+        self._client.destroy()
+        self._engine.dispose()
+
+    @contextmanager
+    def launched(self, worker: str, runner: RowRunner | None) -> Iterator[None]:
+        """Take rows as this worker. With no runner, only be ready to recover those of others."""
+        config: DBOSConfig = {
+            "name": self._application,
+            "application_version": self._version,
+            "executor_id": worker,
+            "system_database_url": self._url,
+            "system_database_engine": self._engine,
+            "serializer": self._serializer,
+            "run_migrations": False,
+            "use_listen_notify": False,
+            "notification_listener_polling_interval_sec": 0.1,  # shutting down waits for this
+            "enable_otlp": False,
+            "log_level": "WARNING",
+        }
+        with ExitStack() as stack:
+            if not _in_use.acquire(blocking=False):
+                raise UsageError(_ONLY_ONE)
+            stack.callback(_in_use.release)
+            DBOS(config=config)
+            if DBOS.executor_id != worker:
+                raise UsageError(_ONLY_ONE)
+            stack.callback(DBOS.destroy)
+            DBOS.workflow(name=_WORKFLOW)(_run_row)
+            if runner:
+                _runners[worker] = runner
+                stack.callback(_runners.pop, worker)
+            else:
+                DBOS.listen_queues([])
+            with _explained():
+                DBOS.launch()
+            yield
+
+    def open(self, run: str, concurrency: int) -> None:
+        # A worker claims as many rows again as it runs, so that none of its slots waits for a poll.
+        with _explained():
+            self._client.register_queue(run, worker_concurrency=2 * concurrency, polling_interval_sec=POLL)
+
+    def put(self, run: str, numbers: Collection[int], concurrency: int) -> None:
+        with _explained(), self._engine.begin() as connection:
+            for number in numbers:
+                options: EnqueueOptions = {
+                    "workflow_name": _WORKFLOW,
+                    "workflow_id": f"{number}-{uuid.uuid4().hex}",
+                    "queue_name": run,
+                    "app_version": self._version,
+                    "priority": number,
+                }
+                self._client.enqueue_in_transaction(connection, options, run, number, concurrency)
+
+    def tend(self, run: str, alive: Callable[[], Collection[str]]) -> dict[int, bool]:
+        """Take rows back from dead workers, which DBOS does not notice.
+
+        Returns the rows in the queue, and whether a worker had taken each.
+        """
+        with _explained():
+            active = self._workflows(run, status=["ENQUEUED", "PENDING"])
+            workers = {workflow.executor_id for workflow in active if workflow.status == "PENDING"}
+            if dead := workers.difference(alive()):
+                DBOS.recover_workflows(list(dead))
+        return {int(row.workflow_id.partition("-")[0]): row.status == "PENDING" for row in active}
+
+    def remove(self, run: str) -> None:
+        with _explained():
+            self._client.delete_queue(run)
+            while page := self._workflows(run, limit=1000):
+                self._client.delete_workflows([workflow.workflow_id for workflow in page])
+
+    def _workflows(self, run: str, **filters: Any) -> list[Any]:
+        return self._client.list_workflows(queue_name=run, load_input=False, load_output=False, **filters)
+
+
+def _connect(where: str) -> tuple[str, sqlalchemy.Engine]:
+    if "://" in where:
+        import psycopg
+
+        def connect() -> Any:
+            connection = psycopg.connect(where, autocommit=True, connect_timeout=10)
+            # A worker frozen inside a transaction must not keep its rows locked.
+            connection.execute("SET idle_in_transaction_session_timeout = '10s'")
+            connection.execute("SET synchronous_commit = off")
+            connection.autocommit = False
+            return connection
+
+        url = "postgresql://" + where.partition("://")[2]
+        options = {"pool_size": 4, "max_overflow": 0, "pool_pre_ping": True}
+        return url, sqlalchemy.create_engine("postgresql+psycopg://", creator=connect, **options)
+
+    def connect_file() -> Any:
+        connection = sqlite3.connect(where, 30, isolation_level="IMMEDIATE", check_same_thread=False)
+        # The file does not outlast the run, so nothing needs to reach the disk.
+        connection.executescript("PRAGMA journal_mode = MEMORY; PRAGMA synchronous = OFF")
+        return connection
+
+    os.close(os.open(where, os.O_CREAT, 0o600))
+    url = sqlalchemy.URL.create("sqlite", database=where).render_as_string()
+    # With one connection, threads wait their turn in the pool, and not in SQLite's ever longer sleeps.
+    return url, sqlalchemy.create_engine(url, creator=connect_file, pool_size=1, max_overflow=0)
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except (sqlalchemy.exc.SQLAlchemyError, dbos.error.DBOSException) as error:
+        raise StoreError(
+            f"Cannot use the batch's queue: {redact(str(getattr(error, 'orig', error)))}"
+        ) from None

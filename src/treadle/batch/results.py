@@ -1,0 +1,121 @@
+"""A row's outcome, and the file that holds them in input order."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from treadle import Result, StopReason, Usage, UsageError
+
+# JSON allows these in a string, but many readers of lines would break the line there.
+_LINE_BREAKS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
+
+
+class Outcome(NamedTuple):
+    stop_reason: str
+    final: bool  # if not, the row is taken up again when the batch is next run
+    result: str  # a JSON object of the fields that the row gains
+
+    @classmethod
+    def of(cls, result: Result[Any], usage: Usage) -> Outcome:
+        fields = _fields(result.stop_reason, usage, None if result.ok else result.text)
+        fields["text"] = result.text
+        if result.ok:
+            fields["output"] = _plain(result.output)
+        if result.pending:
+            fields["pending"] = [{"name": call.name, "arguments": call.arguments} for call in result.pending]
+        return cls(str(result.stop_reason), is_final(result), _json(fields))
+
+    @classmethod
+    def failed(cls, error: str, usage: Usage | None = None, stop_reason: str = "error") -> Outcome:
+        """With no `usage`, the row can never be run."""
+        return cls(stop_reason, usage is None, _json(_fields(stop_reason, usage or Usage(billed=0), error)))
+
+
+def is_final(result: Result[Any]) -> bool:
+    return result.stop_reason not in (StopReason.APPROVAL, StopReason.CANCELLED)
+
+
+class ResultsFile:
+    """Only ever holds the first lines of what the ledger has, which is how its own lines are known."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path)
+        if str(path) == "-" or (self.path.exists() and not self.path.is_file()):
+            raise UsageError(f"The results need a file, and {path} is not one.")
+        if self.path.suffix.lower() in (".csv", ".tsv", ".xlsx"):
+            raise UsageError(f"The results are JSON Lines. Call them {self.path.with_suffix('.jsonl')}.")
+        if not self.path.parent.is_dir():
+            raise UsageError(f"There is no folder {self.path.parent} to write the results in.")
+
+    def intact(self, rows: Iterable[tuple[str, str | None, bool]]) -> tuple[int, int]:
+        """How many lines, and bytes, can stay. Raises `UsageError` if any line is not the batch's own.
+
+        Each row is its fields, its result and whether that is final.
+        """
+        lines = size = 0
+        if not self.path.exists():
+            return lines, size
+        rows = iter(rows)
+        with self._open("rb") as file:
+            for number, line in enumerate(file, 1):
+                fields, result, final = next(rows, ("", None, False))
+                expected = _line(fields, result) if result else b""
+                if not expected.startswith(line):  # A kill can cut a line short.
+                    raise UsageError(
+                        f"{self.path} holds something that this batch did not write, on line {number}. "
+                        "Move it away or choose another name. --restart replaces it, and runs every row again."
+                    )
+                if final and line == expected and lines == number - 1:
+                    lines, size = number, size + len(line)
+        return lines, size
+
+    def cut(self, size: int) -> None:
+        with self._open("ab") as file:
+            file.truncate(size)
+
+    def add(self, rows: Iterable[tuple[str, str]]) -> None:
+        with self._open("ab") as file:
+            file.writelines(_line(fields, result) for fields, result in rows)
+
+    @contextmanager
+    def _open(self, mode: str) -> Iterator[Any]:
+        try:
+            with self.path.open(mode) as file:
+                yield file
+        except OSError as error:
+            raise UsageError(f"Cannot use {self.path}: {error.strerror}. No finished row is lost.") from None
+
+
+def escape(json_text: str) -> str:
+    """The same JSON, without the lone surrogates that UTF-8 cannot hold."""
+    return json_text.encode(errors="backslashreplace").decode()
+
+
+def _line(fields: str, result: str) -> bytes:
+    own = fields[1:-1].strip()
+    line = f"{{{own}{', ' if own else ''}{result[1:]}\n"
+    return (line if line.isascii() else line.translate(_LINE_BREAKS)).encode()
+
+
+def _fields(stop_reason: str, usage: Usage, error: str | None) -> dict[str, Any]:
+    spent = {
+        name: getattr(usage, name) for name in ("input_tokens", "output_tokens", "cached_tokens", "cost")
+    }
+    return {"text": "", "output": None, "stop_reason": stop_reason, "usage": spent, "error": error}
+
+
+def _plain(output: object) -> object:
+    from pydantic_core import to_json
+
+    return (
+        output if isinstance(output, str) else json.loads(to_json(output, inf_nan_mode="null", fallback=str))
+    )
+
+
+def _json(fields: dict[str, Any]) -> str:
+    return escape(json.dumps(fields, ensure_ascii=False, default=str))

@@ -1,0 +1,219 @@
+"""A batch's input as rows: from JSON Lines, from CSV as spreadsheets save it, or from Python objects."""
+
+from __future__ import annotations
+
+import csv
+import io
+import json
+import os
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from treadle import UsageError
+from treadle.toolbox import decode_text
+
+Source = str | os.PathLike[str] | Iterable[str | Mapping[str, Any]]
+
+MAX_ROW = 2**25  # characters
+RESULT_FIELDS = ("text", "output", "stop_reason", "usage", "error", "pending")
+_HEADER_WITHIN = 50  # lines
+_SEPARATORS = ",;\t|"
+_JSON_TOKEN = re.compile(r'("(?:[^"\\]++|\\.)*+")(\s*:)?|[{}]')  # a string, perhaps a key; or a brace
+_BLOCK = 2**18  # bytes decoded at a time
+
+
+class Row(NamedTuple):
+    fields: str  # a JSON object
+    prompt: str = ""
+    problem: str | None = None  # why there is no prompt
+
+
+class Template:
+    """Text with `{field}` in it. Nothing is evaluated, and other braces, such as JSON's, are only text."""
+
+    _PLACE = re.compile(r"\{(\{[^{}]*\})\}|\{([\w$#][^{}\"':,\n]*)\}")
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self.names = list(dict.fromkeys(name for _, name in self._PLACE.findall(text) if name))
+        if not self.names:
+            raise UsageError('The template names no field. Write them in single braces: "Sum up {body}".')
+
+    def fill(self, fields: Mapping[str, Any]) -> str:
+        """Raises `ValueError` if the fields make no prompt."""
+        by_key = {_key(name): value for name, value in fields.items()}
+        values = {}
+        for name in self.names:
+            if name not in fields and _key(name) not in by_key:
+                raise ValueError(f"has no {name!r}, only {', '.join(map(repr, fields)) or 'nothing'}")
+            value = fields.get(name, by_key[_key(name)])
+            values[name] = "" if value is None else value if isinstance(value, str) else _json(value)
+        if not any(value.strip() for value in values.values()):
+            raise ValueError(f"has nothing in {' or '.join(map(repr, values))}")
+        return self._PLACE.sub(lambda place: place[1] or values[place[2]], self.text)
+
+
+class Reader:
+    """Iterate for the rows. One that cannot be used has a `problem`; a file that cannot is a `UsageError`."""
+
+    def __init__(self, source: Source, template: str | None = None) -> None:
+        self.source = source
+        self.template = Template("{prompt}" if template is None else template)
+        self.name = os.fspath(source) if isinstance(source, str | os.PathLike) else "The input"
+        self.notes: dict[str, None] = {}  # what the user should know about how it was read, in order
+
+    def __iter__(self) -> Iterator[Row]:
+        if not isinstance(self.source, str | os.PathLike):
+            return (self._row(item, f"Item {number}") for number, item in enumerate(self.source, 1))
+        lines = _lines(self.name)
+        start = list(islice(lines, _HEADER_WITHIN))
+        lines = chain(start, lines)
+        suffix, text = Path(self.name).suffix.lower(), "".join(start).lstrip()
+        if suffix in (".csv", ".tsv") or not (suffix in (".jsonl", ".ndjson") or text.startswith(("{", "["))):
+            return self._table(start, lines) if text else iter(())
+        if text.startswith("[") and suffix not in (".jsonl", ".ndjson"):
+            return self._array("".join(lines))
+        return (self._line(line.strip(), f"Line {n}") for n, line in enumerate(lines, 1) if line.strip())
+
+    def _line(self, line: str, place: str) -> Row:
+        try:
+            return self._row(json.loads(line), place, line)
+        except (ValueError, RecursionError) as error:
+            reason = getattr(error, "msg", "too long a number, or nested too deeply")
+            return Row(_json({"input": line}), problem=f"{place} is not valid JSON: {reason}.")
+
+    def _array(self, text: str) -> Iterator[Row]:
+        try:
+            items = json.loads(text)
+        except (ValueError, RecursionError) as error:
+            raise UsageError(f"{self.name} is not valid JSON: {error}") from None
+        return (self._row(item, f"Item {number}") for number, item in enumerate(items, 1))
+
+    def _table(self, start: list[str], lines: Iterator[str]) -> Iterator[Row]:
+        csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW))
+        line, separator, header = self._find_header(start)
+        if titles := [text for text in start[: line - 1] if text.strip(_SEPARATORS + '" \r\n')]:
+            self.notes[f"Skipped what is above the header on line {line}: {titles[0].strip()!r:.60}."] = None
+        names = self._column_names(header)
+        # A lone column has no separator, so a comma in it is text.
+        delimiter = separator if header[1:] else "\0"
+        spaced = f"{separator} " in start[line - 1]  # typed by hand: spaces in a cell are otherwise its own
+        records = csv.reader(
+            islice(lines, line, None), delimiter=delimiter, skipinitialspace=spaced, strict=True
+        )
+        number = line + 1
+        try:
+            for cells in records:
+                repeats_header = header[1:] and [cell.strip() for cell in cells] == header
+                if any(cell.strip() for cell in cells) and not repeats_header:
+                    yield self._record(names, cells, f"Line {number}")
+                number = line + records.line_num + 1
+        except csv.Error as error:
+            raise UsageError(
+                f"{self.name}, line {number}: {error}. A cell that starts with a quote must end with one, "
+                'and a quote inside it is written twice ("").'
+            ) from None
+
+    def _find_header(self, start: list[str]) -> tuple[int, str, list[str]]:
+        """The line that ends the header, the separator and the names: the widest row with every field."""
+        wanted = set(map(_key, self.template.names))
+        found = []
+        for separator in _SEPARATORS:
+            records = csv.reader(start, delimiter=separator, skipinitialspace=True)
+            for cells in records:
+                if wanted <= set(map(_key, cells)):
+                    found.append((records.line_num, separator, [cell.strip() for cell in cells]))
+        if not found:
+            raise UsageError(
+                f"{self.name} has no header with {' and '.join(map(repr, self.template.names))}; it starts "
+                f"{''.join(start).strip().splitlines()[0]!r:.100}. Rename the column, or name yours in a "
+                'template, as in "Sum up {body}".'
+            )
+        return max(
+            found, key=lambda candidate: (sum(map(bool, candidate[2])), -candidate[0], len(candidate[2]))
+        )
+
+    def _column_names(self, header: list[str]) -> list[str]:
+        names: list[str] = []
+        for name in header:
+            if name and name in names:
+                if _key(name) in map(_key, self.template.names):
+                    raise UsageError(f"{self.name} has two columns called {name!r}. Rename one.")
+                name = _unused(f"{name}_{len(names) + 1}", [*header, *names])
+            names.append(name)
+        return names
+
+    def _record(self, names: list[str], cells: list[str], place: str) -> Row:
+        fields = dict.fromkeys(filter(None, names), "")
+        for column, cell in enumerate(cells):
+            if name := (names[column] if column < len(names) else ""):
+                fields[name] = cell
+            elif cell.strip():
+                fields[_unused(f"column_{column + 1}", fields)] = cell
+        row = self._row(fields, place)
+        if any(cell.strip() for cell in cells[len(names) :]):
+            return Row(
+                row.fields,
+                problem=f"{place} has more cells than the header. Quote any that hold a separator.",
+            )
+        return row
+
+    def _row(self, item: object, place: str, as_written: str = "") -> Row:
+        if isinstance(item, str):
+            item, as_written = {"prompt": item}, ""
+        if not isinstance(item, Mapping):
+            return Row(_json({"input": item}), problem=f"{place} is not an object with fields.")
+        fields = {str(name): value for name, value in item.items()}
+        # The text as written keeps every digit of a number, where a float would not.
+        kept = self._without_clashes(as_written or _json(fields), fields)
+        if len(kept) > MAX_ROW:
+            raise UsageError(f"{place} is longer than a row's limit of {MAX_ROW:,} characters.")
+        try:
+            return Row(kept, self.template.fill(fields))
+        except ValueError as error:
+            return Row(kept, problem=f"{place} {error}.")
+
+    def _without_clashes(self, text: str, names: Collection[str]) -> str:
+        """A JSON object, with other names for any fields that a result would overwrite."""
+        renamed = {name: _unused(name, [*names, *RESULT_FIELDS]) for name in RESULT_FIELDS if name in names}
+        for name, new in renamed.items():
+            self.notes[f"The input's own {name!r} is in the results as {new!r}."] = None
+        depth = 0
+
+        def rename(token: re.Match[str]) -> str:
+            nonlocal depth
+            depth += {"{": 1, "}": -1}.get(token[0], 0)
+            if depth == 1 and token[2] and (name := json.loads(token[1])) in renamed:
+                return f'"{renamed[name]}":'
+            return token[0]
+
+        return _JSON_TOKEN.sub(rename, text) if renamed else text
+
+
+def _lines(path: str) -> Iterator[str]:
+    try:
+        with open(path, "rb") as file:
+            while block := b"".join(file.readlines(_BLOCK)):
+                if b"\0" in block:  # UTF-16, which cannot be cut at a newline's byte
+                    block += file.read()
+                yield from io.StringIO(decode_text(block, path), newline=None)
+    except OSError as error:
+        raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
+
+
+def _unused(name: str, taken: Iterable[str]) -> str:
+    taken = set(taken)
+    while name in taken:
+        name = f"input_{name}"
+    return name
+
+
+def _key(name: str) -> str:
+    return " ".join(name.split()).casefold()
+
+
+def _json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False, default=str)

@@ -1,0 +1,274 @@
+"""Runs the rows that the queue hands to this process, and tells the others that it is alive."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import logging
+import os
+import socket
+import threading
+import time
+import uuid
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, nullcontext, suppress
+from typing import Any
+
+from treadle import (
+    Agent,
+    Chat,
+    ChatBusy,
+    Hooks,
+    ModelError,
+    Reply,
+    StoreError,
+    TreadleError,
+    UsageError,
+    redact,
+)
+from treadle.batch.ledger import Batch, Ledger
+from treadle.batch.results import Outcome, is_final
+from treadle.core.entries import Entry, Nested, Spent
+from treadle.store import Store
+
+DEAD_AFTER = 20.0  # seconds of silence
+_PAUSE = 0.25  # seconds between looks at the ledger, for a row that has to wait
+_log = logging.getLogger("treadle.batch")
+
+
+def run_worker(
+    agent: Agent[Any],
+    database: str,
+    *,
+    dead_after: float = DEAD_AFTER,
+    notify: Callable[[str], None] = _log.info,
+) -> None:
+    """Run the rows of every batch in this Postgres database that has the same agent, until interrupted."""
+    from treadle.batch.queue import Queue
+
+    with closing(shared_store(database)) as store:
+        worker = Worker(agent, Ledger(store), dead_after)
+        with (
+            closing(Queue(database, worker.signature)) as queue,
+            worker.alive(),
+            queue.launched(worker.id, worker.run_row),
+            closing(worker),
+        ):
+            notify(f"Worker {worker.id} is ready for rows.")
+            skipped: set[str] = set()
+            while not worker.leaving.wait(1):
+                with suppress(StoreError):
+                    for name in set(worker.ledger.for_others(worker.signature)) - skipped:
+                        skipped.add(name)
+                        notify(f"Not helping with {name}: its model, instructions, tools or output differ.")
+    if worker.fault:
+        raise worker.fault
+
+
+def shared_store(url: str) -> Store:
+    """A connection of its own, since the server is told to end it if the process falls silent."""
+    if not url.startswith(("postgres://", "postgresql://")):
+        raise UsageError("A shared database is a URL that starts with postgresql://.")
+    from treadle.store.postgres import Postgres
+
+    return Store(Postgres(url))
+
+
+def signature(agent: Agent[Any]) -> str:
+    """What must be the same wherever a batch's rows run. Keys, addresses and limits may differ."""
+    facts = [
+        [model.name for model in agent.models],
+        agent.instructions,
+        sorted(tool.name for tool in agent.list_tools()),
+        agent.output_schema,
+    ]
+    return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:16]
+
+
+class _Halt(Exception):
+    """The row may make no more requests in this run. If the budget is why, `reason` says which."""
+
+    def __init__(self, reason: str = "", message: str = "") -> None:
+        self.reason, self.message = reason, message
+
+
+class Worker:
+    def __init__(self, agent: Agent[Any], ledger: Ledger, dead_after: float = DEAD_AFTER) -> None:
+        self.id = f"{socket.gethostname()}-{os.getpid()}-{uuid.uuid4().hex[:6]}"
+        self.signature = signature(agent)
+        self.ledger = ledger
+        self.leaving = threading.Event()
+        self.fault: TreadleError | None = None  # why it had to leave
+        self._agent = agent
+        self._dead_after = dead_after
+        self._shared = "://" in ledger.store.database.location
+        self._changed = threading.Condition()
+        self._rows = 0
+        self._chats: set[Chat[Any]] = set()
+        self._shifts: weakref.WeakValueDictionary[str, _Shift] = weakref.WeakValueDictionary()
+
+    @contextmanager
+    def alive(self) -> Iterator[None]:
+        gone = threading.Event()
+
+        def keep_beating() -> None:
+            while not gone.wait(self._dead_after / 8):
+                with suppress(StoreError):
+                    self._beat()
+
+        self._beat()
+        heart = threading.Thread(target=keep_beating, name="treadle-heartbeat", daemon=True)
+        heart.start()
+        try:
+            yield
+        finally:
+            gone.set()
+            heart.join()
+            with suppress(StoreError):
+                self.ledger.beat(self.id, self.signature, -1)
+
+    def _beat(self) -> None:
+        if self._shared:
+            # The server then frees the chats that a frozen or unplugged worker holds.
+            self.ledger.store.database.execute(f"SET idle_session_timeout = {int(self._dead_after * 1000)}")
+        self.ledger.beat(self.id, self.signature, self._dead_after)
+
+    def close(self) -> None:
+        """Take no more rows, cancel those in hand, and wait for their tools to return."""
+        self.leaving.set()
+        with self._changed:
+            while self._rows:
+                for chat in self._chats:
+                    chat.cancel()
+                self._changed.wait(_PAUSE)
+
+    def run_row(self, run: str, number: int, concurrency: int) -> None:
+        """A row that is left without a result goes back in the queue, if its batch is still running."""
+        with self._changed:
+            self._rows += 1
+            shift = self._shifts.get(run) or _Shift(self._paced(run), concurrency)
+            self._shifts[run] = shift
+        try:
+            with shift.slots:
+                self._run_row(run, number, shift.agent)
+        except ChatBusy:
+            pass  # Another process has the row.
+        except StoreError as error:
+            if not self._shared:  # A server may come back; a full disk needs the user.
+                self._give_up(error)
+        finally:
+            with self._changed:
+                self._rows -= 1
+                self._changed.notify_all()
+
+    def _run_row(self, run: str, number: int, agent: Agent[Any]) -> None:
+        batch = None if self.leaving.is_set() else self.ledger.running(run)
+        if not batch or batch.stop_reason or not (job := self.ledger.job(run, number)):
+            return
+        name, prompt = job
+        with self.ledger.store.hold(name):
+            chat = agent.chat(name, store=_RowLog(self.ledger, batch.id, name))
+            with self._changed:
+                self._chats.add(chat)
+            try:
+                outcome = self._outcome(run, chat, prompt)
+            finally:
+                with self._changed:
+                    self._chats.remove(chat)
+        if outcome:
+            self.ledger.finish(run, number, outcome)
+
+    def _outcome(self, run: str, chat: Chat[Any], prompt: str) -> Outcome | None:
+        try:
+            result = chat.last_result
+            if not (result and is_final(result)):
+                result = chat.resume() if chat.transcript else chat.run(prompt)
+            return None if result.stop_reason == "cancelled" else Outcome.of(result, chat.usage)
+        except StoreError:
+            raise
+        except _Halt as halt:
+            return Outcome.failed(halt.message, chat.usage, halt.reason) if halt.reason else None
+        except (ModelError, UsageError) as error:
+            if isinstance(error, ModelError) and error.kind != "setup":
+                return Outcome.failed(str(error), chat.usage)
+            self._give_up(error)  # Every other row would fail in the same way.
+            self.ledger.stop(run, "setup", f"Worker {self.id}: {error}")
+            return None
+        except BaseException as error:  # such as a tool that calls sys.exit()
+            _log.debug("A row failed.", exc_info=True)
+            return Outcome.failed(redact(f"{type(error).__name__}: {error}"), chat.usage)
+
+    def _give_up(self, error: TreadleError) -> None:
+        self.fault = self.fault or error
+        self.leaving.set()
+
+    def _paced(self, run: str) -> Agent[Any]:
+        def on_request() -> None:
+            turn = time.monotonic()
+            if self._permitted(run).rate:
+                turn += self.ledger.book_request(run)
+            while (wait := turn - time.monotonic()) > 0:
+                self.leaving.wait(min(wait, 1))
+                self._permitted(run)
+
+        return self._agent.replace(hooks=(Hooks(on_request=on_request), *self._agent.hooks))
+
+    def _permitted(self, run: str) -> Batch:
+        batch = self.ledger.running(run)
+        if self.leaving.is_set() or not batch:
+            raise _Halt
+        if spent := overspent(batch):
+            self.ledger.stop(run, *spent)
+            raise _Halt(*spent)
+        if batch.stop_reason:
+            raise _Halt
+        return batch
+
+
+def overspent(batch: Batch) -> tuple[str, str] | None:
+    """A stop reason and its message, if the batch has used up a budget."""
+    if batch.token_budget is not None and batch.tokens >= batch.token_budget:
+        return "token_budget", f"The batch has spent its budget of {batch.token_budget:,} tokens."
+    if batch.cost_budget is None:
+        return None
+    if batch.cost is None:
+        return "cost_budget", "The model has no known price, so a cost budget cannot be kept. Budget tokens."
+    if batch.cost >= batch.cost_budget:
+        return "cost_budget", f"The batch has spent its budget of ${batch.cost_budget:g}."
+    return None
+
+
+class _Shift:
+    """What one run's rows share in this process."""
+
+    def __init__(self, agent: Agent[Any], concurrency: int) -> None:
+        self.agent = agent
+        self.slots = threading.Semaphore(concurrency)
+
+
+class _RowLog:
+    """A row's chat as it stood when the row was taken. It adds what is spent to the batch's total.
+
+    It never catches up with other processes. A worker that was frozen and has lost the row then fails
+    at its next entry, instead of carrying on from what the new owner has done.
+    """
+
+    def __init__(self, ledger: Ledger, batch: str, name: str) -> None:
+        self._ledger, self._batch = ledger, batch
+        self._entries = ledger.store.read(name)
+
+    def read(self, name: str, start: int = 0) -> list[Entry]:
+        return self._entries[start:]
+
+    def append(self, name: str, position: int, entry: Entry) -> None:
+        inner = entry
+        while isinstance(inner, Nested):
+            inner = inner.entry
+        if isinstance(inner, Reply | Spent) and inner.usage.total_tokens:
+            self._ledger.spend(self._batch, inner.usage)
+        self._ledger.store.append(name, position, entry)
+        self._entries.append(entry)
+
+    def hold(self, name: str) -> nullcontext[None]:
+        return nullcontext()  # The worker holds the chat.
