@@ -46,6 +46,7 @@ class FakeProvider:
         self.steps = deque(steps)
         self.default = default  # the step for every request after the script's end
         self.pages = {}  # JSON for other paths, such as "/props" and "/api/show"; the rest are 404
+        self.headers = {}  # for every response
         self.requests: list[Seen] = []
         self.rejected: list[str] = []
         self.connections = []
@@ -188,7 +189,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _head(self, status, headers):
         self.send_response_only(status)
-        for name, value in headers.items():
+        for name, value in (self.provider.headers | headers).items():
             self.send_header(name, value)
         self.end_headers()
 

@@ -73,6 +73,7 @@ def check(path, cut):
             expected["output_tokens"] or 0,
             expected["cached_tokens"],
         )
+        assert reply.refusal == expected.get("refusal", reply.refusal)
         assert (reply.finish == "length") == (expected["stop_reason"] in CUT_SHORT)
         assert (reply.finish == "refusal") == ("refusal" in expected or expected["stop_reason"] == "SAFETY")
 

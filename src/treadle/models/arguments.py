@@ -118,8 +118,9 @@ def _json_string(quoted: str) -> str:
 
     body = quoted[1:-1]
     escapes = set(re.findall(r"(?s)\\(u[0-9a-fA-F]{4}|.)", body))
-    if escapes & set("bfnrt") and any(len(one) == 1 and one not in "\"'\\/bfnrt" for one in escapes):
-        # In C:\dir\new, the \n could be a line break or the start of a name.
+    unknown = {one for one in escapes if len(one) == 1} - set("\"'\\/bfnrt")
+    # In C:\dir\new, the \n could be a line break or the start of a name. So could Python's \x41 be an A.
+    if (unknown and escapes & set("bfnrt")) or (quoted[0] == "'" and unknown & set("xUNav01234567\n")):
         raise Unusable("The arguments were not valid JSON: write each backslash in a string as \\\\.")
     return '"' + re.sub(r'(?s)\\u[0-9a-fA-F]{4}|\\.|"', mend, body) + '"'
 

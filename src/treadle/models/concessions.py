@@ -28,7 +28,7 @@ _RULES: tuple[tuple[str, bytes, dict[str, Any]], ...] = (
     (r"grammar|schema conversion", b'"tools"', {"grammar": True}),
 )
 _OUTPUT = r"format|schema|grammar|json.mode|output_config|structured output|mime.?type"
-_IMAGES = r"image|vision|multi-?modal|mmproj|media.?type|mime.?type|content.{0,20}must be a string"
+_IMAGES = r"image|\bvision|multi-?modal|mmproj|media.?type|content.{0,20}must be a string"
 
 
 def concede(refusal: Refused, request: Request, body: bytes, dialect: Dialect) -> dict[str, Any]:

@@ -9,10 +9,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from treadle.core.errors import Failure
-from treadle.models.jsontext import TooDeep, load
+from treadle.models.jsontext import MAX_DEPTH, TooDeep, load
 
 MAX_DOCUMENT = 16 * 2**20
-MAX_RESPONSE = 256 * 2**20  # Framing takes some 250 bytes a token, so this is a million tokens.
+MAX_RESPONSE = 128 * 2**20  # Framing takes some 250 bytes a token, so this is half a million tokens.
+MAX_LINES = 2_000_000
 
 DONE: Any = {"type": "[DONE]"}  # stands for the line that closes an OpenAI-style stream
 
@@ -25,17 +26,19 @@ class Framing:
     def __init__(self) -> None:
         self.events: bool | None = None  # whether this is an event stream; None until the first line
         self.is_web_page = False
-        self._received = 0
+        self._bytes_read = self._lines_read = 0
         self._line = bytearray()  # its end has not come yet
         self._document = bytearray()  # one that spans lines
         self._is_error = False
 
     def feed(self, data: bytes) -> Iterator[Any]:
         """The documents that these bytes complete. Empty bytes end the response."""
-        self._received += len(data)
-        if self._received > MAX_RESPONSE:
-            raise too_large(f"went on past {MAX_RESPONSE // 2**20} MB")
-        for line in self._lines(data):
+        lines = self._lines(data)
+        self._bytes_read += len(data)
+        self._lines_read += len(lines)
+        if self._bytes_read > MAX_RESPONSE or self._lines_read > MAX_LINES:
+            raise too_large(f"went on past {MAX_RESPONSE // 2**20} MB or {MAX_LINES:,} lines")
+        for line in lines:
             if self.events is None:
                 line = line.removeprefix(b"\xef\xbb\xbf").lstrip()
                 if not line:
@@ -98,7 +101,7 @@ class Framing:
         try:
             document = load(text)
         except TooDeep:
-            raise too_large("was nested over 200 levels deep") from None
+            raise too_large(f"was nested over {MAX_DEPTH} levels deep") from None
         except ValueError:
             if not self._is_error:
                 raise Failure("transient", "The reply held JSON that was cut off or garbled.") from None

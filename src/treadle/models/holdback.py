@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from treadle.core.messages import Call
 from treadle.core.request import ToolSpec
-from treadle.models.written_calls import CALL_KEYS, MARKER, MARKERS, CodeSpans, find_calls
+from treadle.models.written_calls import CALL_KEYS, MARKER, MARKERS, Quoting, find_calls
 
 _PATIENCE = 200  # characters within which a call shows itself
 
@@ -18,8 +18,8 @@ class Holdback:
         self._opening = True  # nothing has been shown yet
         self._unsure = ""  # the next piece may settle it
         self._held: list[str] = []  # looks like a call, so it waits for the end
-        self._shown: list[str] = []  # not yet searched for backticks
-        self._code = CodeSpans()
+        self._shown: list[str] = []  # not yet given to `_quoting`
+        self._quoting = Quoting()
 
     def feed(self, text: str) -> str:
         """What can be shown now."""
@@ -52,7 +52,7 @@ class Holdback:
                 continue
             before = "".join(self._shown) + text[seen:start]
             self._shown, seen = [], start
-            if not self._code.inside_after(before):
+            if not self._quoting.inside_after(before):
                 return self._keep(text, start, verdict)
         self._opening = False
         self._shown.append(text[seen:])

@@ -9,9 +9,11 @@ from pydantic_core import PydanticSerializationError, from_json, to_json
 
 from treadle.core.text import encodable
 
+MAX_DEPTH = 200  # pydantic's parser stops here
+
 
 class TooDeep(ValueError):
-    """The text nests beyond the parser's 200 levels."""
+    """The text nests beyond `MAX_DEPTH`."""
 
 
 def load(text: bytes | str) -> Any:
@@ -21,10 +23,22 @@ def load(text: bytes | str) -> Any:
     except (ValueError, TypeError) as error:
         if "recursion limit" in str(error):
             raise TooDeep from None
+    text = text if isinstance(text, str) else text.decode(errors="replace")
     try:
-        return json.loads(text if isinstance(text, str) else text.decode(errors="replace"), strict=False)
+        value = json.loads(text, strict=False)
     except RecursionError:
         raise TooDeep from None
+    level = [value]
+    for _ in range(MAX_DEPTH):
+        level = [
+            item
+            for one in level
+            if isinstance(one, dict | list)
+            for item in (one.values() if isinstance(one, dict) else one)
+        ]
+        if not level:
+            return value
+    raise TooDeep
 
 
 def dump(value: Any) -> bytes:

@@ -63,10 +63,8 @@ class Model(Replier):
             raise UsageError('"local" runs in this process. For a server, name its model: "chat:<model>".')
         self._address = "" if self._prefix == "local" else find_address(self._prefix, base_url)
         self._key = _checked_key(api_key, "api_key")
-        self._settings, self._headers = dict(settings or {}), dict(headers or {})
-        for header, value in self._headers.items():
-            if any(word in header.lower() for word in ("auth", "key", "token", "secret")):
-                secrets.remember(value)
+        self._settings = dict(settings or {})
+        self._headers = {name: _checked_header(name, value) for name, value in (headers or {}).items()}
         self._client, self._price, self._stall, self._prompted = http_client, price, stall, prompted
         self._chosen_window = window or _num_ctx(self._settings)
         self._server: Server | None = None
@@ -79,10 +77,14 @@ class Model(Replier):
         return f"Model({self.name!r})"
 
     def prepare(self, tokens: int) -> Flow[None]:
-        yield from self._ready(tokens)
+        server = yield from self._ready(tokens)
+        # Lists go out of date, and a vendor that is sent too much says what the real window is.
+        if server.window_is_listed and tokens > (self.window or tokens):
+            self.window, server.window_is_listed = None, False
 
     def converse(self, request: Request) -> Flow[Reply]:
         server = self._server or (yield from self._ready(0))
+        server.window = self.window
         if server.kind == "ollama":
             self._check_ollama(server, request)
         if not self.prompted:
@@ -106,7 +108,10 @@ class Model(Replier):
             self._server = None
 
     def _ready(self, tokens: int) -> Flow[Server]:
-        server = self._server = self._server or (yield from self._connect())
+        if self._server is None:
+            fresh = yield from self._connect()
+            self._server = self._server or fresh  # Another run may have got there first.
+        server = self._server
         if not server.probed:
             small = _SMALLEST_OWN_WINDOW if server.vendor.self_hosted else _SMALLEST_HOSTED_WINDOW
             if server.kind != "other" or (tokens > small and not self._chosen_window):
@@ -126,11 +131,7 @@ class Model(Replier):
             key = key or _checked_key(os.environ.get(variable), variable)
         # A proxy or a stand-in at the user's own address may need no key.
         usual_address = vendor.address is None or address.startswith(vendor.address)
-        if (
-            vendor.key_variables
-            and usual_address
-            and not (key or vendor.self_hosted or self._headers or self._client)
-        ):
+        if vendor.key_variables and usual_address and not (key or vendor.self_hosted or self._headers):
             raise Failure(
                 "setup", f"{self.name} needs a key: set {vendor.key_variables[0]}, or pass api_key."
             )
@@ -176,6 +177,14 @@ def _checked_key(key: str | None, source: str) -> str | None:
     if not (key.isascii() and key.isprintable()):
         raise UsageError(f"The key in {source} holds a line break or another odd character. Copy it again.")
     return key or None
+
+
+def _checked_header(name: str, value: str) -> str:
+    if not all(isinstance(text, str) and text.isascii() and text.isprintable() for text in (name, value)):
+        raise UsageError(f"The header {name!r} must be one line of ASCII text.")
+    if any(word in name.lower() for word in ("auth", "key", "token", "secret")):
+        secrets.remember(value.strip())
+    return value.strip()
 
 
 def _check_numbers(window: Any, stall: Any, price: Any) -> None:

@@ -29,6 +29,7 @@ def probe(server: Server) -> Flow[None]:
                 yield from _compatible(server)
         else:
             server.window = _listed_window(server.priced_as or "")
+            server.window_is_listed = server.window is not None
     except Failure:
         return
     server.probed = True
@@ -74,8 +75,8 @@ def _ollama(server: Server) -> Flow[None]:
     if not server.is_free:
         server.dialect = server.dialect._replace(output="never")
 
-    about = facts.get("model_info")
-    sizes = [count(about, key) for key in about if key.endswith(".context_length")] if about else []
+    about = facts["model_info"] if isinstance(facts.get("model_info"), dict) else {}
+    sizes = [count(about, key) for key in about if key.endswith(".context_length")]
     trained = max(sizes, default=0) or None
     in_modelfile = re.search(r"(?m)^num_ctx\s+(\d+)", str(facts.get("parameters")))
     chosen = in_modelfile[1] if in_modelfile else os.environ.get("OLLAMA_CONTEXT_LENGTH", "")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -15,6 +16,7 @@ _BOUNDS = {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multip
 _FORMATS = (None, "date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid")
 _COUNTS = ("minLength", "maxLength", "minItems", "maxItems")
 _LARGEST_COUNT = 200  # A grammar spells out each repetition.
+_PLAIN_PATTERN = r"\^(?:[\w \[\]|.,:@/+*-]|\{\d\d?(?:,\d\d?)?\})*\$"  # They fail on most other syntax.
 _MOST_INLINED = 500  # References to references can double a schema at each level.
 
 
@@ -97,7 +99,9 @@ def for_grammar(schema: Schema) -> Schema:
     """For servers that compile a schema into a grammar, or that read only its plainest keywords."""
 
     def simplify(node: Schema) -> Schema:
-        node.pop("pattern", None)  # They know only a part of the syntax, and fail on the rest.
+        if "pattern" in node and not re.fullmatch(_PLAIN_PATTERN, str(node["pattern"])):
+            rule = f"Must match the regular expression {node.pop('pattern')}"
+            node["description"] = f"{node.get('description', '')} {rule}".lstrip()
         for key in _COUNTS:
             if isinstance(node.get(key), int | float) and node[key] > _LARGEST_COUNT:
                 del node[key]

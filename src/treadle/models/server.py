@@ -13,6 +13,7 @@ from treadle.core.errors import Failure
 from treadle.core.messages import Reply
 from treadle.core.request import Request
 from treadle.core.secrets import redact
+from treadle.core.text import encodable
 from treadle.core.usage import Usage
 from treadle.models import truncation
 from treadle.models.exchange import read_body, read_reply
@@ -58,6 +59,7 @@ class Server:
         self.dialect = vendor.dialect
         self.facts: dict[str, Any] = {}  # what /props or /api/show said
         self.window: int | None = None
+        self.window_is_listed = False  # it is from a price list, and not from the server
         self.takes_tools = True
         self.probed = False
         self.answered = False
@@ -93,10 +95,13 @@ class Server:
         """One streamed reply. `extra` are body fields; `verbatim` leaves control tokens in the text."""
         usual = dialect = self.dialect._replace(defuse=False) if verbatim else self.dialect
         conceded: dict[str, Any] = {}
+        refused: dict[bytes, Refused] = {}
         while True:
             encoder = self._encoder(dialect)
             body = encoder.body(request, self.defaults, request.settings, extra or {})
             try:
+                if refused and body in refused:  # The concession changed nothing.
+                    raise refused[body]
                 reply = yield from self._exchange(encoder.path(), body, request, quiet)
                 break
             except Refused as refusal:
@@ -105,6 +110,7 @@ class Server:
                 change = {} if refusal.mid_reply else concede(refusal, request, body, dialect)
                 if not change:
                     raise self._explained(refusal, request) from None
+                refused[body] = refusal
                 conceded |= change
                 dialect = dialect._replace(**change)
         if conceded:
@@ -163,7 +169,7 @@ class Server:
         except Refused as refusal:
             refusal.mid_reply = bool(decoder.parts)
             raise
-        return Reply(parts, self._usage(decoder), decoder.finish, self.issuer)
+        return Reply(parts, self._usage(decoder), decoder.finish, self.issuer, encodable(decoder.refusal))
 
     def _usage(self, decoder: BaseDecoder) -> Usage:
         read, written, cached = decoder.input_tokens, decoder.output_tokens, decoder.cached_tokens
@@ -223,13 +229,14 @@ class Server:
         model = (
             f"run `ollama pull {self.model}`" if self.kind == "ollama" else f"check the name {self.model!r}"
         )
+        or_chat = ', or try "chat:"' if self.vendor.protocol == "responses" else ""
         fix = {
             "key": f"set a valid key in {key}",
             "quota": "add credit or raise the account's limit, or use another model",
             "model": model,
             "machine": "use a smaller model, or a smaller Model(window=)",
             "access": f"check that the key in {key} may use {self.model}",
-            "address": f"{model}, and that base_url is right (many end in /v1)",
+            "address": f"{model}, and that base_url is right (many end in /v1){or_chat}",
         }.get(refusal.cause)
         if refusal.kind != "slip":  # The model is told of a slip, and needs only the server's words.
             said = f"{self.place} answered {refusal.status}: {refusal.words or 'no reason given'}"

@@ -98,7 +98,9 @@ VENDORS = {
         dialect=Dialect(encrypted_reasoning=True)
     ),
     "chat": _COMPATIBLE,
-    "responses": _COMPATIBLE._replace(protocol="responses"),
+    "responses": _COMPATIBLE._replace(
+        protocol="responses", dialect=_OPEN_MODEL._replace(strict=True, encrypted_reasoning=True)
+    ),
 }
 _LIKELY_VENDORS = {
     r"gpt-(?!oss)|o\d": "openai",
@@ -127,13 +129,13 @@ def parse_name(name: str) -> tuple[str, str]:
 def _suggestion(name: str) -> str:
     from difflib import get_close_matches
 
-    known = "the prefixes are " + ", ".join(f"{prefix}:" for prefix in VENDORS)
     head, rest = (*re.split("[:/]", name, maxsplit=1), "")[:2]
-    close = get_close_matches(head.lower(), VENDORS, 1, 0.75)
-    likely = [prefix for start, prefix in _LIKELY_VENDORS.items() if re.match(start, head if rest else name)]
-    if (rest and (close or likely)) or likely:
-        return f'write "{(close + likely)[0] if rest else likely[0]}:{rest or name}" ({known})'
-    return f'start with who serves it, as in "ollama:{name or "qwen2.5"}" ({known})'
+    likely = [prefix for start, prefix in _LIKELY_VENDORS.items() if re.match(start, name)]
+    if rest and head.isalpha() and (meant := get_close_matches(head.lower(), VENDORS, 1, 0.8) + likely):
+        guess = f"{meant[0]}:{name if meant[0] == 'local' and likely else rest}"
+    else:
+        guess = f"{likely[0] if likely else 'ollama'}:{name or 'qwen2.5'}"
+    return f'start with who serves it, as in "{guess}" (or {", ".join(VENDORS)})'
 
 
 def find_address(prefix: str, base_url: str | None) -> str:

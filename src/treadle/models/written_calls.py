@@ -7,8 +7,7 @@
     bare            {"name": "add", "arguments": {"a": 1}}                   [add(a=1)]
 
 Marked calls count when they open or close the reply, outside code. Bare ones count when they are the
-whole reply and name a tool on offer. Anything else is a quotation. A broken call takes the rest of
-the text with it, since nothing shows where its arguments end.
+whole reply and name a tool on offer. Anything else is a quotation.
 """
 
 from __future__ import annotations
@@ -28,11 +27,14 @@ MARKER = "|".join(map(re.escape, MARKERS))
 NAME_KEYS = ("name", "tool", "tool_name", "function")
 ARGUMENT_KEYS = ("arguments", "parameters", "args", "input")
 CALL_KEYS = (*NAME_KEYS, *ARGUMENT_KEYS, "id", "type", "tool_calls")
+_MOST_QUOTED = 50  # Reading a marker can take a pass over the whole text, so failures are rationed.
+_QUOTING = r"(?i)\b(?:example|for instance|looks? like|like this|would|format|syntax|says|reads|contains)\b"
+_ACTING = r"(?i)\b(?:let me|let's|I'll|I will|I need|I'm going)\b"
 _CLOSERS = r"(?:\s|</tool_call>|</function>|<\|(?:eom_id|eot_id|im_end)\|>|</s>)*"
 
 
-class CodeSpans:
-    """Follows Markdown backticks through a text that is given piece by piece."""
+class Quoting:
+    """Follows a text piece by piece, to tell whether what comes next is code or an example."""
 
     def __init__(self) -> None:
         self._open = 0
@@ -43,7 +45,10 @@ class CodeSpans:
                 self._open = len(run) if not self._open else 0 if len(run) >= self._open else self._open
             elif self._open < 3:
                 self._open = 0
-        return self._open > 0
+        if self._open or re.search(r"""(?:\n> ?|\s["'\u201c])\Z""", text[-3:]):
+            return True
+        lead_in = re.split(r"[.!?\n>]", text[-120:].rstrip())[-1]  # the unfinished sentence, if any
+        return bool(re.search(_QUOTING, lead_in)) and not re.search(_ACTING, lead_in)
 
 
 def find_calls(text: str, tools: Sequence[ToolSpec], *, opens_reply: bool = True) -> tuple[str, list[Call]]:
@@ -54,16 +59,20 @@ def find_calls(text: str, tools: Sequence[ToolSpec], *, opens_reply: bool = True
 
     prose: list[str] = []  # what comes before each run of markup
     found: list[tuple[int, list[Call]]] = []
-    code, position, seen = CodeSpans(), 0, 0
+    quoting, position, seen, failures = Quoting(), 0, 0, 0
     for marker in re.finditer(MARKER, text):
-        if marker.start() < position:
+        if marker.start() < position or failures > _MOST_QUOTED:
             continue
-        quoted, seen = code.inside_after(text[seen : marker.start()]), marker.start()
+        quoted, seen = quoting.inside_after(text[seen : marker.start()]), marker.start()
         calls, end = ([], 0) if quoted else _marked(text, marker, offered)
-        if calls:
+        opening = opens_reply and not (prose[0] if prose else text[: marker.start()]).strip()
+        if not calls or not (opening or all(call.name in offered for call in calls)):
+            failures += 1
+        else:
             prose.append(text[position : marker.start()])
             found.append((marker.start(), calls))
             position = seen = _skip(_CLOSERS, text, end)
+            failures += calls[-1].problem is not None
     if found and opens_reply and not prose[0].strip():
         return "".join([*prose, text[position:]]).strip(), [call for _, calls in found for call in calls]
     if not found or position < len(text):
@@ -101,7 +110,7 @@ def _marked(text: str, marker: re.Match[str], offered: dict[str, ToolSpec]) -> t
     try:
         arguments, end = read_value(text, head.end())
     except Unusable as error:
-        return [Call("", head[1], {}, str(error))], len(text)
+        return [Call("", head[1], {}, str(error))], _end_of_broken(text, start)
     return [make_call("", head[1], arguments)], end
 
 
@@ -118,7 +127,7 @@ def _json_calls(text: str, position: int, *, marked: bool) -> tuple[list[Call], 
             )
             if name is None:
                 break
-            return [*calls, Call("", name[1], {}, str(error))], len(text)
+            return [*calls, Call("", name[1], {}, str(error))], _end_of_broken(text, position)
         if isinstance(value, dict):
             value = value["tool_calls"] if list(value) == ["tool_calls"] else [value]
         more = [_as_call(item, marked) for item in value] if isinstance(value, list) else []
@@ -153,7 +162,7 @@ def _xml_call(text: str, head: re.Match[str], offered: dict[str, ToolSpec]) -> t
         return [make_call("", name, arguments)], position
     if position < len(text) and text[position] != "<":
         return [], 0
-    return [Call("", name, {}, CUT_OFF)], len(text)
+    return [Call("", name, {}, CUT_OFF)], _end_of_broken(text, position)
 
 
 def _typed(text: str, schema: Any) -> Any:
@@ -182,6 +191,11 @@ def _pythonic(text: str) -> list[Call]:
     except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
         return []
     return calls
+
+
+def _end_of_broken(text: str, position: int) -> int:
+    closer = re.compile("</tool_call>|</function>").search(text, position)
+    return closer.start() if closer else len(text)
 
 
 def _skip(pattern: str, text: str, position: int) -> int:

@@ -3,20 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 from treadle.core.errors import Failure
 from treadle.core.image import Image
 from treadle.core.messages import Call, Passage, Reply, Results
 from treadle.core.request import Request, ToolSpec
 from treadle.models.framing import DONE
-from treadle.models.jsontext import dump, load
+from treadle.models.jsontext import dump
+from treadle.models.protocols.chat_calls import OPAQUE_FIELDS, CallFragments
 from treadle.models.protocols.decoding import BaseDecoder, Part, count
 from treadle.models.protocols.encoding import EMPTY, BaseEncoder, Json, call_name
 from treadle.models.vendors import UNSIGNED
-
-_OPAQUE = ("extra_content", "provider_specific_fields", "thought_signature", "reasoning_opaque")
-_CALL_FIELDS = frozenset(("index", "id", "type", "function"))
 
 
 class Encoder(BaseEncoder):
@@ -91,11 +88,10 @@ class Encoder(BaseEncoder):
 class Decoder(BaseDecoder):
     def __init__(self, request: Request) -> None:
         super().__init__(request)
-        self._by_index: dict[Any, Part] = {}
-        self._named_again: Part | None = None
+        self._fragments = CallFragments(self)
         self._thoughts: Part | None = None
         self._details: list[tuple[Json, dict[str, list[str]]]] = []
-        self._parsing_allowance = 2**16
+        self._closed_by_usage = False
 
     def take(self, document: Json) -> None:
         if document.get("error") or document.get("object") == "error":
@@ -103,8 +99,7 @@ class Decoder(BaseDecoder):
         choices = document.get("choices")
         if usage := document.get("usage") or ("x_groq" in document and document["x_groq"].get("usage")):
             self._count(usage)
-            # A closing chunk of usage alone shows that the reply is whole, even with no finish reason.
-            self.whole |= not choices and bool(self.parts) and self.output_tokens > 0
+        self._closed_by_usage = not choices and self.output_tokens > 0
         if not choices:
             if document is DONE:
                 self.whole = self.ended = True
@@ -126,6 +121,7 @@ class Decoder(BaseDecoder):
             self._stop(reason, choice)
 
     def take_end(self, streamed: bool) -> None:
+        self.whole |= self._closed_by_usage  # Such a chunk comes last, even where no finish reason does.
         if self._details:
             details = [fixed | {k: "".join(v) for k, v in texts.items()} for fixed, texts in self._details]
             part = self._thinking()
@@ -138,28 +134,24 @@ class Decoder(BaseDecoder):
                 break
         for detail in delta.get("reasoning_details") or ():
             self._add_detail(detail, streamed)
-        for field in _OPAQUE:
+        for field in OPAQUE_FIELDS:
             if delta.get(field):
                 self.keep(self._thinking(), {field: delta[field]})
         content = delta.get("content")
         for piece in content if isinstance(content, list) else (content,):
             if isinstance(piece, dict):  # Mistral
-                thought = piece.get("thinking") or ""
-                if (
-                    thought := thought
-                    if isinstance(thought, str)
-                    else "".join(t.get("text", "") for t in thought)
-                ):
-                    self._think(thought, "content")
+                thoughts = piece.get("thinking") or ()
+                for thought in [{"text": thoughts}] if isinstance(thoughts, str) else thoughts:
+                    self._think(thought.get("text", ""), "content")
                 piece = piece.get("text")
             if piece:
                 self.write(self.current("text"), piece)
         if refusal := delta.get("refusal"):
             self.refuse(refusal)
         for fragment in delta.get("tool_calls") or ():
-            self._add_call(fragment, streamed)
+            self._fragments.add(fragment, streamed)
         if legacy := delta.get("function_call"):
-            self._add_call({"function": legacy}, streamed)
+            self._fragments.add({"function": legacy}, streamed)
 
     def _thinking(self) -> Part:
         self._thoughts = self._thoughts or self.open("reasoning")
@@ -189,71 +181,6 @@ class Decoder(BaseDecoder):
                 texts.setdefault(key, []).append(value)
             elif not fixed.get(key):
                 fixed[key] = value
-
-    def _add_call(self, fragment: Json, streamed: bool) -> None:
-        function = fragment.get("function") or {}
-        id, name, arguments = fragment.get("id"), function.get("name"), function.get("arguments")
-        index = fragment.get("index")
-        part = self._by_index.get(index) if streamed else None
-        if id or name or part is None or part is self._named_again:
-            id, name = str(id or ""), str(name or "")
-            if not (id or name or arguments):
-                return
-            part = (self._continued(part, index, id, name, arguments) if streamed else None) or self._begin()
-            self._by_index[index] = part
-            self.spend(len(id) + len(name) if not part.name else 0)
-            part.id, part.name = part.id or id, part.name or name
-        if not _CALL_FIELDS.issuperset(fragment):
-            self.keep(part, {field: fragment[field] for field in _OPAQUE if fragment.get(field)})
-        if type(arguments) is str:
-            self.write(part, arguments)
-            if self.eager:
-                self._parsing_allowance += 2 * len(arguments)
-                if "}" in arguments and arguments.rstrip()[-1] == "}" and self._has_all_arguments(part):
-                    self.announce(part)
-        elif arguments is not None:
-            self.give(part, arguments)
-            if arguments:
-                self.announce(part)
-
-    def _continued(self, part: Part | None, index: Any, id: str, name: str, arguments: Any) -> Part | None:
-        """The call that a fragment belongs to, or None if it starts one. No field alone can be trusted."""
-        if id and (part is None or part.id != id) and (index is None or not name):
-            part = next((call for call in reversed(self.calls) if call.id == id), part)
-        if part is None:
-            return self.calls[-1] if self.calls and not (name or id) else None
-        if name and id and part.id and id != part.id:
-            return None
-        if name and part.name and name != part.name:
-            if not any(tool.name.startswith(part.name + name) for tool in self.tools) or part.text:
-                return None
-            part.name += name
-            return part
-        # The same name again: either it comes with every fragment, or this is a second call.
-        starts = arguments.lstrip().startswith("{") if isinstance(arguments, str) else bool(arguments)
-        again = self._named_again
-        self._named_again = part if name and part.name and not arguments else None
-        if starts and (name or again is part) and self._has_all_arguments(part):
-            resent = id and id == part.id and part.text in ("{}", arguments)
-            return part if resent else None
-        return part
-
-    def _begin(self) -> Part:
-        if self.eager and self.calls and not self.calls[-1].ready and self._has_all_arguments(self.calls[-1]):
-            self.announce(self.calls[-1])
-        return self.open("call")
-
-    def _has_all_arguments(self, part: Part) -> bool:
-        if part.value:
-            return True
-        # Source code in an argument ends many fragments with a brace. Parsing at each would be quadratic.
-        if self._parsing_allowance < 0:
-            return False
-        try:
-            return isinstance(load(part.text), dict)
-        except ValueError:
-            self._parsing_allowance -= len(part.text)
-            return False
 
     def _stop(self, reason: str, choice: Json) -> None:
         reason = reason.lower()

@@ -66,7 +66,7 @@ class BaseDecoder(ABC):
         self._announced = 0
         self.room = MAX_CHARACTERS
         self._half_pair = ""
-        self._holdback = Holdback(request.tools) if request.tools and request.may_call else None
+        self._holdback = Holdback(request.tools) if request.tools else None
 
     @abstractmethod
     def take(self, document: dict[str, Any]) -> None:
