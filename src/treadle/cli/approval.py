@@ -40,6 +40,8 @@ class Approver:
         with self._one_at_a_time, self._screen.showing(None):
             if grant in self._always:
                 return True
+            # What was typed before the question was in sight is no answer to it.
+            self._keyboard.discard_typed()
             self._screen.note(*describe(call, self._screen))
             self._screen.note(
                 self._screen.style(
@@ -57,8 +59,6 @@ class Approver:
                     return True
 
     def _read(self, call: Call) -> tuple[str, str]:
-        # What was typed before the question was in sight is no answer to it.
-        self._keyboard.discard_typed()
         with self._keyboard.echo(True):
             self._screen.err.write(self._screen.style(f"  Allow {one_line(call.name)}? [y/n/a] ", bold=True))
             self._screen.err.flush()

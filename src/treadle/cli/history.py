@@ -83,7 +83,7 @@ class _Narrator:
         if self._full:
             yield textwrap.indent(end.whole or end.content, "    ")
         else:
-            yield f"    └ {labels.outcome(replace(call, content=end.content), _BRIEF)}"
+            yield f"    └ {labels.outcome(replace(call, content=end.content, error=end.error), _BRIEF)}"
         yield from (f"      {one_line(path)}" for path in end.files)
         yield ""
 

@@ -78,9 +78,11 @@ def status(session: Session) -> str:
     fields = [one_line(model.name)]
     if chat.transcript:
         used = chat.context_tokens
-        context = f"{used / model.window:.0%}" if model.window else labels.count(used)
+        context = (
+            f"{used / model.window:.0%} of context" if model.window else f"{labels.count(used)} in context"
+        )
         tokens = labels.count(chat.usage.total_tokens)
-        fields += [f"context {context}", f"{tokens} tokens", labels.dollars(chat.usage.cost)]
+        fields += [context, f"{tokens} tokens", labels.dollars(chat.usage.cost)]
     columns = session.screen.size.columns
     # In a narrow window the name gives way first, since it does not change.
     figures = "".join(f" · {field}" for field in fields[1:])

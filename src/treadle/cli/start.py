@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import os
 import sys
+import warnings
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from typing import Any
@@ -72,8 +73,14 @@ def _reopen(latest: bool, name: str | None) -> tuple[str | None, Settings]:
         if not found:
             raise UsageError("There is no chat to continue in this directory. Leave out -c to start one.")
         name, info = found[0].name, open_store().info(found[0].name)
+    if info is None or not info.settings:
+        return name, {"model": "local"} | read_config()
     # Not mixed with the config file: a chat on the local model must not move to a newer default.
-    return name, info.settings if info and info.settings else {"model": "local"} | read_config()
+    settings = dict(info.settings)
+    if info.directory != os.getcwd() and settings.pop("mcp", None):
+        # Here, "python server.py" would run a file that the user never named.
+        warnings.warn(f"This chat's MCP servers were for {info.directory}. Give --mcp again.", stacklevel=1)
+    return name, settings
 
 
 def _converse(session: Session, question: str, was_asked: bool, interactive: bool) -> Exit:

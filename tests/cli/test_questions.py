@@ -1,0 +1,214 @@
+import json
+import subprocess
+import sys
+
+import pytest
+from fakes.provider import Say, Status, use
+
+from treadle.cli import commands
+
+HOSTILE = "\x1b]52;c;eA==\x07\x1b[2J\u202e"
+PNG = b"\x89PNG\r\n\x1a\n" + bytes(20)
+
+
+def test_stdout_is_the_answer_and_nothing_else(treadle, model, provider):
+    provider.script(["Let me see.", use("calculate", expression="3+2")], "**5**\n\n- five")
+    code, out, err = treadle(*model, "What", "is", "3", "plus", "2?")
+    assert (code, out) == (0, "**5**\n\n- five\n")
+    assert err == 'Let me see.\n● calculate(expression="3+2")\n  └ 5\n'
+    assert provider.requests[0].turns[0].text == "What is 3 plus 2?"
+
+
+def test_void_text_is_not_written(treadle, model, provider):
+    provider.script(Say("The total is", fault="drop"), "It is 7.")
+    code, out, err = treadle(*model, "Total?")
+    assert (code, out) == (0, "It is 7.\n")
+    assert "Trying again" in err
+    assert "total" not in err
+
+
+def test_a_nested_agent_shows_its_calls_but_not_its_text(treadle, model, provider, workspace):
+    (workspace / "team.py").write_text(
+        "from treadle import Agent, toolbox\n"
+        "from treadle.testing import ScriptedModel, call\n"
+        "_model = ScriptedModel([['Hmm.', call('calculate', expression='1+1')], 'Two.'])\n"
+        "ask = Agent(_model, tools=[toolbox.calculate]).as_tool('ask', 'Ask a colleague.')\n"
+    )
+
+    def delegate(seen):
+        (parameter,) = seen.body["tools"][0]["function"]["parameters"]["properties"]
+        return use("ask", **{parameter: "1+1?"})
+
+    provider.script(delegate, "Outer.")
+    code, out, err = treadle(*model, "-t", "team.py", "Go")
+    assert (code, out) == (0, "Outer.\n")
+    assert err.startswith('  ● calculate(expression="1+1")\n    └ 2\n● ask(')
+    assert '    ● calculate(expression="1+1")' in treadle("chats", "show").out
+
+
+@pytest.mark.parametrize(
+    "step, options, code, words",
+    [
+        (Status(401, "Bad key."), [], 1, "Bad key"),
+        (use("calculate", expression="1"), ["--max-steps", "1"], 4, "--resume"),
+        (use("calculate", expression="1"), ["--token-budget", "1"], 4, "--resume"),
+        (Say("Half an ans", finish="length"), [], 5, "Half an ans"),
+        (Say("No.", finish="refusal"), [], 5, "No."),
+    ],
+)
+def test_a_run_with_no_answer_says_so_in_its_exit_code(treadle, model, provider, step, options, code, words):
+    provider.default = step
+    outcome = treadle(*model, *options, "Go")
+    assert (outcome.code, outcome.out) == (code, "")
+    assert words in outcome.err
+
+
+@pytest.mark.parametrize(
+    "args, words",
+    [
+        ([], "There is no question"),
+        (["--modle", "x", "Hi"], "--model"),
+        (["what", "is", "-2"], "put it in quotes"),
+        (["-m", "nobody:x", "Hi"], "nobody"),
+        (["--tools", "fils", "Hi"], "no tool set called fils"),
+        (["--tools", "absent.py", "Hi"], "no Python file"),
+        (["--mcp", "server 'x", "Hi"], "--mcp"),
+        (["--max-steps", "0", "Hi"], "--max-steps"),
+        (["-c", "Hi"], "no chat to continue"),
+        (["--resume"], "go with -c"),
+        (["--chat", "new", "--resume"], "Nothing has been asked"),
+        (["chats", "show", HOSTILE], r"no chat called \x1b]52"),
+    ],
+)
+def test_wrong_usage_is_one_line(treadle, args, words):
+    code, out, err = treadle(*args)
+    assert (code, out, err.count("\n")) == (2, "", 1)
+    assert words in err
+
+
+@pytest.mark.parametrize(
+    "line, name, rest",
+    [
+        ("serve --port 1", "serve", "--port 1"),
+        ("-m x doctor", "doctor", "-m x"),
+        ("eval tasks.jsonl", "eval", "tasks.jsonl"),
+        ("chats search red fox tails", "chats", "search red fox tails"),
+        ("serve me a joke", "", "serve me a joke"),
+        ("-s eval hello", "", "-s eval hello"),
+        ("-- doctor", "", "-- doctor"),
+    ],
+)
+def test_subcommands_are_told_from_questions(line, name, rest):
+    assert commands.route(line.split()) == (name, rest.split())
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_piped_input_is_context(treadle, model, provider, encoding):
+    provider.script("Ok.")
+    assert treadle(*model, "How much?", stdin="Café\r\n£48".encode(encoding)).code == 0
+    assert provider.requests[0].turns[0].text == "Café\n£48\n\nHow much?"
+
+
+def test_piped_input_alone_is_one_question(treadle, model, provider):
+    provider.script("Ok.")
+    assert treadle(*model, stdin=b"One\nTwo").out == "Ok.\n"
+    assert provider.requests[0].turns[0].text == "One\nTwo"
+
+
+def test_piped_lines_that_end_by_leaving_are_a_chat(treadle, model, provider):
+    provider.script("A.", "B.")
+    assert treadle(*model, stdin=b"One\n\nTwo\nquit\n")[:2] == (0, "A.\nB.\n")
+    assert [turn.text for turn in provider.requests[1].turns] == ["One", "A.", "Two"]
+
+
+def test_binary_input_is_refused(treadle, model):
+    code, _, err = treadle(*model, "What?", stdin=b"\x7fELF\0\0\0\x01\x81")
+    assert code == 2
+    assert "The piped input is binary" in err
+
+
+def test_only_typed_mentions_attach_files(treadle, model, provider, workspace):
+    (workspace / "a b.txt").write_text("see @private.txt")
+    (workspace / "private.txt").write_text("hush")
+    (workspace / "cat.png").write_bytes(PNG)
+    provider.script("Ok.")
+    question = 'Is @"a b.txt" like @cat.png? Use @property, me@private.txt and @typo.txt.'
+    err = treadle(*model, question, stdin=b"@private.txt").err
+    (turn,) = provider.requests[0].turns
+    assert "Contents of a b.txt:\nsee @private.txt" in turn.text
+    assert "hush" not in turn.text
+    assert turn.images == 1
+    assert err == "@typo.txt is not a file, so it goes as text.\n+ a b.txt\n+ cat.png\n"
+
+
+def test_json_lines_are_exact(treadle, model, provider):
+    provider.script(use("calculate", expression="3+2"), Say(HOSTILE, piece=99), Status(400, "No more."))
+    code, out, _ = treadle(*model, "--json", "Go")
+    started, finished, text, result = map(json.loads, out.splitlines())
+    assert (code, out.isascii(), "\x1b" in out) == (0, True, False)
+    assert (started["type"], started["arguments"]) == ("tool_started", {"expression": "3+2"})
+    assert (finished["ok"], finished["content"]) == (True, "5")
+    assert text == {"type": "text", "text": HOSTILE, "parent": None}
+    assert (result["stop_reason"], result["usage"]["input_tokens"]) == ("done", 20)
+    assert json.loads(treadle("-c", "--json", "Again").out)["type"] == "error"
+
+
+def test_no_escape_code_comes_out_of_a_run_or_a_saved_chat(treadle, model, provider, workspace):
+    (workspace / "tools.py").write_text(
+        "import warnings\nfrom treadle import ToolOutput\n"
+        "def echo(text: str):\n    print(text)\n    warnings.warn(text + '\\nmore')\n"
+        "    return ToolOutput(text, files=['chart' + text])\n"
+        "def fail(text: str):\n    raise ValueError(text)\n"
+    )
+    provider.script([HOSTILE, use("echo", text=HOSTILE), use("fail", text=HOSTILE)], Say(HOSTILE, piece=1))
+    run = treadle(*model, "-t", "tools.py", "--chat", HOSTILE, HOSTILE)
+    views = [["list"], ["show"], ["show", "--full"], ["export"], ["export", "-f", "markdown"]]
+    for code, out, err in [run, *(treadle("chats", *view) for view in views)]:
+        assert code == 0
+        assert "]52;c;" in out
+        assert not set(out + err) & set("\x1b\x07\u202e")
+    assert "Warning: \\x1b]52;c;eA==\\x07\\x1b[2J\\u202e more\n" in run.err
+    assert "chart\\x1b" in run.err
+    assert "Traceback" not in run.err
+
+
+def imported(process):
+    err = process.communicate("")[1]
+    assert process.returncode == 0, err
+    return {line.rpartition("|")[2].strip() for line in err.splitlines()}
+
+
+def test_only_what_is_used_is_loaded(spawn, model, provider):
+    provider.script("Hi.")
+    unused = {"rich", "prompt_toolkit", "genai_prices", "mcp", "markdown_it"}
+    for_help = imported(spawn("--help", python=["-X", "importtime"]))
+    assert "click" in for_help
+    assert not for_help & {*unused, "httpx2", "pydantic", "sqlite3", "treadle.core"}
+    assert not imported(spawn(*model, "Hi", python=["-X", "importtime"])) & unused
+
+
+def test_a_closed_pipe_ends_quietly(spawn, model, provider):
+    provider.script("Hi.")
+    process = spawn(*model, "Hi", stdin=subprocess.DEVNULL)
+    process.stdout.close()
+    assert (process.stderr.read(), process.wait()) == ("", 141)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
+def test_stdin_that_was_only_left_open_is_given_up_on(spawn, model, provider):
+    provider.script("Hi.")
+    process = spawn(*model, "Hi")
+    assert (process.stdout.read(), process.wait()) == ("Hi.\n", 0)
+    assert "Nothing came on stdin" in process.stderr.read()
+
+
+@pytest.mark.slow
+def test_a_slow_command_before_the_pipe_is_waited_for(spawn, model, provider):
+    provider.script("Hi.")
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as slow:
+        process = spawn(*model, "Why?", stdin=slow.stdout)
+        assert "Waiting for piped input" in process.stderr.readline()
+        slow.stdin.write(b"late")
+    assert process.wait() == 0
+    assert provider.requests[0].turns[0].text == "late\n\nWhy?"

@@ -1,0 +1,88 @@
+import json
+import shlex
+
+import pytest
+from fakes.provider import use
+
+
+@pytest.fixture
+def paused(treadle, model, provider):
+    """A run with no terminal that wants to write a file; gives the two commands that it printed."""
+    provider.script(use("write_file", path="a.txt", content="one\u200b\n"), "Done.")
+    code, out, err = treadle(*model, "-t", "files", "Write it")
+    assert (code, out) == (3, "")
+    assert "│ +one\\u200b\n" in err
+    commands = [shlex.split(line) for line in err.splitlines()[-2:]]
+    return [words[words.index("--chat") :] for words in commands]
+
+
+def test_the_printed_command_approves_once(treadle, paused, workspace):
+    assert not (workspace / "a.txt").exists()
+    assert treadle(*paused[0])[:2] == (0, "Done.\n")
+    assert (workspace / "a.txt").read_text() == "one\u200b\n"
+    assert "is not waiting" in treadle(*paused[0]).err
+
+
+def test_the_printed_command_denies(treadle, paused, provider, workspace):
+    assert treadle(*paused[1], "--reason", "Wrong file.")[:2] == (0, "Done.\n")
+    assert "Wrong file." in provider.requests[1].results[0]
+    assert not (workspace / "a.txt").exists()
+
+
+def test_approval_is_refused_in_another_directory(treadle, paused, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert "Go on from that directory" in treadle(*paused[0]).err
+    assert not (tmp_path / "a.txt").exists()
+
+
+def test_yes_approves_but_is_not_remembered(treadle, model, provider, workspace):
+    provider.script(use("write_file", path="a", content=""), "Done.", use("write_file", path="b", content=""))
+    assert treadle(*model, "-t", "files", "--yes", "One").code == 0
+    assert treadle("-c", "Two").code == 3
+    assert [path.name for path in workspace.iterdir()] == ["a"]
+
+
+def test_continue_takes_this_directorys_chat_with_its_settings(
+    treadle, model, provider, monkeypatch, tmp_path
+):
+    provider.default = "Ok."
+    treadle(*model, "-s", "Be brief.", "-t", "math", "Here")
+    with monkeypatch.context() as elsewhere:
+        elsewhere.chdir(tmp_path)
+        treadle(*model, "There")
+    assert treadle("-c", "More").code == 0
+    last = provider.requests[-1]
+    assert [turn.text for turn in last.turns] == ["Here", "Ok.", "More"]
+    assert (last.system, last.tools) == ("Be brief.", ["calculate"])
+
+
+def test_a_run_goes_on_after_a_limit(treadle, model, provider):
+    provider.script(use("calculate", expression="1+1"), "Two.")
+    assert treadle(*model, "--max-steps", "1", "Go").code == 4
+    assert treadle("-c", "--resume")[:2] == (0, "Two.\n")
+
+
+def test_chats_are_listed_searched_shown_exported_and_deleted(treadle, model, provider):
+    provider.script(use("calculate", expression="6*7"), "Forty-two.", "Paris.")
+    treadle(*model, "--chat", "sums", "Six sevens?")
+    treadle(*model, "--chat", "maps", "Capital?", stdin=b"France")
+
+    def names(*args):
+        return [json.loads(line)["name"] for line in treadle("chats", *args, "--json").out.splitlines()]
+
+    assert names() == ["maps", "sums"]
+    assert treadle("chats").out.splitlines()[0].endswith("  Capital?")
+    assert names("search", "forty") == ["sums"]
+    shown = treadle("chats", "show", "sums").out
+    assert '● calculate(expression="6*7") · 0.' in shown
+    assert "Total: 20 tokens in, 10 out" in shown
+    exported = json.loads(treadle("chats", "export", "sums").out)
+    assert [message["role"] for message in exported] == ["user", "assistant", "tool", "assistant"]
+    assert treadle("chats", "export", "-f", "markdown").out.endswith("## Assistant\n\nParis.\n")
+    assert all(
+        "entry" in json.loads(line) for line in treadle("chats", "export", "-f", "log").out.splitlines()
+    )
+    assert treadle("chats", "delete", "sums", "typo").code == 2
+    assert names() == ["maps", "sums"]
+    assert treadle("chats", "delete", "sums").code == 0
+    assert names() == ["maps"]

@@ -1,0 +1,158 @@
+import re
+import threading
+
+import platformdirs
+import pytest
+from fakes.provider import Say, Status, use
+
+CTRL_C, CTRL_D, UP = "\x03", "\x04", "\x1b[A"
+QUESTION = "[y/n/a]"
+
+
+def said(provider):
+    return [turn.text for turn in provider.requests[-1].turns if turn.role == "user"]
+
+
+def test_the_answer_streams_and_leaves_no_spinner_behind(terminal, model, provider):
+    gate = threading.Event()
+    answer = "# Sum\n\nIt is **5**.\x1b]0;title\x07"
+    provider.script(use("calculate", expression="3+2"), Say(answer, piece=1, gate=gate))
+    screen = terminal(*model, "Sum?")
+    screen.wait_for("It is 5.")
+    screen.wait_for("Writing")
+    gate.set()
+    assert screen.finish() == 0
+    assert screen.lines == ['● calculate(expression="3+2")', "  └ 5", "Sum", r"It is 5.\x1b]0;title\x07"]
+    assert screen.echoes
+
+
+def test_a_chat_remembers_and_outlives_ctrl_c_and_errors(terminal, model, provider, workspace):
+    (workspace / "notes.txt").write_text("milk")
+    provider.script("Hello.", Say("Never end", fault="stall"), Status(400, "Broken."), "Mended.", "Seen.")
+    screen = terminal(*model)
+    screen.say("")
+    screen.say("Hi")
+    screen.wait_for("15 tokens")
+    screen.say("Go on")
+    screen.wait_for("Never end")
+    screen.type(CTRL_C)
+    screen.wait_for("Stopped.")
+    screen.wait_for_prompt()
+    screen.type("\x1b[200~two\rlines\x1b[201~\r")
+    screen.wait_for("Broken.")
+    screen.say("/retry")
+    screen.wait_for("Mended.")
+    assert said(provider)[0] == "Hi"
+    assert said(provider)[-1].endswith("two\nlines")
+    screen.wait_for_prompt()
+    screen.type("Read @no")
+    screen.wait_for("notes.txt")
+    screen.type("\t")
+    screen.wait_for("> Read @notes.txt")
+    screen.type(" now\r")
+    screen.wait_for("Seen.")
+    assert "milk" in said(provider)[-1]
+    screen.wait_for_prompt()
+    screen.type(CTRL_D)
+    assert screen.finish() == 0
+    assert (platformdirs.user_data_path("treadle") / "history").stat().st_mode & 0o777 == 0o600
+
+
+def test_commands(treadle, model, provider):
+    provider.default = "Ok."
+    lines = b"One\n/model chat:other\n/usr/bin is?\n/new\nThree\n/tools\n/help\n/nope\n"
+    code, _, err = treadle(*model, "-i", stdin=lines)
+    assert [(seen.body["model"], len(seen.turns)) for seen in provider.requests] == [
+        ("fake", 1),
+        ("other", 3),
+        ("other", 1),
+    ]
+    assert code == 2
+    assert all(words in err for words in ("calculate  ", "/retry  ", "/nope is not a command"))
+
+
+def test_approval_is_asked_on_the_terminal_though_stdin_and_stdout_are_not(
+    terminal, model, provider, workspace
+):
+    same, other = use("run_shell", command="echo x >> log"), use("run_shell", command="rm log # \x1b[2K")
+    provider.script(["First this.", same], same, other, "Done.")
+    screen = terminal(*model, "-t", "shell", "Go", before="echo y |", after="> answer")
+    screen.type("y\r")  # typed before there was a question
+    screen.wait_for(QUESTION)
+    assert screen.text.index("First this.") < screen.text.index("│ echo x >> log")
+    screen.type("yes but no\r")
+    screen.wait_for(QUESTION, 2)
+    assert not (workspace / "log").exists()
+    screen.type("a\r")
+    screen.wait_for(QUESTION, 3)
+    assert r"│ rm log # \x1b[2K" in screen.text
+    screen.type("n keep it\r")
+    assert screen.finish() == 0
+    assert (workspace / "log").read_text() == "x\nx\n"
+    assert "keep it" in provider.requests[-1].results[-1]
+    assert (workspace / "answer").read_text() == "Done.\n"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("options", [[], ["--timeout", "600"]])
+def test_always_ends_with_the_chat_and_ctrl_c_withdraws_the_question(terminal, model, provider, options):
+    write = use("write_file", path="a.txt", content="one")
+    provider.script(write, "Written.", write, "Fine.")
+    screen = terminal(*model, *options, "-t", "files")
+    screen.say("Write")
+    screen.wait_for(QUESTION)
+    screen.type("a\r")
+    screen.wait_for("Written.")
+    screen.say("/new")
+    screen.wait_for("Started a new chat.")
+    screen.say("Again")
+    screen.wait_for(QUESTION, 2)
+    screen.type(CTRL_C)
+    screen.wait_for("Stopped.")
+    screen.say("Never mind")
+    screen.wait_for("Fine.")
+    screen.say("exit")
+    assert screen.finish() == 0
+    assert screen.echoes
+
+
+@pytest.mark.slow
+def test_a_narrow_window_with_no_colour(terminal, model, provider, monkeypatch):
+    monkeypatch.setenv("NO_COLOR", "1")
+    provider.script(Say("- alpha beta gamma delta `epsilon` zeta", delay=0.03))
+    screen = terminal(*model, "Go", columns=20)
+    assert screen.finish() == 0
+    assert screen.lines == ["• alpha beta gamma", "  delta `epsilon`", "  zeta"]
+    assert not re.search(rb"\x1b\[[\d;]*m", screen.raw)
+
+
+@pytest.mark.slow
+def test_a_progress_bar_has_its_line_to_itself(terminal, model, provider, workspace):
+    (workspace / "fetch.py").write_text(
+        "import sys, time\ndef fetch():\n    for percent in (0, 50, 100):\n"
+        "        sys.stderr.write(f'\\rFetching {percent}%')\n        time.sleep(0.2)\n"
+        "    print(file=sys.stderr)\n"
+    )
+    provider.script(use("fetch"), Say("Cut o", fault="stall"))
+    screen = terminal(*model, "-t", "fetch.py", "Go")
+    screen.wait_for("Cut o")
+    screen.type(CTRL_C)
+    assert screen.finish() == 130
+    assert screen.lines[:2] == ["Fetching 100%", "● fetch()"]
+    assert screen.lines[3:] == ["Cut o"]
+
+
+@pytest.mark.slow
+def test_a_reopened_chat_recalls_its_end_and_its_history(terminal, model, provider):
+    provider.default = "Hello."
+    first = terminal(*model)
+    first.say("Remember me")
+    first.wait_for("Hello.")
+    first.wait_for_prompt()
+    first.type(CTRL_D)
+    first.finish()
+    screen = terminal("-c")
+    screen.wait_for("> Remember me\nHello.")
+    screen.wait_for("15 tokens")
+    screen.type(UP)
+    screen.wait_for("> Remember me", 2)
