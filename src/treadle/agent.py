@@ -59,9 +59,9 @@ class Agent(Generic[T]):
         settings: Mapping[str, Any] | None = None,
     ) -> None:
         self.models = _models(model, base_url, api_key)
-        self.tools = (
-            tuple(tools) if isinstance(tools, Iterable) and not hasattr(tools, "args_schema") else (tools,)
-        )
+        if callable(tools) or isinstance(tools, Toolset | str):
+            raise UsageError("tools= takes a list, such as tools=[add].")
+        self.tools = tuple(tools)
         self.shelf = Shelf(self.tools)
         self.instructions = encodable(str(instructions or ""))
         self.output = output
@@ -94,7 +94,7 @@ class Agent(Generic[T]):
         super().__setattr__(name, value)
 
     def __repr__(self) -> str:
-        return f"Agent({', '.join(repr(model.name) for model in self.models)}, tools={list(self.shelf.fixed.tools)})"
+        return f"Agent({[model.name for model in self.models]}, tools={list(self.shelf.fixed.tools)})"
 
     def run(self, prompt: Prompt, *, context: object = None) -> Result[T]:
         return Chat(self).run(prompt, context=context)
@@ -145,8 +145,10 @@ class Agent(Generic[T]):
         return Agent(**arguments | changes)
 
     def close(self) -> None:
-        for held in (*self.shelf.sets, *self.models):
-            held.close()
+        for toolset in self.shelf.sets:
+            toolset.close()
+        for model in self.models:
+            model.close()
 
     def __enter__(self) -> Self:
         return self
@@ -169,13 +171,13 @@ class Agent(Generic[T]):
         return self._typed.schema if self._typed else None
 
     def read_output(self, text: str) -> T:
-        return self._typed.parse(text) if self._typed else text  # type: ignore[no-any-return, return-value]
+        return self._typed.parse(text) if self._typed else text  # type: ignore[return-value]
 
 
 def _models(
     given: str | Replier | Sequence[str | Replier], base_url: str | None, api_key: str | None
 ) -> tuple[Replier, ...]:
-    models = list(given) if isinstance(given, list | tuple) else [given]
+    models: list[Any] = list(given) if isinstance(given, list | tuple) else [given]
     if not models or not all(isinstance(model, str | Replier) for model in models):
         raise UsageError('model must be a name such as "ollama:qwen2.5", a Model, or a list of those.')
     if (base_url or api_key) and (len(models) > 1 or isinstance(models[0], Replier)):

@@ -267,7 +267,7 @@ def _tasks() -> Any:
 def _said(prompt: Prompt) -> Said:
     if isinstance(prompt, Said):
         return replace(prompt, parts=_said(prompt.parts).parts)
-    given = prompt if isinstance(prompt, list | tuple) else [prompt]
+    given: Sequence[Any] = prompt if isinstance(prompt, list | tuple) else [prompt]
     if wrong := [part for part in given if not isinstance(part, str | Image)]:
         advice = (
             " For OpenAI-style messages, use agent.chat(history=...)." if isinstance(wrong[0], dict) else ""

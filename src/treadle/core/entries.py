@@ -142,7 +142,7 @@ class Nested:
 
 @dataclass(frozen=True)
 class Summarised:
-    """The first `dropped` messages of the window give way to a summary, and results are cut to `clip` tokens."""
+    """The window's first `dropped` messages give way to a summary; results are cut to `clip` tokens."""
 
     dropped: int
     summary: str

@@ -34,7 +34,9 @@ BLOCKED_BY_WRITE = "it was not run, because an earlier call may still be running
 
 
 def denied(reason: str) -> str:
-    return f"The user denied this call, so it was not run. {'Reason: ' + reason if reason else 'Do not repeat it.'}"
+    return "The user denied this call, so it was not run. " + (
+        f"Reason: {reason}" if reason else "Do not repeat it."
+    )
 
 
 def slipped(problem: str) -> str:

@@ -42,7 +42,7 @@ class Line(Generic[Transport]):
 
 
 class Pool(Generic[Transport]):
-    """Idle lines by address. httpx2's own pool scans every connection on every request, which is quadratic."""
+    """Idle lines by address. httpx2's own pool scans every connection for each request."""
 
     def __init__(self, make: Callable[..., Transport]) -> None:
         self._make = make

@@ -73,7 +73,9 @@ class Job:
 
         self._task = asyncio.create_task(self._await(awaitable), context=self.context)
         # A task that is cancelled before its first step never enters `_await`.
-        self._task.add_done_callback(lambda _: self.done or self._end(None, asyncio.CancelledError()))
+        self._task.add_done_callback(
+            lambda _: None if self.done else self._end(None, asyncio.CancelledError())
+        )
         if self._cancelled:
             self.cancel()
 

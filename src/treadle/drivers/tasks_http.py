@@ -59,7 +59,7 @@ class Connection:
             raise http.disconnected(error) from None
         self._response = response
         plain = client is None and "content-encoding" not in response.headers
-        self._chunks = aiter(response.stream) if plain else response.aiter_bytes()  # type: ignore[type-var]
+        self._chunks = aiter(response.stream) if plain else response.aiter_bytes()  # type: ignore[arg-type]
         return Head(response.status_code, response.headers)
 
     async def read(self) -> bytes:

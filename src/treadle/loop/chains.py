@@ -71,7 +71,7 @@ class Chain(Tool[..., Any]):
                     f"In a chain, {stage.name!r} needs a parameter for the output of the step before."
                 )
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         from treadle.drivers import threads
 
         return threads.finish(self._call_directly(partial(self.function, *args, **kwargs)))
@@ -80,7 +80,7 @@ class Chain(Tool[..., Any]):
         value = yield Invoke(first)
         for stage in self.stages[isinstance(self.stages[0], Tool) :]:
             if isinstance(stage, Tool):
-                value = yield Invoke(partial(stage, **{_inputs(stage)[0]: value}))
+                value = yield Invoke(stage.bind({_inputs(stage)[0]: value}, lambda what: None))
             else:
                 value = stage.run(as_text(value, [])).output
         return value

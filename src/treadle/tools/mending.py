@@ -54,7 +54,6 @@ def _mend_object(value: Json, schema: Json, root: Json) -> Json:
     mended = {}
     for key, item in value.items():
         inner = schema.get("properties", {}).get(key, schema.get("additionalProperties"))
-        nullable = any({"null", None} & _kinds(option) for option in _options(inner, root))
         if (
             item is not None or nullable or key in schema.get("required", ())
         ):  # Else null means "the default".

@@ -36,7 +36,7 @@ class Output:
         problems = []
         for candidate in self._readings(text.strip()):
             try:
-                return self._load(candidate.encode(errors="replace"))
+                return self._load(candidate.encode(errors="replace"), None)
             except Invalid as problem:
                 problems.append(problem)
         raise problems[0]

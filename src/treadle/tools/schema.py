@@ -36,7 +36,8 @@ class Invalid(Exception):
 
 class Schema(NamedTuple):
     json: Json
-    load: Callable[[bytes], Any]  # JSON to the Python values, or raises Invalid
+    # JSON to Python values, or raises Invalid. Unless strict, a type may convert what it is given.
+    load: Callable[[bytes, bool | None], Any]
 
 
 def of_type(hint: Any) -> Schema:
@@ -44,9 +45,9 @@ def of_type(hint: Any) -> Schema:
 
     adapter: TypeAdapter[Any] = TypeAdapter(hint)
 
-    def load(text: bytes) -> Any:
+    def load(text: bytes, strict: bool | None) -> Any:
         try:
-            return adapter.validate_json(text)
+            return adapter.validate_json(text, strict=strict)
         except ValidationError as error:
             raise _invalid([(problem["loc"], problem["msg"]) for problem in error.errors()]) from None
 
@@ -64,8 +65,9 @@ def of_signature(signature: Signature, descriptions: Mapping[str, str], tool_nam
             try:
                 of_type(_typed_dict({name: hint}, False))
             except Exception as error:
+                cause = str(error).split(". ")[0]
                 raise UsageError(
-                    f"Tool {tool_name!r}: a model cannot write {name!r} in JSON ({str(error).split('. ')[0]}). "
+                    f"Tool {tool_name!r}: a model cannot write {name!r} in JSON ({cause}). "
                     "Change its type, or type it Context[...] and pass it as context=."
                 ) from None
         raise
@@ -82,8 +84,8 @@ def _typed_dict(fields: Mapping[str, Any], open_ended: bool) -> Any:
     # Unlike a model, a TypedDict reserves no names: `json`, `copy` and `_id` are ordinary parameters.
     from typing_extensions import TypedDict
 
-    arguments = TypedDict("Arguments", fields)  # type: ignore[misc]
-    arguments.__pydantic_config__ = {"extra": "allow" if open_ended else "forbid"}  # type: ignore[attr-defined]
+    arguments: Any = TypedDict("Arguments", fields)  # type: ignore[misc]
+    arguments.__pydantic_config__ = {"extra": "allow" if open_ended else "forbid"}
     return arguments
 
 
@@ -116,7 +118,7 @@ def by_hand(parameters: Mapping[str, Any], tool_name: str) -> Schema:
             f"Tool {tool_name!r} has a faulty JSON Schema: {str(error).splitlines()[0]}"
         ) from None
 
-    def load(text: bytes) -> Any:
+    def load(text: bytes, strict: bool | None) -> Any:
         value = from_json(text)
         if not validator.is_valid(value):
             raise _invalid(

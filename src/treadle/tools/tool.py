@@ -92,7 +92,7 @@ class Tool(Generic[P, R]):
             vars(self).pop(derived, None)
         self.name = self.__name__ = safe_name(self.name)
 
-    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+    def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         return self.function(*args, **kwargs)
 
     def __get__(self, instance: object, owner: type | None = None) -> Tool[..., R]:
@@ -148,17 +148,17 @@ class Tool(Generic[P, R]):
         return ToolSpec(self.name, self.description, self.parameters, self.read_only, recovery)
 
     def check(self, arguments: Json) -> tuple[Json, Json]:
-        """The arguments as mended, and as Python values that are the tool's own to change. Raises `Invalid`."""
+        """The arguments as mended, and as fresh Python values for the function. Raises `Invalid`."""
         from pydantic_core import to_json
 
         schema = self._schema
         if not self._takes_strays():
             arguments = without_strays(arguments, schema.json)
         try:
-            return arguments, schema.load(to_json(arguments))
+            return arguments, schema.load(to_json(arguments), True)
         except Invalid:
             mended = mend(arguments, schema.json, schema.json)
-            return mended, schema.load(to_json(mended))
+            return mended, schema.load(to_json(mended), None)
 
     def _takes_strays(self) -> bool:
         schema = self.parameters
