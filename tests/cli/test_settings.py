@@ -8,6 +8,7 @@ from treadle import UsageError
 from treadle.cli import commands
 from treadle.cli.config import config_path, layered
 from treadle.cli.options import build_agent, load_agent
+from treadle.store import open_store
 
 READING = ["read_file", "list_files", "search_files"]
 
@@ -96,6 +97,20 @@ def test_an_address_does_not_carry_over_to_another_vendor():
     below = {"model": "ollama:a", "base_url": "http://127.0.0.1:1"}
     assert "base_url" in layered(below, {"model": "ollama:b"})
     assert "base_url" not in layered(below, {"model": "openai:b"})
+
+
+def test_a_key_goes_only_to_its_own_address_and_is_not_saved(treadle, model, provider, monkeypatch):
+    monkeypatch.setenv("MY_SERVER", "hush-0123456789")
+    provider.default = "Ok."
+    treadle(*model, "--key-from", "MY_SERVER", "One")
+    treadle("-c", "Two")
+    assert "hush" not in str(open_store().info(open_store().chats()[0].name).settings)
+    treadle("-c", "--base-url", provider.base_url.replace("/v1", "/other"), "Three")
+    assert ["hush" in seen.headers.get("authorization", "") for seen in provider.requests] == [
+        True,
+        True,
+        False,
+    ]
 
 
 @pytest.mark.slow

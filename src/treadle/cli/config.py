@@ -17,6 +17,7 @@ _COUNT, _AMOUNT = ((int,), "a whole number above 0"), ((int, float), "a number a
 _KINDS: dict[str, tuple[tuple[type, ...], str]] = {
     "model": _TEXT,
     "base_url": _TEXT,
+    "key_from": _TEXT,
     "system": _TEXT,
     "tools": _LIST,
     "mcp": _LIST,
@@ -60,9 +61,13 @@ def _fits(value: object, types: tuple[type, ...]) -> bool:
 def layered(below: Settings, options: Settings) -> Settings:
     """The options that were given, over the settings below."""
     given = {key: value for key, value in options.items() if value not in (None, ())}
+    # An address is for one kind of server, and a key for one address.
+    stale: tuple[str, ...] = ()
     if "model" in given and _vendor(given["model"]) != _vendor(below.get("model", "")):
-        # The address was meant for another kind of server, which must not be sent this one's key.
-        below = {key: value for key, value in below.items() if key != "base_url"}
+        stale = ("base_url", "key_from")
+    elif given.get("base_url") not in (None, below.get("base_url")):
+        stale = ("key_from",)
+    below = {key: value for key, value in below.items() if key not in stale}
     return below | anchored(given, Path.cwd())
 
 

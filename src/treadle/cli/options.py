@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -26,6 +27,7 @@ def agent_options(command: Command) -> Command:
         [
             option("-m", "--model", metavar="NAME", help="Such as ollama:qwen2.5.  [default: local]"),
             option("--base-url", metavar="URL", help="The address of the model's server."),
+            option("--key-from", metavar="VAR", help="The environment variable that holds its key."),
             option(
                 "-t",
                 "--tools",
@@ -65,13 +67,24 @@ def agent_from(settings: dict[str, Any], *, yes: bool = False) -> Agent[Any]:
     from treadle.cli.loading import load_servers, load_tools
 
     return Agent(
-        settings.get("model", "local"),
-        base_url=settings.get("base_url"),
+        **model_from(settings),
         instructions=settings.get("system", ""),
         tools=[*load_tools(settings.get("tools", ["default"])), *load_servers(settings.get("mcp", []))],
         approve=(lambda call: True) if yes else None,
         **{limit: settings[limit] for limit in LIMITS if limit in settings},
     )
+
+
+def model_from(settings: dict[str, Any]) -> dict[str, Any]:
+    """The arguments of `Agent` that say which model it talks to."""
+    variable = settings.get("key_from")
+    if variable and not os.environ.get(variable):
+        from treadle import UsageError
+
+        # Not repeated, in case it is the key itself.
+        raise UsageError("--key-from takes the name of an environment variable that is set.")
+    key = os.environ[variable] if variable else None
+    return {"model": settings.get("model", "local"), "base_url": settings.get("base_url"), "api_key": key}
 
 
 def load_agent(target: str) -> Agent[Any]:

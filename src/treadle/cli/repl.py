@@ -84,9 +84,10 @@ def status(session: Session) -> str:
         tokens = labels.count(chat.usage.total_tokens)
         fields += [context, f"{tokens} tokens", labels.dollars(chat.usage.cost)]
     columns = session.screen.size.columns
-    # In a narrow window the name gives way first, since it does not change.
-    figures = "".join(f" · {field}" for field in fields[1:])
-    return labels.fit(labels.fit(fields[0], max(8, columns - len(figures))) + figures, columns)
+    fields[0] = labels.fit(fields[0], max(columns // 2, columns - sum(len(f) + 3 for f in fields[1:])))
+    while len(" · ".join(fields)) > columns:
+        fields.pop()
+    return " · ".join(fields)
 
 
 def _is_farewell(line: str) -> bool:

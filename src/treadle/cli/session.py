@@ -16,6 +16,7 @@ from treadle.cli.config import Settings, layered
 from treadle.cli.exits import BY_STOP_REASON, Exit
 from treadle.cli.inputs import Part
 from treadle.cli.keyboard import Keyboard
+from treadle.cli.options import model_from
 from treadle.cli.plain import plain
 from treadle.cli.screen import Screen
 from treadle.cli.view import View
@@ -52,7 +53,7 @@ class Session:
 
     def switch_model(self, model: str, base_url: str | None) -> None:
         settings = layered(self.settings, {"model": model, "base_url": base_url})
-        self.chat.agent = self.chat.agent.replace(model=model, base_url=settings.get("base_url"))
+        self.chat.agent = self.chat.agent.replace(**model_from(settings))
         self.settings = settings
 
     def ask(self, prompt: list[Part]) -> Exit:

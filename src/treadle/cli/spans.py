@@ -8,7 +8,7 @@ from markdown_it import MarkdownIt
 from markdown_it.token import Token
 from pygments.lexer import Lexer
 from pygments.lexers import get_lexer_by_name
-from pygments.token import Comment, String
+from pygments.token import Comment, String, is_token_subtype
 from pygments.util import ClassNotFound
 from rich.syntax import ANSI_DARK, ANSISyntaxTheme
 from rich.text import Text
@@ -76,7 +76,7 @@ class Highlighter:
             start, end = at - len(before), at - len(before) + len(value)
             if end > 0 and value.strip():
                 text.stylize(_THEME.get_style_for_token(kind), max(0, start), end)
-            still_open = kind in String or kind in Comment.Multiline
+            still_open = is_token_subtype(kind, String) or is_token_subtype(kind, Comment.Multiline)
         if not still_open:
             self._opening = ""
             self._unclosed.clear()
