@@ -191,6 +191,15 @@ def test_chat_fragments_find_their_calls(deltas, calls):
     assert outcome.streamed == ""
 
 
+def test_a_server_that_sends_both_message_and_delta_is_read_once():
+    def choice(delta, so_far):
+        return {"choices": [{"delta": delta, "message": {"content": so_far}}]}
+
+    chunks = [choice({"content": "A"}, "A"), choice({"content": "B"}, "AB"), choice({}, "AB"), "[DONE]"]
+    assert decode("chat", [wire.frame("chat", chunk) for chunk in chunks]).streamed == "AB"
+    assert decode("chat", [json.dumps(choice({"content": ""}, "AB")).encode()]).reply.text == "AB"
+
+
 def test_broken_unicode_is_mended():
     outcome = decode("chat", chat_stream({"content": "a\ud83d"}, {"content": "\ude00 \udc00"}))
     assert outcome.streamed == outcome.reply.text == "a😀 \ufffd"

@@ -58,6 +58,8 @@ def test_what_would_help(status, error, kind):
         (400, json.dumps({"error": {"type": "exceed_context_size_error", "n_ctx": 4096}}), 4096),
         (413, "Request too large on tokens per minute (TPM): Limit 4096, Requested 9000", 4096),
         (429, "Request too large for gpt-5 on tokens per min (TPM): Limit 4096, Requested 9000.", 4096),
+        (400, "Cannot truncate prompt with n_keep (9000) >= n_ctx (4096)", 4096),
+        (400, "The model is loaded with context length of only 4096 tokens, which is not enough.", 4096),
         (400, "the input length exceeds the context length", None),
         (500, "Context size has been exceeded.", None),
     ],

@@ -129,6 +129,24 @@ def test_keys_stay_out_of_errors_reprs_and_the_log():
     assert not [secret for secret in (KEY[:8], "hunter22", "swordfish") if secret in str(shown)]
 
 
+def test_a_login_in_the_address_becomes_a_header():
+    send = first_request("chat:m", base_url="http://me:p%40ss@box/v1")
+    assert (send.url, send.headers["authorization"]) == (
+        "http://box/v1/chat/completions",
+        "Basic bWU6cEBzcw==",
+    )
+
+
+def test_identity_follows_what_changes_answers_and_not_the_key():
+    def identity(**options):
+        model = Model("chat:m", **{"base_url": "http://box/v1"} | options)
+        list(model.prepare(1))
+        return model.identity
+
+    assert identity() == identity(api_key=KEY)
+    assert len({identity(), identity(base_url="http://other/v1"), identity(settings={"seed": 1})}) == 3
+
+
 def cost(name, usage, **options):
     body = {"choices": [{"message": {"content": "Hi"}}], "usage": usage}
     return play(Model(name, api_key=KEY, **options), [json.dumps(body).encode()]).reply.usage.cost

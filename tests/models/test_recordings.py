@@ -3,12 +3,17 @@
 import json
 import os
 import random
+import re
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
 from fakes.offline import ask, model_for, play, split
+from fakes.provider import PROTOCOLS
+from models.histories import CLOSED, TOOLS, answered, ordinary, sent
 
-from treadle.core.request import ToolSpec
+from treadle.core.messages import Said
+from treadle.core.request import Request, ToolSpec
 
 FOLDER = Path(os.environ.get("TREADLE_RECORDINGS") or Path(__file__).parents[3] / "shared" / "recordings")
 FILES = sorted(FOLDER.glob("*/*.json"))
@@ -24,6 +29,10 @@ KINDS = {
     "tool-use-failed": "slip",
     "errors-raised": "transient",
 }
+USERS_OWN = r"(?i)(parameters|schema|arguments|args|content\.input|functionResponse\.response|^\.format)$"
+SIGNED = r"(?i)(signature|encrypted_content|content\.data)$"
+# In no recording, but in the vendor's SDK or server.
+KNOWN_FROM_SOURCE = dict.fromkeys(PROTOCOLS, set())
 
 pytestmark = pytest.mark.skipif(not FILES, reason="there are no recordings")
 
@@ -88,3 +97,51 @@ def test_decodes_whole_and_in_pieces(path):
 def test_decodes_byte_by_byte():
     for path in FILES:
         check(path, lambda data: split(data, 1))
+
+
+def fields_of(value, path=""):
+    """Each value by its path, short of schemas and arguments, whose keys are the user's."""
+    if isinstance(value, list):
+        for item in value:
+            yield from fields_of(item, path)
+    elif isinstance(value, dict) and not re.search(USERS_OWN, path):
+        for key, item in value.items():
+            yield from fields_of(item, f"{path}.{key}")
+    else:
+        yield path, value
+
+
+def exchanges_of(protocol):
+    for path in FILES:
+        recording = json.loads(path.read_text(encoding="utf-8"))
+        if recording["protocol"] == protocol:
+            yield [one for one in recording["exchanges"] if "error" not in one["expect"]]
+
+
+@pytest.mark.parametrize("protocol", PROTOCOLS)
+def test_we_send_only_fields_that_servers_were_seen_to_accept(protocol):
+    bodies = [one["request"]["body"] for exchanges in exchanges_of(protocol) for one in exchanges]
+    ours = sent(protocol, Request("Be brief.", ordinary(protocol), TOOLS, output=CLOSED)).body
+    assert dict(fields_of(ours)).keys() - dict(fields_of(bodies)).keys() == KNOWN_FROM_SOURCE[protocol]
+
+
+@pytest.mark.parametrize("protocol", ["chat", "responses", "anthropic", "gemini"])
+def test_signatures_go_back_as_other_clients_sent_them(protocol):
+    def signatures(body):
+        found = {text for path, text in fields_of(body) if re.search(SIGNED, path) and text}
+        return {text.replace("-", "+").replace("_", "/") for text in found}  # Google takes either base64.
+
+    compared = 0
+    for exchanges in exchanges_of(protocol):
+        for one, following in pairwise(exchanges):
+            model = model_for(protocol)
+            reply = play(model, [one["response"]["body"].encode()]).reply
+            messages = [Said(("Hi",)), reply, answered(reply) if reply.calls else Said(("Go on.",))]
+            ours = signatures(json.loads(play(model, [], Request("", messages)).sent[0].body))
+            theirs = signatures(following["request"]["body"]) - signatures(one["request"]["body"])
+            came = one["response"]["body"].replace("-", "+").replace("_", "/")
+            # OpenAI streams several encryptions of one thought, and any of them will do.
+            assert len(ours) >= len({text for text in theirs if text in came})
+            assert all(text in came for text in ours if "skip" not in text)
+            compared += len(ours & theirs)
+    assert compared

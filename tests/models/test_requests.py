@@ -64,6 +64,7 @@ def test_each_request_starts_with_the_bytes_of_the_last(protocol):
     bodies.append(sent(protocol, Request("Be brief.", history, TOOLS, may_call=False)))
     for earlier, later in pairwise(bodies):
         last_message = json.dumps(earlier.history[-1], separators=(",", ":")).encode()
+        assert b"Be brief." in earlier.raw[: earlier.raw.index(last_message)]
         assert later.raw.startswith(earlier.raw[: earlier.raw.index(last_message) + len(last_message)])
     assert bodies[-1].tools == ["add", "look"]
     assert not bodies[-1].may_call or protocol == "ollama"  # Ollama has no way to say so.

@@ -10,9 +10,11 @@ from treadle.models.failures import Refused
 from treadle.models.protocols.encoding import has_images
 from treadle.models.vendors import Dialect
 
-# These are about what one conversation holds. The others are about the server, and so last.
+# These are about what one conversation holds. The others are about the server, and hold for good.
 PER_CONVERSATION = ("images", "native")
 
+_ABOUT_THE_REQUEST = (400, 404, 413, 415, 422, 500)
+_NOT_OUR_DOING = ("key", "quota", "slip", "tools")
 # What the server says, what the request must have held for that to be our doing, and the change.
 _RULES: tuple[tuple[str, bytes, dict[str, Any]], ...] = (
     (r"stream_options|include_usage", b'"stream_options"', {"stream_options": False}),
@@ -33,14 +35,7 @@ _IMAGES = r"image|\bvision|multi-?modal|mmproj|media.?type|content.{0,20}must be
 
 def concede(refusal: Refused, request: Request, body: bytes, dialect: Dialect) -> dict[str, Any]:
     """The changes to `dialect` that may get the request through, if any."""
-    if refusal.cause in ("key", "quota", "slip", "tools") or refusal.status not in (
-        400,
-        404,
-        413,
-        415,
-        422,
-        500,
-    ):
+    if refusal.mid_reply or refusal.status not in _ABOUT_THE_REQUEST or refusal.cause in _NOT_OUR_DOING:
         return {}
     with_images = dialect.images and has_images(request.messages)
     if with_images and (refusal.status == 413 or refusal.mentions(_IMAGES)):

@@ -17,10 +17,11 @@ _OVERFLOW = (
     r"|(?:prompt|input)(?: is)? too long|maximum (?:context|prompt|model) length"
     r"|(?:exceed|longer than|greater than|overflow).{0,60}context[ _](?:length|window|size|limit)"
     r"|context (?:length|window|size).{0,30}exceed|input token count.{0,20}exceeds"
-    r"|reduce the length of the messages|exceeded model token limit"
+    r"|reduce the length of the messages|exceeded model token limit|n_keep\W.{0,20}n_ctx"
+    r"|context length of (?:only )?\d+ tokens"
 )
 _WINDOW = (
-    r'"n_ctx\\?": ?(\d+)|> (\d+) maximum|maximum \w+ length (?:is|of) (\d+)|tokens allowed \(?(\d+)'
+    r'n_ctx[\\":( ]+(\d+)|> (\d+) maximum|maximum \w+ length (?:is|of) (\d+)|tokens allowed \(?(\d+)'
     r"|(\d+) maximum context length|context (?:size|length|window)(?: of| is)?(?: only)? \(?(\d+)"
     r"|limit:? (\d+), requested|\d+ \+ \d+ > (\d+)|limit of (\d+) tokens"
 )
@@ -52,9 +53,8 @@ _STATUS_IN_STREAM = {"invalid_request_error": 400, "invalid_prompt": 400, "permi
 class Refused(Failure):
     """An error from the server, as a status or within a stream."""
 
-    mid_reply = False
-
-    def __init__(self, status: int, headers: Mapping[str, str], body: Any) -> None:
+    def __init__(self, status: int, headers: Mapping[str, str], body: Any, mid_reply: bool = False) -> None:
+        self.mid_reply = mid_reply
         body = body[0] if isinstance(body, list) and body else body
         headers = {name.lower(): value for name, value in headers.items()}
         self.status = _inner_status(body) if status == 200 else status
@@ -80,6 +80,11 @@ class Refused(Failure):
         """The input tokens allowed in a minute, if that is the limit that was hit."""
         found = re.search(r"input_token_count, limit: (\d{1,12})", self.evidence)
         return int(found[1]) if found else None
+
+    def reworded(self, message: str) -> Refused:
+        self.message = redact(message)
+        self.args = (self.message,)
+        return self
 
     def mentions(self, pattern: str) -> bool:
         return re.search(pattern, self.evidence) is not None

@@ -10,7 +10,8 @@ import re
 _BREAK = "\u200b"
 _TURN = (
     r"(?<=<)(?:[|\uff5c][^\s<>]{1,60}>|\w{1,30}\|>|/?(?:s|bos|eos|sop|<SYS>|<\/SYS>|SPECIAL_\d+|extra_id_\d+"
-    r"|(?:start|end)_(?:of_\w{1,20}|function_\w{1,20})|seed:\w{1,20})>)"
+    r"|(?:start|end)_(?:of_\w{1,20}|function_\w{1,20})|seed:\w{1,20}|file(?:name|_sep)|repo_?name"
+    r"|gh_stars|empty_output|(?:issue|jupyter|fim)_\w{1,20})>)"
     r"|(?<=\[)/?(?:INST|SYSTEM_PROMPT|AVAILABLE_TOOLS|TOOL_[A-Z]{1,10}|CALL_ID|ARGS|THINK|gMASK)\]"
 )
 _MARKUP = (

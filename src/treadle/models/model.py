@@ -7,17 +7,17 @@ from collections.abc import Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from treadle.core import secrets
 from treadle.core.effects import Flow, Invoke
 from treadle.core.errors import Failure, UsageError
 from treadle.core.messages import Reply
 from treadle.core.request import Request
 from treadle.models.base import Replier
+from treadle.models.endpoint import Endpoint, checked_headers, checked_key, vendor_headers
 from treadle.models.failures import Refused
 from treadle.models.probes import probe
 from treadle.models.protocols.encoding import has_images
 from treadle.models.server import Price, Recognised, Server
-from treadle.models.vendors import VENDORS, find_address, find_vendor, parse_name
+from treadle.models.vendors import VENDORS, Vendor, find_address, find_vendor, parse_name
 
 if TYPE_CHECKING:
     import httpx2
@@ -62,9 +62,9 @@ class Model(Replier):
         if self._prefix == "local" and base_url:
             raise UsageError('"local" runs in this process. For a server, name its model: "chat:<model>".')
         self._address = "" if self._prefix == "local" else find_address(self._prefix, base_url)
-        self._key = _checked_key(api_key, "api_key")
+        self._key = checked_key(api_key, "api_key")
         self._settings = dict(settings or {})
-        self._headers = {name: _checked_header(name, value) for name, value in (headers or {}).items()}
+        self._headers = checked_headers(headers or {})
         self._client, self._price, self._stall, self._prompted = http_client, price, stall, prompted
         self._chosen_window = window or _num_ctx(self._settings)
         self._server: Server | None = None
@@ -75,6 +75,14 @@ class Model(Replier):
 
     def __repr__(self) -> str:
         return f"Model({self.name!r})"
+
+    @property
+    def identity(self) -> str:
+        """Differs between models that may answer differently. Whole only after `prepare`; holds no key."""
+        facts = self._server.facts if self._server else {}
+        place = self._server.issuer if self._server else None
+        served = facts.get("model_path") or facts.get("modified_at")
+        return repr((self.name, place, served, self._settings, self._chosen_window, self._prompted))
 
     def prepare(self, tokens: int) -> Flow[None]:
         server = yield from self._ready(tokens)
@@ -127,24 +135,26 @@ class Model(Replier):
             address, key, socket = f"{engine.base_url}/v1", engine.api_key, engine.socket
             self.window = engine.window
         prefix, vendor = find_vendor(self._prefix, self._model, address)
-        for variable in vendor.key_variables:
-            key = key or _checked_key(os.environ.get(variable), variable)
-        # A proxy or a stand-in at the user's own address may need no key.
-        usual_address = vendor.address is None or address.startswith(vendor.address)
-        if vendor.key_variables and usual_address and not (key or vendor.self_hosted or self._headers):
-            raise Failure(
-                "setup", f"{self.name} needs a key: set {vendor.key_variables[0]}, or pass api_key."
-            )
-        stall = self._stall or vendor.stall
-        server = Server(
-            prefix, vendor, self._model, address,
-            key=key, headers=self._headers, stall=stall, socket=socket, client=self._client,
-        )  # fmt: skip
+        headers = vendor_headers(vendor, key or self._key_from_environment(vendor)) | self._headers
+        endpoint = Endpoint(address, headers, self._stall or vendor.stall, socket, self._client)
+        server = Server(prefix, vendor, self._model, endpoint)
         server.window, server.price, server.defaults = self.window, self._price, self._settings
         return server
 
+    def _key_from_environment(self, vendor: Vendor) -> str | None:
+        for variable in vendor.key_variables:
+            if key := checked_key(os.environ.get(variable), variable):
+                return key
+        # A proxy at an address of the user's may need no key, or take it in a header of its own.
+        at_vendor = not vendor.self_hosted and self._address.startswith(vendor.address or "")
+        if vendor.key_variables and at_vendor and not self._headers:
+            raise Failure(
+                "setup", f"{self.name} needs a key: set {vendor.key_variables[0]}, or pass api_key."
+            )
+        return None
+
     def _probe(self, server: Server) -> Flow[None]:
-        yield from probe(server)
+        settled = yield from probe(server)
         if self._chosen_window:
             # llama-server's window is fixed when it starts, whereas Ollama's is ours to set.
             fixed = server.window if server.kind == "llamacpp" else None
@@ -154,6 +164,7 @@ class Model(Replier):
             self.prompted = not server.takes_tools
         if server.kind == "ollama" and server.is_free:
             server.defaults = {"num_ctx": server.window, **self._settings}
+        server.probed = settled  # Last, since other threads take it to mean that all the above is in place.
 
     def _check_ollama(self, server: Server, request: Request) -> None:
         if request.settings and (chosen := _num_ctx(request.settings)):
@@ -165,26 +176,6 @@ class Model(Replier):
 def _num_ctx(settings: Mapping[str, Any]) -> int | None:
     chosen = settings.get("num_ctx") or (settings.get("options") or {}).get("num_ctx")
     return chosen if isinstance(chosen, int) and chosen > 0 else None
-
-
-def _checked_key(key: str | None, source: str) -> str | None:
-    if key is None:
-        return None
-    if not isinstance(key, str):
-        raise UsageError(f"{source} must be a string, not a {type(key).__name__}.")
-    key = key.strip(" \t\r\n\"'\ufeff\u200b\xa0")
-    secrets.remember(key)
-    if not (key.isascii() and key.isprintable()):
-        raise UsageError(f"The key in {source} holds a line break or another odd character. Copy it again.")
-    return key or None
-
-
-def _checked_header(name: str, value: str) -> str:
-    if not all(isinstance(text, str) and text.isascii() and text.isprintable() for text in (name, value)):
-        raise UsageError(f"The header {name!r} must be one line of ASCII text.")
-    if any(word in name.lower() for word in ("auth", "key", "token", "secret")):
-        secrets.remember(value.strip())
-    return value.strip()
 
 
 def _check_numbers(window: Any, stall: Any, price: Any) -> None:

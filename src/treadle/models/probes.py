@@ -9,6 +9,7 @@ from urllib.parse import quote
 
 from treadle.core.effects import Flow
 from treadle.core.errors import Failure
+from treadle.models.failures import Refused
 from treadle.models.protocols.decoding import count
 from treadle.models.server import Server
 
@@ -17,8 +18,8 @@ _PATIENCE = 10.0
 _OLLAMA_WINDOW = 32_768
 
 
-def probe(server: Server) -> Flow[None]:
-    """A server that does not answer is no error. One that may answer later is asked again."""
+def probe(server: Server) -> Flow[bool]:
+    """A server that does not answer is no error. False if it may answer when it is asked again."""
     try:
         if server.kind == "ollama":
             server.window = server.window or _OLLAMA_WINDOW
@@ -31,16 +32,17 @@ def probe(server: Server) -> Flow[None]:
             server.window = _listed_window(server.priced_as or "")
             server.window_is_listed = server.window is not None
     except Failure:
-        return
-    server.probed = True
+        return False
+    return True
 
 
 def _ask(server: Server, path: str, body: Any = None) -> Flow[dict[str, Any]]:
     try:
         answer = yield from server.fetch(path, body, stall=_PATIENCE)
     except Failure as failure:
-        still_loading = getattr(failure, "status", None) == 503
-        if still_loading or not server.answered or getattr(failure, "cause", None) == "model":
+        # It is not up yet, or it is still loading the model, or the model has yet to be pulled.
+        not_yet = isinstance(failure, Refused) and (failure.status == 503 or failure.cause == "model")
+        if not_yet or not server.endpoint.has_answered:
             raise
         return {}
     return answer if isinstance(answer, dict) else {}

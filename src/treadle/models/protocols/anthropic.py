@@ -88,7 +88,7 @@ class Decoder(BaseDecoder):
         super().__init__(request)
         self._by_index: dict[Any, Part] = {}
         self._hosted_input: dict[Part, list[str]] = {}
-        self._usage: dict[str, int] = {}
+        self._usage: Json = {}
 
     def take(self, document: Json) -> None:
         event = document.get("type")
@@ -147,7 +147,7 @@ class Decoder(BaseDecoder):
             self._end(self._begin(block))
         # Counts are cumulative, and a later event may leave some out.
         usage = self._usage
-        usage |= {key: n for key in message.get("usage") or () if (n := count(message["usage"], key))}
+        usage |= {key: value for key, value in (message.get("usage") or {}).items() if value is not None}
         self.cached_tokens = count(usage, "cache_read_input_tokens")
         self.cache_write_tokens = count(usage, "cache_creation_input_tokens")
         self.input_tokens = count(usage, "input_tokens") + self.cached_tokens + self.cache_write_tokens

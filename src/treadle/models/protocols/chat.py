@@ -91,7 +91,7 @@ class Decoder(BaseDecoder):
         self._fragments = CallFragments(self)
         self._thoughts: Part | None = None
         self._details: list[tuple[Json, dict[str, list[str]]]] = []
-        self._closed_by_usage = False
+        self._closed_by_usage = self._has_message = False
 
     def take(self, document: Json) -> None:
         if document.get("error") or document.get("object") == "error":
@@ -108,9 +108,10 @@ class Decoder(BaseDecoder):
         if choice.get("index"):
             return
         delta = choice.get("delta")
-        if not delta and (message := choice.get("message")):
-            self._add(message, streamed=False)
-            self.whole = True
+        # Perplexity sends both: an empty delta beside a plain reply, and the text so far beside each delta.
+        if not self.parts and choice.get("message") and not (delta and delta.get("content")):
+            self._add(choice["message"], streamed=False)
+            self._has_message = True
         elif delta:
             text = delta.get("content")
             if len(delta) == 1 and type(text) is str and text:
@@ -121,7 +122,8 @@ class Decoder(BaseDecoder):
             self._stop(reason, choice)
 
     def take_end(self, streamed: bool) -> None:
-        self.whole |= self._closed_by_usage  # Such a chunk comes last, even where no finish reason does.
+        # Where no finish reason came, a last chunk of usage alone or a whole document shows the end.
+        self.whole |= self._closed_by_usage if streamed else self._has_message
         if self._details:
             details = [fixed | {k: "".join(v) for k, v in texts.items()} for fixed, texts in self._details]
             part = self._thinking()

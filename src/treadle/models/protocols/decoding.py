@@ -91,7 +91,8 @@ class BaseDecoder(ABC):
         part.native = {**(part.native or {}), **native}
 
     def current(self, kind: Kind) -> Part:
-        return self.parts[-1] if self.parts and self.parts[-1].kind == kind else self.open(kind)
+        parts = self.parts
+        return parts[-1] if parts and parts[-1].kind == kind else self.open(kind)
 
     def write(self, part: Part, text: str) -> None:
         self.room -= len(text)
@@ -154,7 +155,7 @@ class BaseDecoder(ABC):
             self.billed = float(sum(known))
 
     def fail(self, document: dict[str, Any]) -> Failure:
-        return Refused(200, {}, document)
+        return Refused(200, {}, document, mid_reply=bool(self.parts))
 
     def close(self) -> tuple[Passage | Call, ...]:
         """The finished parts. Text that was held back in vain goes to `out`."""

@@ -23,6 +23,7 @@ Json = dict[str, Any]
 EMPTY = "(empty)"  # Most providers reject a message with no text.
 NO_IMAGE = "[An image is left out here: the model could not take it.]"
 _BRIDGE = Reply(())
+_BY_STEP = ("tool_choice", "toolConfig", "response_format", "format", "text", "generationConfig")
 
 
 class BaseEncoder(ABC):
@@ -79,16 +80,16 @@ class BaseEncoder(ABC):
         tools = [
             tool.wire.get(key) or tool.wire.setdefault(key, dump(self.tool(tool))) for tool in request.tools
         ]
+        # What may differ from step to step comes last, so that each request starts with the same bytes.
+        last = {name: fields.pop(name) for name in _BY_STEP if name in fields}
         try:
             hosted_tools = [dump(tool) for tool in fields.pop("tools", ())]
-            rest = dump(fields)
+            start = dump(fields)[:-1] + b"," if fields else b"{"
+            end = b"]," + dump(last)[1:] if last else b"]}"
         except (TypeError, ValueError) as error:
             raise UsageError(f"The model's settings must be JSON values: {error}.") from None
-
-        # What may differ from step to step comes last, so that each request starts with the same bytes.
-        listed = b",".join([self.tool_list(b",".join(tools)), *hosted_tools] if tools else hosted_tools)
-        start = b'{"tools":[%b],' % listed if listed else b"{"
-        end = b"]," + rest[1:] if fields else b"]}"
+        if listed := [self.tool_list(b",".join(tools)), *hosted_tools] if tools else hosted_tools:
+            start += b'"tools":[%b],' % b",".join(listed)
         return b"".join([start, b'"%b":[' % self.history_field.encode(), b",".join(history), end])
 
     def adopt(self, other: BaseEncoder, messages: Iterable[Message]) -> None:
