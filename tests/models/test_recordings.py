@@ -32,7 +32,13 @@ KINDS = {
 USERS_OWN = r"(?i)(parameters|schema|arguments|args|content\.input|functionResponse\.response|^\.format)$"
 SIGNED = r"(?i)(signature|encrypted_content|content\.data)$"
 # In no recording, but in the vendor's SDK or server.
-KNOWN_FROM_SOURCE = dict.fromkeys(PROTOCOLS, set())
+KNOWN_FROM_SOURCE = {
+    "chat": r"reasoning_details\.data",
+    "responses": r"content\.(detail|image_url)|output\.text",
+    "anthropic": r"^\.cache_control|content\.source",
+    "gemini": r"inlineData|parametersJsonSchema",
+    "ollama": r"truncate|shift|num_ctx|images|tool_call_id|tool_calls\.id",
+}
 
 pytestmark = pytest.mark.skipif(not FILES, reason="there are no recordings")
 
@@ -122,7 +128,8 @@ def exchanges_of(protocol):
 def test_we_send_only_fields_that_servers_were_seen_to_accept(protocol):
     bodies = [one["request"]["body"] for exchanges in exchanges_of(protocol) for one in exchanges]
     ours = sent(protocol, Request("Be brief.", ordinary(protocol), TOOLS, output=CLOSED)).body
-    assert dict(fields_of(ours)).keys() - dict(fields_of(bodies)).keys() == KNOWN_FROM_SOURCE[protocol]
+    unseen = dict(fields_of(ours)).keys() - dict(fields_of(bodies)).keys()
+    assert not [path for path in unseen if not re.search(KNOWN_FROM_SOURCE[protocol], path)]
 
 
 @pytest.mark.parametrize("protocol", ["chat", "responses", "anthropic", "gemini"])

@@ -137,6 +137,7 @@ def test_a_flood_of_markers_is_read_in_linear_time(unit):
             "</s>",
         ),
         *(
+            "<file_sep>",
             "[INST]",
             "[/INST]",
             "[TOOL_CALLS]",
