@@ -54,9 +54,11 @@ def _mend_object(value: Json, schema: Json, root: Json) -> Json:
     mended = {}
     for key, item in value.items():
         inner = schema.get("properties", {}).get(key, schema.get("additionalProperties"))
-        if (
-            item is not None or nullable or key in schema.get("required", ())
-        ):  # Else null means "the default".
+        kinds = {kind for option in _options(inner, root) for kind in _kinds(option)}
+        if isinstance(item, bool) and kinds.isdisjoint(("boolean", None)):  # Pydantic would make it 1 or 0.
+            raise Invalid(f"{key}: must be {' or '.join(sorted(map(str, kinds)))}, not true or false")
+        # Where null is not allowed, it means "the default".
+        if item is not None or kinds & {"null", None} or key in schema.get("required", ()):
             mended[key] = mend(item, inner, root)
     return mended
 
