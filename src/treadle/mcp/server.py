@@ -1,0 +1,70 @@
+"""Where an MCP server is, and what to call it."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import PurePath
+from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
+
+from treadle.core.errors import UsageError
+
+if TYPE_CHECKING:
+    import httpx2
+
+Target = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+_LAUNCHERS = r"npx|uvx?|pipx|node|deno|bunx?|py|python[\d.]*|docker|cmd|run|-.*|/c"
+
+
+@dataclass(frozen=True)
+class Program:
+    """A server that we start, and talk to over its standard input and output."""
+
+    command: tuple[str, ...]
+    env: Mapping[str, str] = field(repr=False)
+    cwd: str | None
+
+    @property
+    def default_name(self) -> str:
+        """Such as "filesystem", for `npx -y @modelcontextprotocol/server-filesystem@latest /data`."""
+        stems = [PurePath(word).stem for word in self.command]
+        telling = next((stem for stem in stems if not re.fullmatch(_LAUNCHERS, stem)), stems[0])
+        words = re.findall(r"[A-Za-z0-9]+", telling.partition("@")[0])
+        return "_".join(word for word in words if word not in ("mcp", "server")) or "mcp"
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    """A server that is already running, at a URL. The URL may hold a key, so only its host is ever shown."""
+
+    url: str = field(repr=False)
+    headers: Mapping[str, str] = field(repr=False)
+    auth: httpx2.Auth | None = field(repr=False)
+    sse: bool
+
+    @property
+    def default_name(self) -> str:
+        return re.sub(r"\W+", "_", urlsplit(self.url).hostname or "mcp").removeprefix("mcp_")
+
+
+def is_url(text: str) -> bool:
+    return re.match(r"(?i)https?://", text) is not None
+
+
+def words_of(command: Target) -> tuple[str, ...]:
+    """A command as a list of words. A string is split as a shell would, but no shell runs it."""
+    if isinstance(command, str):
+        if re.match(r"\w+://", command):
+            raise UsageError("The URL of an MCP server must start with http:// or https://.")
+        try:
+            command = shlex.split(command.replace("\\", "\\\\") if os.name == "nt" else command)
+        except ValueError as error:
+            raise UsageError(f"Cannot split the MCP command into words: {error}. Give a list.") from None
+    words = [command] if isinstance(command, os.PathLike) else command
+    if not (isinstance(words, Sequence) and words and all(isinstance(w, str | os.PathLike) for w in words)):
+        raise UsageError('MCP() takes a URL, or a command such as ["uvx", "mcp-server-time"].')
+    return tuple(os.fspath(word) for word in words)

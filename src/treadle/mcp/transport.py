@@ -1,0 +1,133 @@
+"""Opens the streams to a server, and keeps what would explain a failure."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import os
+import threading
+from collections import deque
+from collections.abc import AsyncIterator, Callable
+from concurrent.futures import Future
+from contextlib import AsyncExitStack, asynccontextmanager
+from typing import Any
+
+import httpx2
+from anyio.abc import ObjectReceiveStream
+from mcp.client.sse import sse_client
+from mcp.client.stdio import StdioServerParameters, stdio_client
+from mcp.client.streamable_http import streamable_http_client
+
+from treadle.core.secrets import redact
+from treadle.mcp.server import Endpoint, Program
+
+MAX_MESSAGE_BYTES = 64 * 2**20  # The package's own limit over HTTP, 1 MB, is less than one screenshot.
+_QUOTED_LINES = 12
+_LONGEST_LINE = 1000
+
+logger = logging.getLogger("treadle.mcp")
+# Without a handler, a banner on a server's stdout would put the package's traceback on the terminal.
+logging.getLogger("mcp").addHandler(logging.NullHandler())
+
+
+class Transport:
+    """The way to one server, for one session. `on_end` is called when that session cannot go on."""
+
+    def __init__(self, name: str, server: Program | Endpoint, on_end: Callable[[], None]) -> None:
+        self._name = name
+        self._server = server
+        self._on_end = on_end
+        self._stderr: deque[str] = deque(maxlen=_QUOTED_LINES)
+        self._refusal = ""
+        self.session_doubted = False  # the server refused a request in a way that may mean it restarted
+
+    @property
+    def evidence(self) -> str:
+        """What the server last said outside the protocol, as a sentence to add to an error."""
+        if self._stderr:
+            return "\nIt last wrote:\n" + "\n".join(f"  {line}" for line in list(self._stderr))
+        return self._refusal
+
+    @asynccontextmanager
+    async def open(self) -> AsyncIterator[tuple[Any, Any]]:
+        async with AsyncExitStack() as stack:
+            server = self._server
+            if isinstance(server, Program):
+                # The package gives the child a session of its own, so Ctrl-C does not reach it,
+                # and passes on only variables such as PATH and HOME, so our keys do not either.
+                program, *args = server.command
+                child = StdioServerParameters(command=program, args=args, env={**server.env}, cwd=server.cwd)
+                streams = stdio_client(child, self._stderr_pipe)
+            elif server.sse:
+                streams = sse_client(
+                    server.url,
+                    httpx_client_factory=lambda *_, **__: self._http_client(server),
+                    max_sse_event_size=MAX_MESSAGE_BYTES,
+                )
+            else:
+                streams = streamable_http_client(
+                    server.url,
+                    http_client=await stack.enter_async_context(self._http_client(server)),
+                    max_sse_event_size=MAX_MESSAGE_BYTES,
+                )
+            incoming, outgoing = await stack.enter_async_context(streams)
+            yield _Watched(incoming, self._on_end), outgoing
+
+    def _http_client(self, server: Endpoint) -> httpx2.AsyncClient:
+        return httpx2.AsyncClient(
+            headers=server.headers,
+            auth=server.auth,
+            timeout=httpx2.Timeout(10, read=None),  # How long a call may take is the tool's own timeout.
+            event_hooks={"response": [self._note_status]},
+        )
+
+    async def _note_status(self, response: httpx2.Response) -> None:
+        """The package reports every HTTP refusal in the same words."""
+        if response.request.method != "POST":
+            return
+        status = response.status_code
+        advice = " Check the key in its headers." if status in (401, 403) else ""
+        self._refusal = (
+            f" It answered HTTP {status} {response.reason_phrase}.{advice}" if status >= 400 else ""
+        )
+        if status in (400, 404) and "mcp-session-id" in response.request.headers:
+            self.session_doubted = True
+            # The protocol's answer to an unknown session, for which the reference servers give 400.
+            response.status_code = 404
+
+    @asynccontextmanager
+    async def stderr_captured(self) -> AsyncIterator[None]:
+        """To be held round `open`. A child's stderr goes to `evidence`, and not to the terminal."""
+        readable, writable = os.pipe()
+        drained: Future[None] = Future()
+        threading.Thread(target=self._drain, args=(readable, drained), daemon=True).start()
+        try:
+            with open(writable, "w") as self._stderr_pipe:
+                yield
+        finally:
+            # Not for ever: a process that the server left behind can hold the pipe open.
+            await asyncio.wait([asyncio.wrap_future(drained)], timeout=1)
+
+    def _drain(self, descriptor: int, drained: Future[None]) -> None:
+        with open(descriptor, encoding="utf-8", errors="replace") as pipe:
+            while line := pipe.readline(_LONGEST_LINE):
+                if line := line.rstrip():
+                    self._stderr.append(line)
+                    if logger.isEnabledFor(logging.DEBUG):
+                        logger.debug("%s: %s", self._name, redact(line))
+        drained.set_result(None)
+
+
+class _Watched(ObjectReceiveStream[Any]):
+    """Tells of a stream's end at once. The package would tell only by failing the next request."""
+
+    def __init__(self, stream: Any, on_end: Callable[[], None]) -> None:
+        self._stream = stream
+        self._on_end = on_end
+
+    async def receive(self) -> Any:
+        return await self._stream.receive()
+
+    async def aclose(self) -> None:
+        self._on_end()
+        await self._stream.aclose()
