@@ -1,0 +1,109 @@
+"""Compares what a model did with what a case expects. No model is asked to judge."""
+
+from __future__ import annotations
+
+import json
+import re
+import unicodedata
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from typing import Any
+
+from treadle import Call
+from treadle.evaluation.cases import Case, ExpectedCall
+
+
+def call_problems(case: Case, calls: Sequence[Call], harmless: Collection[str]) -> list[str]:
+    """`harmless` names the tools that may be called more than is expected, unless no call is."""
+    problems = [f"forbidden call {show(call)}" for call in calls if call.name in case.forbidden]
+    if case.calls is None:
+        return problems
+    paired = _pair(case.calls, calls)
+    problems += [
+        f"missing call {show(want)}" for at, want in enumerate(case.calls) if at not in paired.values()
+    ]
+    for at, call in enumerate(calls):
+        excused = bool(case.calls) and call.name in harmless
+        if at not in paired and not excused and call.name not in case.forbidden:
+            problems.append(f"unexpected call {show(call)}")
+    return problems
+
+
+def allows(case: Case, writes: Sequence[Call]) -> bool:
+    """Whether a run that makes all these calls, none of them read-only, can still pass."""
+    if any(call.name in case.forbidden for call in writes):
+        return False
+    return case.calls is None or len(_pair(case.calls, writes)) == len(writes)
+
+
+def answer_problems(case: Case, text: str) -> list[str]:
+    return [
+        *(
+            f"the answer lacks {' or '.join(map(repr, options))}"
+            for options in case.answer
+            if not any(mentions(text, option) for option in options)
+        ),
+        *(f"the answer has {phrase!r}" for phrase in case.answer_lacks if mentions(text, phrase)),
+    ]
+
+
+def mentions(text: str, phrase: str) -> bool:
+    """Whether the text has the phrase. Numbers go by value: 14 is in "14.0", not in "140" or "3.14"."""
+    phrase = _normal(phrase)
+    before = r"(?<!\d)(?<!\d\.)0*" if phrase[0].isdigit() else ""
+    after = r"(?!\.?\d)" if phrase[-1].isdigit() else ""
+    return re.search(before + re.escape(phrase) + after, _normal(text)) is not None
+
+
+def _normal(text: str) -> str:
+    text = " ".join(unicodedata.normalize("NFKC", text).casefold().replace("\u2019", "'").split())
+    text = re.sub(r"(?<=\d),(?=\d{3}(?!\d))", "", text)
+    # 39.50 is 39.5 and 24.00 is 24, but 1.2.0 is a version.
+    return re.sub(r"(?<![\d.])(\d++\.\d++)(?!\.\d)", lambda found: found[1].rstrip("0").rstrip("."), text)
+
+
+def fits(expected: Any, actual: Any) -> bool:
+    match expected:
+        case {"any_of": options} if len(expected) == 1:
+            return any(fits(option, actual) for option in options)
+        case {"contains": phrase} if len(expected) == 1:
+            text = actual if isinstance(actual, str) else json.dumps(actual, ensure_ascii=False)
+            return mentions(text, str(phrase))
+        case str():
+            return isinstance(actual, str) and expected.strip().casefold() == actual.strip().casefold()
+    if isinstance(actual, str):  # The loop unwraps "5" and "[1, 2]" for a tool that wants 5 and [1, 2].
+        with suppress(ValueError):
+            actual = json.loads(actual)
+    match expected, actual:
+        case dict(), dict():
+            return all(fits(value, actual.get(name)) for name, value in expected.items())
+        case list(), list():
+            return len(expected) == len(actual) and all(map(fits, expected, actual))
+    return bool(expected == actual) and isinstance(expected, bool) == isinstance(actual, bool)
+
+
+def _pair(expected: Sequence[ExpectedCall], calls: Sequence[Call]) -> dict[int, int]:
+    """The largest one-to-one pairing, from a call's index to that of the expectation it meets."""
+    paired: dict[int, int] = {}
+
+    def place(wanted: int, tried: set[int]) -> bool:
+        want = expected[wanted]
+        for at, call in enumerate(calls):
+            if at in tried or call.name != want.name:
+                continue
+            if all(fits(value, call.arguments.get(name)) for name, value in want.arguments.items()):
+                tried.add(at)
+                # A loose expectation gives up its call if another will do for it.
+                if at not in paired or place(paired[at], tried):
+                    paired[at] = wanted
+                    return True
+        return False
+
+    for wanted in range(len(expected)):
+        place(wanted, set())
+    return paired
+
+
+def show(call: Call | ExpectedCall) -> str:
+    arguments = (f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in call.arguments.items())
+    return f"{call.name}({', '.join(arguments)})"

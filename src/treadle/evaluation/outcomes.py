@@ -1,0 +1,89 @@
+"""What came of a case, and the file in which that is kept so that an evaluation can resume."""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import inspect
+import json
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from treadle import Agent, Tool, UsageError
+from treadle.evaluation.cases import Case
+
+_LINE_START = b'{"model": '
+
+
+@dataclass(frozen=True)
+class Outcome:
+    model: str
+    case: str  # its id
+    kind: str
+    passed: bool
+    problems: list[str]
+    answer: str
+    calls: list[str]
+    seconds: float
+    input_tokens: int
+    output_tokens: int
+    cost: float | None
+    unanswered: bool  # the provider failed, so this says nothing about the model, and is not kept
+    resumed: bool = field(default=False, compare=False)  # it comes from an earlier, kept run
+
+
+class OutcomeFile:
+    """One outcome a line, each under the fingerprint of all that it depended on."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._outcomes: dict[str, Outcome] = {}
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with path.open("a+b") as file:
+                file.seek(0)
+                for line in file:
+                    if not line.endswith(b"\n") and _LINE_START.startswith(line[: len(_LINE_START)]):
+                        file.truncate(file.tell() - len(line))  # Cut short by a crash.
+                    elif line.strip():
+                        fields = json.loads(line)
+                        key = fields.pop("fingerprint")
+                        self._outcomes[key] = replace(Outcome(**fields), resumed=True)
+        except OSError as error:
+            raise UsageError(f"Cannot keep outcomes in {path}: {error.strerror}.") from None
+        except (ValueError, LookupError, TypeError, AttributeError):
+            raise UsageError(f"{path} holds something other than outcomes. Name another file.") from None
+
+    def get(self, key: str) -> Outcome | None:
+        return self._outcomes.get(key)
+
+    def add(self, key: str, outcome: Outcome) -> None:
+        fields = asdict(outcome) | {"fingerprint": key}
+        del fields["resumed"]
+        with self._path.open("a", encoding="utf-8") as file:
+            file.write(json.dumps(fields) + "\n")
+
+
+def fingerprint(agent: Agent[Any], case: Case) -> str:
+    """Changes with the case, the model, the agent's options, and its tools' definitions and source files."""
+    facts = [
+        case.model_dump(),
+        [getattr(model, "identity", model.name) for model in agent.models],
+        [agent.instructions, agent.output_schema, dict(agent.settings), agent.limits, agent.approve is None],
+        [_tool_facts(tool) for tool in agent.list_tools()],
+    ]
+    return hashlib.sha256(json.dumps(facts, default=repr).encode()).hexdigest()[:32]
+
+
+def _tool_facts(tool: Tool[..., Any]) -> list[Any]:
+    function: Any = inspect.unwrap(tool.function)
+    module = inspect.getmodule(function.func if isinstance(function, functools.partial) else function)
+    source = Path(getattr(module, "__file__", None) or "")
+    code = _digest(source, source.stat().st_mtime_ns) if source.is_file() else None
+    return [tool.name, tool.description, tool.parameters, tool.read_only, bool(tool.approval), code]
+
+
+@functools.lru_cache(maxsize=256)
+def _digest(source: Path, modified: int) -> str:
+    return hashlib.sha256(source.read_bytes()).hexdigest()

@@ -1,0 +1,177 @@
+"""Runs cases on an agent, one after another."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NoReturn
+
+from treadle import Agent, Call, Hooks, ModelError, Tool, UsageError, redact
+from treadle.evaluation import grading
+from treadle.evaluation.cases import Case, offered_name
+from treadle.evaluation.outcomes import Outcome, OutcomeFile, fingerprint
+
+AnyTool = Tool[..., Any]
+
+
+def evaluate(
+    agent: Agent[Any],
+    cases: Sequence[Case],
+    *,
+    keep: str | os.PathLike[str] | None = None,
+    fresh: bool = False,
+) -> Iterator[Outcome]:
+    """Each case's outcome as it is known. Raises `ModelError` if no case could work, as with a bad key.
+
+    Args:
+        keep: A file to which outcomes are added. A case that is there already, unchanged and with
+            the same model, options and tools, is not run again unless `fresh` is true.
+    """
+    available = {tool.name: tool for tool in agent.list_tools()}
+    agents = [_agent_for(case, agent, available) for case in cases]  # Any mistake shows before the first run.
+    kept = OutcomeFile(Path(keep)) if keep else None
+    warm_up(agent)
+    for case, equipped in zip(cases, agents, strict=True):
+        key = fingerprint(equipped, case) if kept else ""
+        outcome = kept.get(key) if kept and not fresh else None
+        if outcome is None:
+            outcome = Trial(equipped, case).run()
+            if kept and not outcome.unanswered:
+                kept.add(key, outcome)
+        yield outcome
+
+
+class _Ready(Exception):
+    pass
+
+
+def warm_up(agent: Agent[Any]) -> None:
+    """Go as far as the first request, so that loading the model counts against no case."""
+
+    def stop() -> NoReturn:
+        raise _Ready
+
+    with suppress(_Ready):
+        agent.replace(tools=(), hooks=Hooks(on_request=stop)).run("Hello.")
+
+
+def _agent_for(case: Case, agent: Agent[Any], available: dict[str, AnyTool]) -> Agent[Any]:
+    try:
+        if case.tools is not None:
+            tools = [
+                _pick(item, available) if isinstance(item, str) else _stand_in(item) for item in case.tools
+            ]
+            agent = agent.replace(tools=tools)
+            available = available | {tool.name: tool for tool in tools}
+        for name in case.forbidden:
+            _pick(name, available)
+        for expected in case.calls or ():
+            _pick(expected.name, {tool.name: tool for tool in agent.list_tools()})
+    except UsageError as error:
+        raise UsageError(f"Case {case.id!r}: {error}") from None
+    return agent
+
+
+def _pick(name: str, tools: dict[str, AnyTool]) -> AnyTool:
+    if found := tools.get(name):
+        return found
+    raise UsageError(f"there is no tool {name!r}. The tools are: {', '.join(tools) or 'none'}.")
+
+
+def _stand_in(definition: dict[str, Any]) -> AnyTool:
+    def answer(**arguments: Any) -> Any:
+        return definition.get("result", "OK")
+
+    try:
+        return Tool.from_schema(definition, answer, read_only=definition.get("read_only") is True)
+    except (TypeError, AttributeError):
+        raise UsageError('a tool definition needs a "name", and a JSON Schema as its "parameters".') from None
+
+
+def _as_offered(call: Call) -> Call:
+    """The loop runs a tool under the other spellings of its name that models use."""
+    return replace(call, name=offered_name(call.name))
+
+
+class Trial:
+    """One case in a chat of its own. A write that would fail the case is not run, and ends it."""
+
+    def __init__(self, agent: Agent[Any], case: Case) -> None:
+        self._case = case
+        self._tools = {tool.name: tool for tool in agent.list_tools()}
+        self._valid: list[Call] = []
+        self._stopped_at: Call | None = None
+        self._denied: list[str] = []
+        hooks = [*agent.hooks, Hooks(before=self._screen)]
+        self._chat = agent.replace(hooks=hooks, approve=agent.approve or self._deny).chat()
+
+    def run(self) -> Outcome:
+        calls: list[Call] = []
+        answer, unanswered = "", False
+        began = time.perf_counter()
+        try:
+            for prompt in self._case.prompt:
+                result = self._chat.run(prompt)
+                calls += map(_as_offered, result.calls)
+                if not result.ok:
+                    break
+            answer = result.text if result.ok else ""
+            problems = self._problems(calls, answer) if result.ok else [self._why_stopped(result.text)]
+        except ModelError as error:
+            if error.kind == "setup":
+                raise
+            problems, unanswered = [f"the model failed: {error.message}"], error.kind == "transient"
+        seconds = time.perf_counter() - began
+        if problems:
+            problems += [f"{name} needs approval, so it was not run" for name in dict.fromkeys(self._denied)]
+        usage = self._chat.usage
+        return Outcome(
+            model=self._chat.agent.models[0].name,
+            case=self._case.id,
+            kind=self._case.kind,
+            passed=not problems,
+            problems=[redact(problem) for problem in problems],
+            answer=redact(answer),
+            calls=[redact(grading.show(call)) for call in calls],
+            seconds=round(seconds, 3),
+            input_tokens=usage.input_tokens,
+            output_tokens=usage.output_tokens,
+            cost=usage.cost,
+            unanswered=unanswered,
+        )
+
+    def _screen(self, call: Call) -> bool:
+        call = _as_offered(call)
+        self._valid.append(call)
+        writes = [made for made in self._valid if self._writes(made)]
+        if not self._stopped_at and self._writes(call) and not grading.allows(self._case, writes):
+            self._stopped_at = call
+            self._chat.cancel()
+        return not self._stopped_at
+
+    def _writes(self, call: Call) -> bool:
+        tool = self._tools.get(call.name)
+        return tool is not None and not tool.read_only
+
+    def _deny(self, call: Call) -> bool:
+        self._denied.append(call.name)
+        return False
+
+    def _why_stopped(self, text: str) -> str:
+        if call := self._stopped_at:
+            return f"unexpected call {grading.show(call)}, which was not run"
+        return f"the run stopped: {text}"
+
+    def _problems(self, calls: list[Call], answer: str) -> list[str]:
+        # A try at an expected tool that failed its schema never ran: it neither counts nor does harm.
+        expected = {call.name for call in self._case.calls or ()}
+        valid = {call.id for call in self._valid}
+        counted = [call for call in calls if call.id in valid or call.name not in expected]
+        harmless = {call.name for call in counted if not self._writes(call)}
+        return grading.call_problems(self._case, counted, harmless) + grading.answer_problems(
+            self._case, answer
+        )

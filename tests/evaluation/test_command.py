@@ -1,0 +1,116 @@
+"""`treadle eval`, against a server."""
+
+import json
+from pathlib import Path
+
+import pytest
+from fakes.provider import FakeProvider, Status, use
+
+from treadle.cli import main
+
+TOOLS = 'def add(a: int, b: int) -> int:\n    """Add."""\n    return a + b\n'
+CASES = [
+    {"id": "sum", "kind": "math", "prompt": "1 + 2?", "calls": ["add"], "answer": 3},
+    {"id": "hello", "kind": "talk", "prompt": "Hello", "calls": [], "answer": "hi"},
+]
+PASSING = (use("add", a=1, b=2), "3", "Hi")
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys, provider):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    Path("tools.py").write_text(TOOLS)
+    Path("cases.jsonl").write_text("\n".join(map(json.dumps, CASES)))
+
+    def run(*more, model="chat:a", server=provider):
+        with pytest.raises(SystemExit) as ended:
+            main(["eval", "cases.jsonl", "-t", "tools.py", "-m", model, "--base-url", server.base_url, *more])
+        return ended.value.code or 0, *capsys.readouterr()
+
+    return run
+
+
+def test_two_models_in_one_table_with_their_failures(run, provider):
+    provider.script(*PASSING, "It is 4 [red]\x1b[2J", "Hi")
+    code, out, _ = run("-m", "chat:b")
+    rows = [line.split()[:3] for line in out.splitlines()]
+    assert code == 0
+    assert ["chat:a", "2/2", "100.0%"] in rows and ["chat:b", "1/2", "50.0%"] in rows
+    assert ["math", "0/1", "0.0%"] in rows
+    assert (
+        "Failed: sum on chat:b\n  missing call add()\n  the answer lacks '3'\n  said: It is 4 [red]\\x1b"
+        in out
+    )
+
+
+@pytest.mark.parametrize(("percent", "code"), [("50", 0), ("51", 1)])
+def test_fail_under(run, provider, percent, code):
+    provider.script("No", "Hi")
+    assert run("--fail-under", percent)[0] == code
+
+
+def test_kind_picks_cases(run, provider):
+    provider.script("Hi")
+    assert "1/1" in run("--kind", "talk")[1]
+    assert run("--kind", "tlak")[0] == 2
+
+
+def test_it_resumes_after_ctrl_c_and_starts_afresh_once_finished(run, provider):
+    Path("tools.py").write_text(TOOLS + "def stop():\n    raise KeyboardInterrupt\n")
+    Path("cases.jsonl").write_text(json.dumps(CASES[0]) + '\n{"prompt": "Hello"}')
+    provider.script(*PASSING[:2], use("stop"), "Hi", *PASSING)
+    assert run()[0] == 130
+    _, out, err = run()
+    assert "2/2" in out and "1 of the outcomes are from an earlier run" in err
+    assert len(provider.requests) == 4
+    run()
+    assert len(provider.requests) == 7
+
+
+def test_a_bad_key_stops_it_and_is_not_scored(run, provider):
+    provider.script(*PASSING[:2], Status(401, "Bad key"), "Hi")
+    code, out, err = run()
+    assert (code, out) == (1, "") and "Bad key" in err
+    assert "2/2" in run()[1]
+
+
+def edit(name, old, new):
+    Path(name).write_text(Path(name).read_text().replace(old, new))
+
+
+@pytest.mark.parametrize("change", ["nothing", "model", "server", "code", "cases", "system", "yes", "fresh"])
+def test_outcomes_are_reused_only_if_nothing_changed(run, provider, change):
+    provider.script(*PASSING, *PASSING)
+    run("--out", "out.jsonl")
+    if change == "code":
+        edit("tools.py", "a + b", "b + a")
+    if change == "cases":
+        edit("cases.jsonl", '"prompt": "', '"prompt": "So, ')
+    more = {"system": ["-s", "Be brief."], "yes": ["--yes"], "fresh": ["--fresh"]}.get(change, [])
+    with FakeProvider(*PASSING) as other:
+        server = other if change == "server" else provider
+        _, out, _ = run(
+            "--out", "out.jsonl", *more, model="chat:b" if change == "model" else "chat:a", server=server
+        )
+    assert "2/2" in out
+    assert len(provider.requests) + len(other.requests) == (3 if change == "nothing" else 6)
+
+
+def test_a_line_cut_short_by_a_crash_is_run_again(run, provider):
+    provider.script(*PASSING, "Hi")
+    run("--out", "out.jsonl")
+    Path("out.jsonl").write_text(Path("out.jsonl").read_text()[:-30])
+    run("--out", "out.jsonl")
+    assert [json.loads(line)["case"] for line in Path("out.jsonl").read_text().splitlines()] == [
+        "sum",
+        "hello",
+    ]
+
+
+@pytest.mark.parametrize("name", ["cases.jsonl", "tools.py"])
+def test_another_file_is_never_written_to(run, name):
+    before = Path(name).read_bytes()
+    code, _, err = run("--out", name)
+    assert code == 2 and "other than outcomes" in err
+    assert Path(name).read_bytes() == before
