@@ -59,8 +59,9 @@ def run(tmp_path, monkeypatch, capsys):
 
 
 @pytest.mark.parametrize("name", sorted(path.stem for path in EXAMPLES.glob("*.py")))
-def test_an_example_runs(name, run, monkeypatch):
+def test_an_example_runs(name, run, monkeypatch, tmp_path):
     with FakeProvider(*SCRIPTS[name]) as provider:
+        monkeypatch.setenv("TREADLE_CACHE_DIR", str(tmp_path))
         monkeypatch.setenv("TREADLE_MODEL", "openai:fake")
         monkeypatch.setenv("OPENAI_BASE_URL", provider.base_url)
         monkeypatch.setenv("OPENAI_API_KEY", "fake-key-0123456789")

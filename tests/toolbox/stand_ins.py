@@ -115,7 +115,7 @@ class Services(Server):
             "PUSHOVER_URL",
             "NTFY_URL",
         ]
-        self.environment = dict.fromkeys(names, self.url)
+        self.environment = dict.fromkeys(names, self.url) | {"no_proxy": "127.0.0.1", "NO_PROXY": "127.0.0.1"}
 
     def _route(self, request):
         if request.path.startswith("/v8/finance/chart/"):

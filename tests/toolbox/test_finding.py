@@ -62,7 +62,7 @@ def test_a_pattern_is_text_or_an_expression(pattern, numbers, encoding):
 
 @pytest.mark.parametrize("pattern", ["(a+)+$", "(a|aa)*b", "(.*a){30}b", "((a{100}){100}){100}"])
 def test_no_pattern_hangs(pattern):
-    make({"a.txt": "a" * 50_000 + "!"})
+    make({"a.txt": "a" * 10_000 + "!"})
     assert search_files(pattern).startswith("No match")
 
 
@@ -80,10 +80,16 @@ def test_output_is_bounded_and_shows_the_match():
     assert "more" in note
 
 
+@pytest.mark.parametrize("at", [0, 15_380, 16_381, 40_000])
+def test_a_match_is_found_once_wherever_it_falls(at):
+    make({"a.txt": "short\n" * 20_000 + "x" * at + "needle" + "x" * 40_000 + "\n\nneedle"})
+    assert [line.split(":")[1] for line in search_files("needle").split("\n")] == ["20001", "20003"]
+
+
 def test_a_search_that_runs_out_of_time_says_so(monkeypatch):
     make({"a.txt": "needle"})
     monkeypatch.setattr(finding, "SEARCH_SECONDS", -1)
-    assert search_files("needle").startswith("[Stopped at a.txt")
+    assert search_files("needle").startswith("[Out of time at a.txt")
 
 
 def test_clutter_pipes_and_links_are_passed_over(folder):

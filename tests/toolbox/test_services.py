@@ -9,6 +9,11 @@ from treadle.toolbox import get_stock, get_weather, search_web, tool_set
 pytestmark = pytest.mark.usefixtures("services")
 
 
+@pytest.fixture(autouse=True)
+def own_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("TREADLE_CACHE_DIR", str(tmp_path))
+
+
 def dropped(request):
     return None
 

@@ -14,7 +14,7 @@ from treadle.toolbox import edit_file, preview, previews, tool_set, write_file
 FILE = Path("a.txt")
 
 
-def previewed(name, **arguments):
+def previewed(name, /, **arguments):
     return preview(Call("1", name, arguments))
 
 

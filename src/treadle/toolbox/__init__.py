@@ -40,7 +40,7 @@ SETS: dict[str, tuple[str, ...]] = {
     "notify": ("notify",),
     "contacts": ("record_user_details", "record_unknown_question"),
 }
-DEFAULT: list[Tool]  # The sets below: they change nothing, and nothing leaves the machine.
+DEFAULT: list[Tool[..., Any]]  # The sets below: they change nothing, and nothing leaves the machine.
 DEFAULT_SETS = ("time", "math", "read")
 
 _MODULES = {
@@ -66,7 +66,7 @@ _MODULES = {
 _PACKAGES = {"fetch_page": ["trafilatura"], "get_stock": ["yfinance", "matplotlib"], "search_web": ["ddgs"]}
 
 
-def tool_set(*names: str) -> list[Tool]:
+def tool_set(*names: str) -> list[Tool[..., Any]]:
     """The tools of the sets with these names, each once."""
     for name in names:
         if name not in SETS:

@@ -104,7 +104,7 @@ def _plain(value: Number) -> int | float:
 def _power(base: Number, exponent: Number) -> Any:
     if isinstance(base, Fraction):
         digits = math.log10(max(abs(base.numerator), base.denominator))
-        if digits * abs(exponent) > MAX_DIGITS:
+        if digits * abs(float(exponent)) > MAX_DIGITS:
             base = float(base)  # This overflows at once where the exact power would take hours.
     return base**exponent
 
@@ -119,7 +119,7 @@ def _round(value: Number, places: Number = 0) -> Fraction:
 def _whole(value: Number, limit: float = math.inf) -> int:
     if value != int(value):
         raise ValueError
-    if abs(value) > limit:
+    if abs(int(value)) > limit:
         raise OverflowError
     return int(value)
 

@@ -1,15 +1,23 @@
 """Listing and searching files."""
 
+import codecs
 import fnmatch
 import os
 import re
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
-from treadle import Retry, tool
-from treadle.toolbox.reading import read_text
-from treadle.toolbox.workspace import explained, has_secret_name, holds_private_key, locate, unix_newlines
+from treadle import Retry, UsageError, tool
+from treadle.toolbox.decoding import decode_text
+from treadle.toolbox.workspace import (
+    explained,
+    has_secret_name,
+    holds_private_key,
+    locate,
+    read_bytes,
+    unix_newlines,
+)
 
 MAX_NAMES = 200
 MAX_MATCHES = 50
@@ -17,10 +25,12 @@ MAX_PATTERN = 1_000
 LINE_CHARACTERS = 200
 SEARCH_SECONDS = 20
 
+_BLOCK = 16_384
+_GLANCE = 65_536
 _CLUTTER = {"node_modules", "__pycache__", "venv", "site-packages"}
 _GIT_FILES = (
     # A repository's own settings can name programs to run. These options keep them from running.
-    *("git", "-c", "core.fsmonitor=false", "-c", "safe.bareRepository=explicit"),
+    *("-c", "core.fsmonitor=false", "-c", "safe.bareRepository=explicit"),
     *("ls-files", "-z", "--cached", "--others", "--exclude-standard"),
 )
 
@@ -47,23 +57,51 @@ def search_files(pattern: str, path: str = ".") -> str:
     """Find text inside files."""
     matches = _matcher(pattern)
     deadline = time.monotonic() + SEARCH_SECONDS
-    found: list[str] = []
+    found: dict[tuple[str, int], str] = {}
     with explained(path):
-        for name in _files(*_folder_and_pattern(path)):
+        for name, first_line, block in _blocks(_files(*_folder_and_pattern(path))):
             if time.monotonic() > deadline:
-                return "\n".join([*found, f"[Stopped at {name}: too much to search. Narrow the path.]"])
-            try:
-                text = unix_newlines(read_text(name, name))
-            except Retry:
-                continue  # binary, huge, unreadable, or a link
-            if matches(text) and not (has_secret_name(os.path.abspath(name)) or holds_private_key(text)):
-                for number, line in enumerate(text.split("\n"), 1):
-                    if not matches(line):
-                        continue
-                    if len(found) == MAX_MATCHES:
-                        return "\n".join([*found, "[There are more. Narrow the pattern or the path.]"])
-                    found.append(f"{name}:{number}: {_excerpt(line.strip(), matches)}")
-    return "\n".join(found) or f"No match for {pattern}. Ignored, binary and secret files were not searched."
+                return "\n".join(
+                    [*found.values(), f"[Out of time at {name}. Narrow the pattern or the path.]"]
+                )
+            lines = block.split("\n") if matches(block) else []
+            for number, line in enumerate(lines, first_line):
+                if (name, number) in found or not matches(line):
+                    continue
+                if len(found) == MAX_MATCHES:
+                    return "\n".join([*found.values(), "[There are more. Narrow the pattern or the path.]"])
+                found[name, number] = f"{name}:{number}: {_excerpt(line.strip(), matches)}"
+    nothing = f"No match for {pattern}. Ignored, binary and secret files were not searched."
+    return "\n".join(found.values()) or nothing
+
+
+def _blocks(names: Iterable[str]) -> Iterator[tuple[str, int, str]]:
+    """The files' text, with its first line's number, in pieces that no pattern can take long over."""
+    for name in names:
+        text = _searchable(name)
+        start, number = 0, 1
+        while len(text) - start > _BLOCK:
+            end = text.rfind("\n", start, start + _BLOCK)
+            if end < 0:  # Pieces of one long line overlap, so that no match falls between two.
+                yield name, number, text[start : start + _BLOCK]
+                start += _BLOCK - MAX_PATTERN
+            else:
+                yield name, number, text[start:end]
+                start, number = end + 1, number + text.count("\n", start, end + 1)
+        yield name, number, text[start:]
+
+
+def _searchable(name: str) -> str:
+    """A file's text, or none if it is secret, binary, huge, unreadable or a link."""
+    try:
+        data = read_bytes(name, name, _GLANCE)
+        # Most of a tree's bytes are often in binary files, so these are not read to the end.
+        if b"\0" in data and not data.startswith((codecs.BOM_LE, codecs.BOM_BE, codecs.BOM_UTF32_BE)):
+            return ""
+        text = decode_text(data if len(data) < _GLANCE else read_bytes(name, name))
+    except (Retry, UsageError):
+        return ""
+    return "" if has_secret_name(os.path.abspath(name)) or holds_private_key(text) else unix_newlines(text)
 
 
 def _matcher(pattern: str) -> Callable[[str], bool]:
@@ -79,8 +117,8 @@ def _matcher(pattern: str) -> Callable[[str], bool]:
 
     literal = re.escape(pattern)
     try:
-        # One that matches no text at all, such as "a || b", would match every line.
-        if not compiled(pattern).isinstance_python(""):
+        # Read as expressions, "a || b" would match every line, and "c++" every c.
+        if "++" not in pattern and not compiled(pattern).isinstance_python(""):
             return compiled(f"{literal}|{pattern}").isinstance_python
     except SchemaError:
         if re.search(r"\(\?<?[=!]|\\[1-9]", pattern):
@@ -136,11 +174,15 @@ def _names(top: Path) -> Iterator[str]:
 
 def _known_to_git(top: Path) -> list[str]:
     """The files that git does not ignore. None outside a repository, or inside a folder that it ignores."""
+    import shutil
     import subprocess
 
+    git = shutil.which("git")
+    if not git or not os.path.isabs(git):  # A relative one was found in the working directory.
+        return []
     try:
         listing = subprocess.run(
-            _GIT_FILES,
+            [git, *_GIT_FILES],
             cwd=top,
             env={**os.environ, "GIT_ALLOW_PROTOCOL": ""},
             stdin=subprocess.DEVNULL,

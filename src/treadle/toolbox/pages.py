@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import warnings
 from contextlib import aclosing, suppress
 from typing import TYPE_CHECKING
 
@@ -94,8 +95,11 @@ def _readable(response: httpx2.Response, body: bytes) -> str:
     declared = body.decode(response.encoding or "utf-8", "replace") if response.charset_encoding else None
     if "html" not in _media_type(response):
         return declared or decode_text(body, "it")
+    warnings.filterwarnings("ignore", "SOCKS support in urllib3")  # for trafilatura's unused downloader
     import trafilatura
 
     page = declared or body  # Given bytes, trafilatura works the encoding out.
-    # A page with no main text, such as an index, gives all the text that it has.
-    return trafilatura.extract(page, fast=True, include_comments=False) or trafilatura.html2txt(page)
+    if main_text := trafilatura.extract(page, fast=True, include_comments=False):
+        return main_text
+    # An index, or a fragment that is not a whole document, gives all the text that it has.
+    return trafilatura.html2txt(f"<html><body>{declared or decode_text(body, 'it')}")

@@ -18,7 +18,7 @@ from treadle.toolbox.workspace import (
 PAGE_CHARACTERS = 20_000
 
 
-def read_text(target: Path | str, path: str) -> str:
+def read_text(target: Path, path: str) -> str:
     with explained(path):
         return decode_text(read_bytes(target, path), path)
 

@@ -8,6 +8,7 @@ import signal
 import subprocess
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
+from typing import cast
 
 from treadle import Retry, UsageError, tool
 
@@ -15,6 +16,8 @@ MAX_SECONDS = 3_600
 KEPT_BYTES = 8_000  # at each end of the output
 
 _CREDENTIAL = r"(?i)API_?KEY|SECRET|PASSW(OR)?D|(^|_)(KEY|TOKEN|CREDENTIALS)$|^PUSHOVER_|^NTFY_"
+# The command waits for a line from us, so that it never runs before something is there to end it.
+_WHEN_TOLD = 'read _ && exec "$0" -c "$1" </dev/null'
 
 
 @tool(approval=True)
@@ -26,16 +29,16 @@ async def run_shell(command: str, timeout: int = 60) -> str:
         raise Retry(f"The timeout must be 1 to {MAX_SECONDS} seconds.")
     process, output = await asyncio.get_running_loop().subprocess_exec(
         _Output,
-        shutil.which("bash") or "/bin/sh",
-        "-c",
-        command,
-        stdin=subprocess.DEVNULL,
+        *("/bin/sh", "-c", _WHEN_TOLD, shutil.which("bash") or "/bin/sh", command),
         stderr=subprocess.STDOUT,
         env={name: value for name, value in os.environ.items() if not re.search(_CREDENTIAL, name)},
         start_new_session=True,
     )
     with closing(process):
         with _ending(process.get_pid()):
+            go = cast(asyncio.WriteTransport, process.get_pipe_transport(0))
+            go.write(b"\n")
+            go.close()
             finished, _ = await asyncio.wait([output.exited], timeout=timeout)
         # Not for long: a daemon that has left the group may hold the pipe open for ever.
         await asyncio.wait([output.drained], timeout=2)

@@ -4,6 +4,7 @@ import os
 import re
 import tempfile
 import threading
+from pathlib import Path
 from typing import Any, Literal
 
 from treadle import Retry, ToolOutput, tool
@@ -93,7 +94,7 @@ def _draw(values: Any, title: str, unit: str) -> str:
     axes.set(title=title, ylabel=unit)
     axes.grid(alpha=0.3)
     figure.autofmt_xdate()
-    folder = user_cache_path("treadle") / "charts"
+    folder = Path(os.environ.get("TREADLE_CACHE_DIR") or user_cache_path("treadle"), "charts")
     folder.mkdir(parents=True, exist_ok=True)
     prefix = re.sub(r"\W+", "-", title).strip("-") + "-"
     with tempfile.NamedTemporaryFile(dir=folder, prefix=prefix, suffix=".png", delete=False) as file:

@@ -36,8 +36,8 @@ def locate(path: str) -> Path:
     return target
 
 
-def read_bytes(target: Path | str, path: str) -> bytes:
-    """The contents of a located file. `path` is its name in errors."""
+def read_bytes(target: Path | str, path: str, size: int = -1) -> bytes:
+    """The contents of a located file, or their start. `path` is its name in errors."""
     with explained(path):
         # Checked before opening, as opening a pipe waits for a writer, and opening a device can act on it.
         status = os.lstat(target)
@@ -49,8 +49,8 @@ def read_bytes(target: Path | str, path: str) -> bytes:
             raise Retry(f"{path} is larger than {MAX_FILE_BYTES // 2**20} MB.")
         if _is_live_database(os.fspath(target)):
             raise Retry(f"{path} is binary: it is part of a database.")
-        with open(target, "rb", buffering=0) as file:
-            return file.readall()
+        with open(target, "rb") as file:
+            return file.read(size)
 
 
 def _is_live_database(name: str) -> bool:
