@@ -98,7 +98,10 @@ def _searchable(name: str) -> str:
         # Most of a tree's bytes are often in binary files, so these are not read to the end.
         if b"\0" in data and not data.startswith((codecs.BOM_LE, codecs.BOM_BE, codecs.BOM_UTF32_BE)):
             return ""
-        text = decode_text(data if len(data) < _GLANCE else read_bytes(name, name))
+        if len(data) == _GLANCE:
+            data = read_bytes(name, name)
+        # Most source is ASCII, and calling the decoder for it would nearly double the time.
+        text = data.decode() if data.isascii() and b"\0" not in data else decode_text(data)
     except (Retry, UsageError):
         return ""
     return "" if has_secret_name(os.path.abspath(name)) or holds_private_key(text) else unix_newlines(text)
