@@ -121,6 +121,21 @@ def test_piped_lines_that_end_by_leaving_are_a_chat(treadle, model, provider):
     assert [turn.text for turn in provider.requests[1].turns] == ["One", "A.", "Two"]
 
 
+@pytest.mark.parametrize("line", ["Read @notes.txt", " /model chat:x http://127.0.0.1:1"])
+def test_piped_text_cannot_attach_files_or_switch_the_model_unasked(treadle, model, provider, line):
+    code, _, err = treadle(*model, stdin=f"Hi\n{line}\nquit".encode())
+    assert (code, provider.requests) == (2, [])
+    assert "only with -i" in err
+
+
+@pytest.mark.parametrize("name", [".env", "link.txt"])
+def test_a_mention_does_not_send_a_secret(treadle, model, provider, workspace, name):
+    (workspace / ".env").write_text("A=1")
+    (workspace / "link.txt").symlink_to(".env")
+    assert "looks like a secret" in treadle(*model, f"Look at @{name}").err
+    assert not provider.requests
+
+
 def test_binary_input_is_refused(treadle, model):
     code, _, err = treadle(*model, "What?", stdin=b"\x7fELF\0\0\0\x01\x81")
     assert code == 2

@@ -14,6 +14,7 @@ from typing import BinaryIO
 from treadle import Image, UsageError, toolbox
 from treadle.cli.plain import one_line
 from treadle.cli.screen import Screen
+from treadle.toolbox.workspace import has_secret_name, holds_private_key, unix_newlines
 
 MAX_BYTES = 20 * 2**20
 PATIENCE_SECONDS = 3.0
@@ -27,14 +28,24 @@ def prompt_from(typed: str, screen: Screen, piped: Part | None = None) -> list[P
     """The typed text comes last, as a part of its own: tools trust only that to be the user's words."""
     parts: list[Part] = [piped] if piped else []
     for name in _mentioned(typed, screen):
-        try:
-            with open(os.path.expanduser(name), "rb") as file:
-                content = _read(file, name)
-        except OSError as error:
-            raise UsageError(f"Cannot read {name}: {error.strerror}.") from None
-        parts.append(content if isinstance(content, Image) else f"Contents of {name}:\n{content}")
+        parts.append(_attachment(name))
         screen.note(screen.style(f"+ {one_line(name)}", dim=True))
     return [*parts, typed] if typed else parts
+
+
+def _attachment(name: str) -> Part:
+    path = os.path.expanduser(name)
+    try:
+        with open(path, "rb") as file:
+            content = _read(file, name)
+    except OSError as error:
+        raise UsageError(f"Cannot read {name}: {error.strerror}.") from None
+    if isinstance(content, Image):
+        return content
+    # The @ may have come along in pasted text.
+    if has_secret_name(path) or has_secret_name(os.path.realpath(path)) or holds_private_key(content):
+        raise UsageError(f"{name} looks like a secret, so nothing was sent. Drop the @, or pipe the file in.")
+    return f"Contents of {name}:\n{content}"
 
 
 def _mentioned(typed: str, screen: Screen) -> list[str]:
@@ -64,7 +75,7 @@ def _read(file: BinaryIO, name: str) -> Part:
     data = file.read(MAX_BYTES + 1)
     if len(data) > MAX_BYTES:
         raise UsageError(f"{name} is over {MAX_BYTES // 2**20} MB. Send a part of it.")
-    return Image(data) if _PICTURE.match(data) else toolbox.decode_text(data, name).replace("\r\n", "\n")
+    return Image(data) if _PICTURE.match(data) else unix_newlines(toolbox.decode_text(data, name))
 
 
 def _is_ready() -> bool:

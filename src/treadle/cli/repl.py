@@ -67,6 +67,13 @@ def on_lines(session: Session, lines: Iterable[str]) -> Exit:
     return code
 
 
+def on_script(session: Session, piped: str) -> Exit:
+    # Nobody asked for a chat, so this may be a downloaded page that only happens to end like one.
+    if risky := re.search(r"(?m)^\s*/model[^\S\n]+\S+|(?<![^\s(])@\S+", piped):
+        raise UsageError(f"Piped lines can use {one_line(risky[0], 40)} only with -i.")
+    return on_lines(session, piped.split("\n"))
+
+
 def is_script(piped: str) -> bool:
     """Piped text is one question, however many lines it has, unless it ends by leaving the chat."""
     return _is_farewell(piped.rstrip().rpartition("\n")[2])

@@ -112,9 +112,12 @@ class Session:
                 for event in events:
                     with self.screen.lock:
                         view.show(event)
-            finally:
+            except KeyboardInterrupt:
                 if self._approver:
                     self._approver.withdraw()
+                    self._approver.forget()  # A call that was cut short must not be repeated unasked.
+                raise
+            finally:
                 with self.screen.lock:
                     view.close()
         assert isinstance(event, Result)

@@ -92,7 +92,7 @@ def _converse(session: Session, question: str, was_asked: bool, interactive: boo
         return repl.on_lines(session, _lines(question))
     piped = None if on_terminal or sys.stdin is None else read_piped(screen, optional=bool(question))
     if not question and isinstance(piped, str) and repl.is_script(piped):
-        return repl.on_lines(session, piped.splitlines())
+        return repl.on_script(session, piped)
     return _with_advice(session, session.ask(_prompt(question, piped, screen)))
 
 
