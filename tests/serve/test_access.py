@@ -1,0 +1,234 @@
+"""Who gets in, what they can send, and which files they can get."""
+
+import logging
+import os
+
+import pytest
+from fakes.provider import Say, Status, use
+from serve.harness import TOKEN, Client, answer, contents, interrupts, of_type, run_input, said, serving
+from starlette.applications import Starlette
+from starlette.routing import Mount
+
+from treadle import Agent, Context, Image, ToolOutput, UsageError
+from treadle.serve import app
+from treadle.serve.web import MAX_REQUEST_BYTES
+from treadle.testing import ScriptedModel, call
+
+ROUTES = ["GET ", "POST ", "GET chats", "GET chat", "DELETE chat", "POST stop", "GET file"]
+
+
+def statuses(client, **options):
+    return {client.request(*route.split(" "), **options).status_code for route in ROUTES}
+
+
+def test_every_route_wants_the_token(serve):
+    client = serve()
+    del client.headers["Authorization"]
+    for token in ("", "wrong", "é", TOKEN[:-1]):
+        assert statuses(client, params={"token": token, "thread": "t"}) == {401}
+    page = client.get("", params={"token": TOKEN})
+    assert page.status_code == 200 and "set-cookie" not in page.headers
+    assert "default-src 'none'" in page.headers["content-security-policy"]
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [
+        {"Host": "rebound.example"},
+        {"Host": "localhost.rebound.example"},
+        {"Origin": "https://other.example"},
+        {"Origin": "http://127.0.0.1:1"},
+        {"Origin": "http://127.0.0.1:1", "Sec-Fetch-Site": "same-site"},
+        {"Origin": "null"},
+    ],
+)
+def test_other_hosts_and_origins_are_refused_even_with_the_token(serve, headers):
+    assert statuses(serve(), headers=headers) == {403}
+
+
+def test_a_named_origin_may_use_the_chat(serve):
+    origin = "http://localhost:3000"
+    client = serve(options={"origins": [origin]})
+    asking = {"Origin": origin, "Access-Control-Request-Method": "POST"}
+    for response in (client.options("", headers=asking), client.get("chats", headers={"Origin": origin})):
+        assert (response.status_code, response.headers["access-control-allow-origin"]) == (200, origin)
+
+
+def test_bad_requests_say_what_is_wrong_and_save_nothing(serve):
+    client, as_json = serve(), {"Content-Type": "application/json"}
+    remote = {"type": "image", "source": {"type": "url", "value": "https://other.example/a.png"}}
+    not_image = {"type": "image", "source": {"type": "data", "value": "/etc/hostname"}}
+    for options, status, clue in [
+        ({"content": b"{}"}, 415, "application/json"),
+        ({"content": b"{", "headers": as_json}, 422, "Invalid JSON"),
+        ({"content": b"[" * 100_000, "headers": as_json}, 422, "recursion"),
+        ({"json": {"runId": "r", "messages": []}}, 422, "threadId"),
+        ({"json": run_input(said("Hi"), thread="x" * 201)}, 422, "200 characters"),
+        ({"json": run_input(said(" "))}, 422, "empty"),
+        ({"json": run_input(said(7))}, 422, "string"),
+        ({"json": run_input(said([remote]))}, 422, "'data'"),
+        ({"json": run_input(said([not_image]))}, 422, "PNG"),
+        ({"json": run_input(said("x" * MAX_REQUEST_BYTES))}, 413, "Too Large"),
+        ({"content": iter([b" " * 2**20] * 9), "headers": as_json}, 413, "Too Large"),
+    ]:
+        response = client.post("", **options)
+        assert (response.status_code, clue in response.text) == (status, True), response.text
+    assert client.threads() == []
+
+
+@pytest.fixture
+def made(serve, tmp_path):
+    """Has a tool produce a file of this name. Gives its path, and a function that asks for it."""
+
+    def made(name, content=b"data"):
+        path = tmp_path / "out" / name
+        path.parent.mkdir()
+
+        def make() -> ToolOutput:
+            """Make a file."""
+            path.write_bytes(content)
+            return ToolOutput("Made.", files=[path])
+
+        client = serve(Agent(ScriptedModel([call("make"), "Done."]), tools=[make]))
+        (result,) = of_type(client.run(said("Go")), "TOOL_CALL_RESULT")
+        assert str(tmp_path) not in str(result)
+        query = {"thread": "t", "call": result["toolCallId"], "index": 0}
+        return path, lambda **changes: client.get("file", params=query | changes)
+
+    return made
+
+
+@pytest.mark.parametrize(
+    ("name", "media_type", "disposition"),
+    [
+        ("chart.png", "image/png", "inline"),
+        ("chart.svg", "image/svg+xml", "inline"),
+        ('ré "port".html', "application/octet-stream", "attachment"),
+    ],
+)
+def test_a_produced_file_is_served_so_that_it_cannot_run(made, name, media_type, disposition):
+    _, fetch = made(name)
+    response = fetch()
+    assert (response.content, response.headers["content-type"]) == (b"data", media_type)
+    assert response.headers["content-disposition"].startswith(disposition)
+    assert "sandbox" in response.headers["content-security-policy"]
+
+
+def test_no_other_file_is_served(made, serve):
+    path, fetch = made("chart.png")
+    for changes in ({"index": 1}, {"index": -1}, {"index": str(path)}, {"call": str(path)}, {"thread": "u"}):
+        assert fetch(**changes).status_code == 404
+    assert serve().get("static/..%2Fweb.py").status_code == 404
+
+
+@pytest.mark.parametrize("change", ["link", "linked folder", "pipe", "rewritten", "removed"])
+def test_what_takes_a_files_place_is_not_served(made, tmp_path, change):
+    secret = tmp_path / "private" / "chart.png"
+    secret.parent.mkdir()
+    secret.write_text("secret")
+    path, fetch = made("chart.png")
+    path.unlink()
+    if change == "link":
+        path.symlink_to(secret)
+    elif change == "linked folder":
+        path.parent.rmdir()
+        path.parent.symlink_to(secret.parent)
+    elif change == "pipe":
+        os.mkfifo(path)
+    elif change == "rewritten":
+        path.write_text("secret")
+        os.utime(path, (0, path.stat().st_mtime + 0.05))  # A file's clock ticks coarsely.
+    assert fetch().status_code == 410
+
+
+def test_an_image_for_the_model_is_shown_too(serve):
+    def look() -> Image:
+        """Take a picture."""
+        return Image(b"\x89PNG picture")
+
+    client = serve(Agent(ScriptedModel([call("look"), "Done."]), tools=[look]))
+    (result,) = of_type(client.run(said("Go")), "TOOL_CALL_RESULT")
+    assert (
+        client.get("file", params={"thread": "t", "call": result["toolCallId"]}).content == b"\x89PNG picture"
+    )
+
+
+@pytest.fixture
+def site(stack):
+    """Mounts an agent in a site that takes a header's word for who the user is. Gives a client for a user."""
+
+    def site(agent, **options):
+        options.setdefault("user", lambda request: request.headers.get("X-User"))
+        host = Starlette(routes=[Mount("/help", routes=[Mount("/chat", app(agent, **options))])])
+        address = stack.enter_context(serving(host)) + "help/chat/"
+        return lambda user: stack.enter_context(Client(address, {"X-User": user, "Host": "shop.example"}))
+
+    return site
+
+
+def test_one_user_cannot_reach_anothers_chat_or_the_terminals(site, provider, tools, paid, gate):
+    provider.script("For the terminal.", use("pay", amount=5), Say("Paid.", gate=gate))
+    agent = Agent(provider.model(), tools=tools)
+    agent.chat("t").run("Private")
+    as_user = site(agent)
+    ada, bob = as_user("ada"), as_user("bob")
+    (asked,) = interrupts(ada.run(said("Pay")))
+    assert (ada.threads(), bob.threads(), bob.threads(search="pay")) == (["t"], [], [])
+    assert contents(bob.watch()) == contents(bob.run(resume=[answer(asked["id"])])) == paid == []
+    with ada.following(resume=[answer(asked["id"])], until="TEXT_MESSAGE_CONTENT") as rest:
+        bob.post("stop", params={"thread": "t"})
+        bob.delete("chat", params={"thread": "t"})
+        gate.set()
+        assert list(rest)[-1]["outcome"] == {"type": "success"}
+    assert contents(ada.watch()) == ["Pay", None, "Paid 5.", "Paid."]
+    assert statuses(as_user("")) == {401}
+
+
+def test_sites_that_share_the_default_store_do_not_share_users(site, tmp_path, monkeypatch):
+    agent = Agent(ScriptedModel(["Hello."]))
+    site(agent)("1").run(said("Hi"))
+    assert site(agent)("1").threads() == ["t"]
+    monkeypatch.chdir(tmp_path)
+    assert site(agent)("1").threads() == []
+
+
+def test_the_site_gives_the_context(site):
+    def whose(name: Context[str]) -> str:
+        """Say whose account this is."""
+        return name
+
+    async def context(request):
+        return request.headers["X-User"].title()
+
+    agent = Agent(ScriptedModel([call("whose"), "Done."]), tools=[whose])
+    assert (
+        of_type(site(agent, context=context)("ada").run(said("Who?")), "TOOL_CALL_RESULT")[0]["content"]
+        == "Ada"
+    )
+
+
+def test_a_sites_users_are_not_told_why_the_provider_failed(site, provider, caplog):
+    provider.script(Status(429, "Slow down, org-7.", {"retry-after": "0"}), Status(401, "Bad key for org-7."))
+    events = site(Agent(provider.model()))("ada").run(said("Hi"))
+    assert events[-1]["type"] == "RUN_ERROR" and "org-7" not in str(events) and "org-7" in caplog.text
+
+
+@pytest.mark.parametrize("user", [True, object()])
+def test_a_user_must_be_an_id(site, user):
+    assert site(Agent(ScriptedModel([])), user=lambda request: user)("ada").get("chats").status_code == 500
+
+
+def test_with_no_user_function_a_mounted_chat_wants_the_logged_token(stack, caplog):
+    chat = app(Agent(ScriptedModel([])))
+    address = stack.enter_context(serving(Starlette(routes=[Mount("/chat", chat)]))) + "chat/"
+    client = stack.enter_context(Client(address, {}))
+    with caplog.at_level(logging.WARNING, "treadle.serve"):
+        assert statuses(client) == {401}
+    assert caplog.messages == [f"Open the chat at {address}?token={chat.token}"]
+    assert client.get("", params={"token": chat.token}).status_code == 200
+
+
+@pytest.mark.parametrize("options", [{"user": "ada"}, {"origins": ["*"]}, {"origins": "http://localhost"}])
+def test_mistaken_options_are_refused(options):
+    with pytest.raises(UsageError):
+        app(Agent(ScriptedModel([])), **options)

@@ -1,0 +1,213 @@
+"""The page, in Chromium."""
+
+import shutil
+
+import pytest
+from fakes.provider import Say, Status, use
+from playwright.sync_api import expect, sync_playwright
+from serve.harness import TOKEN, command, serving
+from starlette.applications import Starlette
+from starlette.routing import Mount
+
+from treadle import Agent, ToolOutput
+from treadle.serve import app
+from treadle.toolbox import edit_file
+
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+SVG = (
+    '<svg xmlns="http://www.w3.org/2000/svg" width="90" height="30"><script>window.ran = true</script></svg>'
+)
+
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(not CHROMIUM, reason="Install chromium.")]
+expect.set_options(timeout=30_000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=CHROMIUM)
+
+
+@pytest.fixture
+def page(browser):
+    """A script error or a breach of the content security policy fails the test."""
+    problems = []
+    with browser.new_context() as context:
+        page = context.new_page()
+        page.on("pageerror", lambda error: problems.append(error))
+        page.on("console", lambda line: "Content Security" in line.text and problems.append(line.text))
+        yield page
+    assert problems == []
+
+
+@pytest.fixture
+def visit(page, serve):
+    def visit(**changes):
+        client = serve(**changes)
+        page.goto(f"{client.base_url}?token={TOKEN}")
+        return client
+
+    return visit
+
+
+def send(page, text):
+    expect(button(page, "Send")).to_be_visible()
+    page.get_by_label("Message").fill(text)
+    page.keyboard.press("Enter")
+
+
+def button(page, name):
+    return page.get_by_role("button", name=name, exact=True)
+
+
+def test_an_answer_streams_as_markdown_with_its_calls_and_cost(page, visit, provider, gate):
+    provider.script(
+        use("add", a=2**63, b=1), Say("It is **large**:\n\n- very much so", gate=gate, delay=0.01)
+    )
+    visit()
+    send(page, "Add them")
+    expect(page.locator(".answer strong")).to_have_text("large")
+    expect(page.locator(".answer li")).to_have_text("very much so")
+    gate.set()
+    expect(page.locator("#usage")).to_have_text("30 tokens · $0.00021")
+    page.locator(".call summary").click()
+    expect(page.locator(".call .arguments")).to_have_text(f"a: {2**63}\nb: 1")
+    expect(page.locator(".call .result")).to_have_text(str(2**63 + 1))
+    expect(page.locator(".call .time")).to_contain_text("s")
+
+
+def test_a_reload_in_a_run_or_an_approval_loses_nothing(page, visit, provider, gate, paid):
+    provider.script(Say("I will pay.", [use("pay", amount=5)], gate=gate), "Done.")
+    visit()
+    send(page, "Pay")
+    expect(page.locator(".answer")).to_have_text("I will pay.")
+    page.get_by_label("Message").fill("A draft")
+    page.reload()
+    expect(page.locator(".answer")).to_have_text("I will pay.")
+    expect(page.get_by_label("Message")).to_have_value("A draft")
+    gate.set()
+    expect(page.locator(".preview")).to_have_text("amount: 5")
+    page.reload()
+    button(page, "Approve").click()
+    page.reload()
+    expect(page.locator(".answer")).to_have_text(["I will pay.", "Done."])
+    expect(page.locator(".user")).to_have_text("Pay")
+    assert paid == [5] and len(provider.requests) == 2
+
+
+def test_a_message_that_never_arrived_is_sent_after_a_reload(page, visit, provider):
+    provider.script("One.", "Two.")
+    visit()
+    send(page, "First")
+    expect(page.locator(".answer")).to_have_text("One.")
+    page.route("**/*html=1*", lambda route: route.abort())
+    send(page, "Second")
+    expect(page.get_by_role("status")).to_have_text("Reconnecting…")
+    page.goto("about:blank")
+    page.unroute_all()
+    page.go_back()
+    expect(page.locator(".user, .answer")).to_have_text(["First", "One.", "Second", "Two."])
+
+
+def test_the_page_carries_on_when_the_server_is_killed_and_restarted(page, provider, gate):
+    provider.script(Say("Half an ans", gate=gate), "A whole answer.")
+    options = ("-m", "chat:fake", "--base-url", provider.base_url, "--port")
+    with command(*options, 0, TREADLE_SERVE_TOKEN=TOKEN) as (_, address):
+        page.goto(address)
+        send(page, "Hi")
+        expect(page.locator(".answer")).to_have_text("Half an ans")
+    with command(*options, page.evaluate("location.port"), TREADLE_SERVE_TOKEN=TOKEN):
+        expect(page.locator(".user, .answer")).to_have_text(["Hi", "A whole answer."])
+
+
+def test_the_keyboard_is_enough(page, visit, provider, gate, paid):
+    provider.script(Say("Hm", gate=gate), use("pay", amount=5), "Not paid.")
+    visit()
+    expect(page.get_by_label("Message")).to_be_focused()
+    page.keyboard.type("Pay\n")
+    expect(page.locator(".answer")).to_have_text("Hm")
+    page.keyboard.press("Escape")
+    expect(page.get_by_role("alert")).to_contain_text("Stopped.")
+    page.keyboard.press("Shift+Tab")
+    page.keyboard.press("Enter")
+    expect(page.locator(".approval")).to_be_focused()
+    page.keyboard.type("\n")  # A stray key decides nothing.
+    page.keyboard.press("Tab")
+    page.keyboard.type("Too much\n")
+    expect(page.locator(".answer")).to_have_text("Not paid.")
+    expect(page.get_by_label("Message")).to_be_focused()
+    assert paid == [] and "Too much" in provider.requests[-1].results[0]
+
+
+def test_void_text_goes_and_an_error_can_be_retried(page, visit, provider):
+    provider.script(Say("Wrong", thought="Hm.", fault="drop"), Status(401, "Bad key."), "Right.")
+    visit()
+    send(page, "Hi")
+    expect(page.get_by_role("alert")).to_contain_text("Bad key")
+    expect(page.locator(".answer, .reasoning")).to_have_count(0)
+    button(page, "Try again").click()
+    expect(page.locator(".answer")).to_have_text("Right.")
+
+
+def test_a_double_click_approves_one_call(page, visit, provider, paid):
+    provider.script(use("pay", amount=5), use("pay", amount=7))
+    visit()
+    send(page, "Pay")
+    button(page, "Approve").click()
+    expect(page.locator(".preview")).to_have_text("amount: 7")
+    button(page, "Approve").hover()
+    page.mouse.down(click_count=2)
+    page.mouse.up(click_count=2)
+    assert page.locator(".approval").is_visible() and paid == [5]
+
+
+def test_an_edit_is_approved_by_its_diff(page, visit, provider, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "a.txt").write_text("old\n")
+    provider.script(use("edit_file", path="a.txt", old_text="old", new_text="new\u202e"))
+    visit(tools=[edit_file])
+    send(page, "Edit")
+    expect(page.locator(".preview .added").last).to_have_text("+new\\u{202e}")
+
+
+def test_text_stays_text_and_a_chart_stays_a_picture(page, visit, provider, tmp_path):
+    def draw(label: str) -> ToolOutput:
+        """Draw a chart."""
+        (tmp_path / "chart.svg").write_text(SVG)
+        return ToolOutput(label, files=[tmp_path / "chart.svg"])
+
+    requested = []
+    page.on("request", lambda request: requested.append(request.url))
+    markup = "<img src=pixel onerror=window.ran=true><script>window.ran=true</script> ![a](/pixel)"
+    provider.script(Say(markup, [use("draw", label=markup)], thought=markup), markup)
+    visit(tools=[draw], options={"title": markup})
+    send(page, markup)
+    for _ in ("as it streams", "as it is reopened"):
+        expect(page.locator(".answer").nth(1)).to_contain_text("<script>window.ran=true</script> a")
+        expect(page.locator(".files img")).to_have_js_property("naturalWidth", 90)
+        assert page.locator("#messages img").count() == 1 and page.evaluate("window.ran") is None
+        page.reload()
+    page.goto(page.locator(".files img").evaluate("image => image.src"))
+    assert page.evaluate("window.ran") is None and not [url for url in requested if "/pixel" in url]
+
+
+def test_saved_chats_on_a_phone_in_a_site(page, provider, stack):
+    provider.script("| a |\n|-|\n| " + "wide" * 60 + " |\n\n```\n" + "long " * 60 + "\n```", "Lima.")
+    chat = app(Agent(provider.model()), user=lambda request: "ada")
+    page.set_viewport_size({"width": 340, "height": 640})
+    page.goto(stack.enter_context(serving(Starlette(routes=[Mount("/help/chat", chat)]))) + "help/chat")
+    send(page, "Something wide")
+    expect(page.locator("#usage")).not_to_be_empty()
+    button(page, "Saved chats").click()
+    button(page, "New chat").click()
+    send(page, "Peru?")
+    expect(page.locator(".answer")).to_have_text("Lima.")
+    button(page, "Saved chats").click()
+    page.get_by_role("link", name="Something wide").click()
+    expect(page.locator(".answer table")).to_be_visible()
+    assert page.evaluate("[document.body, scroller].every(box => box.scrollWidth <= 340)")
+    page.on("dialog", lambda dialog: dialog.accept())
+    button(page, "Saved chats").click()
+    page.get_by_role("link", name="Peru?").hover()
+    button(page, "Delete Peru?").click()
+    expect(page.locator("#chats a")).to_have_text(["Something wide"])
