@@ -26,7 +26,8 @@ _SCHEMA = (
         batch TEXT NOT NULL, number INTEGER NOT NULL, chat TEXT NOT NULL,
         stop_reason TEXT, final INTEGER, result TEXT, fields TEXT NOT NULL, prompt TEXT NOT NULL,
         PRIMARY KEY (batch, number))""",
-    "CREATE TABLE treadle_workers (id TEXT PRIMARY KEY, agent TEXT NOT NULL, expires DOUBLE PRECISION NOT NULL)",
+    """CREATE TABLE treadle_workers (
+        id TEXT PRIMARY KEY, agent TEXT NOT NULL, expires DOUBLE PRECISION NOT NULL)""",
 )
 _PAGE = 100  # rows read or written at a time
 _OF_RUN = "batch = (SELECT id FROM treadle_batches WHERE run = ?)"
@@ -55,6 +56,7 @@ class Batch(NamedTuple):
 class Ledger:
     def __init__(self, store: Store) -> None:
         self.store = store
+        self.shared = "://" in store.database.location  # on a server, and not in a file
         self._execute = store.database.execute
         self._now = store.database.now
         store.database.create("treadle_batches", _SCHEMA)
@@ -77,7 +79,7 @@ class Ledger:
         self._execute("DELETE FROM treadle_rows WHERE batch = ?", [batch.id])
 
     def load(self, name: str, rows: Iterable[Row], digest: str) -> None:
-        """Replace a batch's rows. A chat is named after its prompt, so one that has been run is found again."""
+        """Replace a batch's rows. A chat is named after its prompt, so work done before is found again."""
         [(batch,)] = self._execute(
             """INSERT INTO treadle_batches (name, id) VALUES (?, ?)
             ON CONFLICT (name) DO UPDATE SET input = '', run = '' RETURNING id""",
@@ -118,7 +120,8 @@ class Ledger:
 
     def stop(self, run: str, reason: str, message: str) -> None:
         self._execute(
-            "UPDATE treadle_batches SET stop_reason = ?, stop_message = ? WHERE run = ? AND stop_reason IS NULL",
+            """UPDATE treadle_batches SET stop_reason = ?, stop_message = ?
+            WHERE run = ? AND stop_reason IS NULL""",
             [reason, escape(message).replace("\0", ""), run],
         )
 
@@ -146,9 +149,13 @@ class Ledger:
         )
         return (rows[0][0], json.loads(rows[0][1])) if rows else None
 
-    def chat(self, batch: str, number: int) -> str | None:
-        rows = self._execute("SELECT chat FROM treadle_rows WHERE batch = ? AND number = ?", [batch, number])
-        return rows[0][0] if rows else None
+    def waiting(self, name: str, numbers: Collection[int]) -> list[tuple[int, str]]:
+        """Those whose result says that they wait for approval, with their chats."""
+        return self._execute(
+            f"""SELECT number, chat FROM treadle_rows JOIN treadle_batches ON batch = id
+            WHERE name = ? AND number IN {_listed(numbers)} AND treadle_rows.stop_reason = 'approval'""",
+            [name],
+        )
 
     def finish(self, run: str, number: int | None, outcome: Outcome) -> None:
         """Give a row its result or, with no number, every row that lacks one. The first result stands."""
@@ -171,7 +178,7 @@ class Ledger:
         return dict(
             self._execute(
                 f"""SELECT number, stop_reason FROM treadle_rows
-                WHERE batch = ? AND number IN ({", ".join(map(str, numbers or [0]))}) AND result IS NOT NULL""",
+                WHERE batch = ? AND number IN {_listed(numbers)} AND result IS NOT NULL""",
                 [batch],
             )
         )
@@ -194,7 +201,8 @@ class Ledger:
     def stopped(self, batch: str, stop_reason: str, limit: int) -> list[tuple[int, dict[str, Any]]]:
         """The first rows that stopped for this reason, with their results."""
         rows = self._execute(
-            "SELECT number, result FROM treadle_rows WHERE batch = ? AND stop_reason = ? ORDER BY number LIMIT ?",
+            """SELECT number, result FROM treadle_rows WHERE batch = ? AND stop_reason = ?
+            ORDER BY number LIMIT ?""",
             [batch, stop_reason, limit],
         )
         return [(number, json.loads(result)) for number, result in rows]
@@ -217,6 +225,10 @@ class Ledger:
         """The names of running batches that need a different agent."""
         sql = "SELECT name FROM treadle_batches WHERE stop_reason IS NULL AND run <> '' AND agent <> ?"
         return [name for (name,) in self._execute(sql, [agent])]
+
+
+def _listed(numbers: Collection[int]) -> str:
+    return f"({', '.join(str(int(number)) for number in numbers) or 'NULL'})"
 
 
 def _record(batch: str, number: int, row: Row) -> tuple[object, ...]:

@@ -9,6 +9,7 @@ import threading
 import uuid
 from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import Any
 
 from treadle import StoreError, UsageError, needs_extra, redact
@@ -154,11 +155,12 @@ def _connect(where: str) -> tuple[str, sqlalchemy.Engine]:
 
     def connect_file() -> Any:
         connection = sqlite3.connect(where, 30, isolation_level="IMMEDIATE", check_same_thread=False)
-        # The file does not outlast the run, so nothing needs to reach the disk.
+        # Each run starts with an empty file, so nothing needs to reach the disk.
         connection.executescript("PRAGMA journal_mode = MEMORY; PRAGMA synchronous = OFF")
         return connection
 
-    os.close(os.open(where, os.O_CREAT, 0o600))
+    Path(f"{where}-journal").unlink(missing_ok=True)
+    os.close(os.open(where, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600))
     url = sqlalchemy.URL.create("sqlite", database=where).render_as_string()
     # With one connection, threads wait their turn in the pool, and not in SQLite's ever longer sleeps.
     return url, sqlalchemy.create_engine(url, creator=connect_file, pool_size=1, max_overflow=0)

@@ -68,7 +68,7 @@ class ResultsFile:
                 if not expected.startswith(line):  # A kill can cut a line short.
                     raise UsageError(
                         f"{self.path} holds something that this batch did not write, on line {number}. "
-                        "Move it away or choose another name. --restart replaces it, and runs every row again."
+                        "Move it or choose another name. --restart replaces it, and runs every row again."
                     )
                 if final and line == expected and lines == number - 1:
                     lines, size = number, size + len(line)

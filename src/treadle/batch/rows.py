@@ -22,6 +22,7 @@ RESULT_FIELDS = ("text", "output", "stop_reason", "usage", "error", "pending")
 _HEADER_WITHIN = 50  # lines
 _SEPARATORS = ",;\t|"
 _JSON_TOKEN = re.compile(r'("(?:[^"\\]++|\\.)*+")(\s*:)?|[{}]')  # a string, perhaps a key; or a brace
+_FILLER = re.compile(r"\s*(//|#|```|$)")  # a line among JSON that is not a row
 _BLOCK = 2**18  # bytes decoded at a time
 
 
@@ -71,12 +72,17 @@ class Reader:
         lines = _lines(self.name)
         start = list(islice(lines, _HEADER_WITHIN))
         lines = chain(start, lines)
-        suffix, text = Path(self.name).suffix.lower(), "".join(start).lstrip()
+        suffix = Path(self.name).suffix.lower()
+        text = "".join(line for line in start if not _FILLER.match(line)).strip()
         if suffix in (".csv", ".tsv") or not (suffix in (".jsonl", ".ndjson") or text.startswith(("{", "["))):
-            return self._table(start, lines) if text else iter(())
-        if text.startswith("[") and suffix not in (".jsonl", ".ndjson"):
+            return self._table(start, lines) if any(map(str.strip, start)) else iter(())
+        if text.startswith("[") and not re.match(r".*\][ \t]*\n", text):  # and it is not just the first row
             return self._array("".join(lines))
-        return (self._line(line.strip(), f"Line {n}") for n, line in enumerate(lines, 1) if line.strip())
+        return (
+            self._line(line.strip().removesuffix(","), f"Line {number}")
+            for number, line in enumerate(lines, 1)
+            if not _FILLER.match(line)
+        )
 
     def _line(self, line: str, place: str) -> Row:
         try:
@@ -108,7 +114,7 @@ class Reader:
         try:
             for cells in records:
                 repeats_header = header[1:] and [cell.strip() for cell in cells] == header
-                if any(cell.strip() for cell in cells) and not repeats_header:
+                if any(cell.strip() for cell in cells) and not repeats_header and cells != ["```"]:
                     yield self._record(names, cells, f"Line {number}")
                 number = line + records.line_num + 1
         except csv.Error as error:

@@ -24,6 +24,7 @@ from treadle import (
     Reply,
     StoreError,
     TreadleError,
+    Usage,
     UsageError,
     redact,
 )
@@ -41,6 +42,7 @@ def run_worker(
     agent: Agent[Any],
     database: str,
     *,
+    context: object = None,
     dead_after: float = DEAD_AFTER,
     notify: Callable[[str], None] = _log.info,
 ) -> None:
@@ -48,7 +50,7 @@ def run_worker(
     from treadle.batch.queue import Queue
 
     with closing(shared_store(database)) as store:
-        worker = Worker(agent, Ledger(store), dead_after)
+        worker = Worker(agent, Ledger(store), context, dead_after)
         with (
             closing(Queue(database, worker.signature)) as queue,
             worker.alive(),
@@ -94,15 +96,17 @@ class _Halt(Exception):
 
 
 class Worker:
-    def __init__(self, agent: Agent[Any], ledger: Ledger, dead_after: float = DEAD_AFTER) -> None:
+    def __init__(
+        self, agent: Agent[Any], ledger: Ledger, context: object, dead_after: float = DEAD_AFTER
+    ) -> None:
         self.id = f"{socket.gethostname()}-{os.getpid()}-{uuid.uuid4().hex[:6]}"
         self.signature = signature(agent)
         self.ledger = ledger
         self.leaving = threading.Event()
         self.fault: TreadleError | None = None  # why it had to leave
         self._agent = agent
+        self._context = context
         self._dead_after = dead_after
-        self._shared = "://" in ledger.store.database.location
         self._changed = threading.Condition()
         self._rows = 0
         self._chats: set[Chat[Any]] = set()
@@ -129,7 +133,7 @@ class Worker:
                 self.ledger.beat(self.id, self.signature, -1)
 
     def _beat(self) -> None:
-        if self._shared:
+        if self.ledger.shared:
             # The server then frees the chats that a frozen or unplugged worker holds.
             self.ledger.store.database.execute(f"SET idle_session_timeout = {int(self._dead_after * 1000)}")
         self.ledger.beat(self.id, self.signature, self._dead_after)
@@ -155,8 +159,10 @@ class Worker:
         except ChatBusy:
             pass  # Another process has the row.
         except StoreError as error:
-            if not self._shared:  # A server may come back; a full disk needs the user.
+            if not self.ledger.shared:  # A server may come back; a full disk needs the user.
                 self._give_up(error)
+        except Exception as error:  # With no result, the row would be queued again for ever.
+            self.ledger.finish(run, number, _crashed(error, Usage(billed=0)))
         finally:
             with self._changed:
                 self._rows -= 1
@@ -182,8 +188,10 @@ class Worker:
     def _outcome(self, run: str, chat: Chat[Any], prompt: str) -> Outcome | None:
         try:
             result = chat.last_result
-            if not (result and is_final(result)):
-                result = chat.resume() if chat.transcript else chat.run(prompt)
+            if not chat.transcript:
+                result = chat.run(prompt, context=self._context)
+            elif not (result and is_final(result)):
+                result = chat.resume(context=self._context)
             return None if result.stop_reason == "cancelled" else Outcome.of(result, chat.usage)
         except StoreError:
             raise
@@ -196,8 +204,7 @@ class Worker:
             self.ledger.stop(run, "setup", f"Worker {self.id}: {error}")
             return None
         except BaseException as error:  # such as a tool that calls sys.exit()
-            _log.debug("A row failed.", exc_info=True)
-            return Outcome.failed(redact(f"{type(error).__name__}: {error}"), chat.usage)
+            return _crashed(error, chat.usage)
 
     def _give_up(self, error: TreadleError) -> None:
         self.fault = self.fault or error
@@ -218,7 +225,7 @@ class Worker:
         batch = self.ledger.running(run)
         if self.leaving.is_set() or not batch:
             raise _Halt
-        if spent := overspent(batch):
+        if spent := _overspent(batch):
             self.ledger.stop(run, *spent)
             raise _Halt(*spent)
         if batch.stop_reason:
@@ -226,7 +233,12 @@ class Worker:
         return batch
 
 
-def overspent(batch: Batch) -> tuple[str, str] | None:
+def _crashed(error: BaseException, usage: Usage) -> Outcome:
+    _log.debug("A row failed.", exc_info=error)
+    return Outcome.failed(redact(f"{type(error).__name__}: {error}"), usage)
+
+
+def _overspent(batch: Batch) -> tuple[str, str] | None:
     """A stop reason and its message, if the batch has used up a budget."""
     if batch.token_budget is not None and batch.tokens >= batch.token_budget:
         return "token_budget", f"The batch has spent its budget of {batch.token_budget:,} tokens."

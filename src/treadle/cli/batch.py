@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     from treadle import Agent
     from treadle.batch import Progress, Summary
 
-_AGENT_OPTIONS = ("agent", "model", "base_url", "tools", "mcp", "system", "yes", *LIMITS)
 _ROWS_SHOWN = 20
 _AMOUNT = click.FloatRange(min=0, min_open=True)
 
@@ -81,7 +80,7 @@ def command(rows: str, output: str, **options: Any) -> None:
     """
     from treadle.batch import run_batch
 
-    _interrupt_on_terminate()
+    _stop_gently_once()
     try:
         with _agent(options) as agent, _progress_bar() as show:
             summary = run_batch(
@@ -114,15 +113,16 @@ def worker(database: str | None, dead_after: float, **options: Any) -> None:
 
     if not database:
         raise click.UsageError("Name the batch's Postgres database with --database postgresql://...")
-    _interrupt_on_terminate()
+    _stop_gently_once()
     with _agent(options) as agent:
         run_worker(agent, database, dead_after=dead_after, notify=_say)
 
 
 def _agent(options: dict[str, Any]) -> Agent[Any]:
     """Takes the agent's options out of `options`."""
-    own = {name: options.pop(name) for name in _AGENT_OPTIONS}
-    if not (target := own.pop("agent")):
+    shared = click.command("agent")(agent_options(lambda: None)).params
+    own = {option.name: options.pop(option.name) for option in shared}
+    if not (target := options.pop("agent")):
         return build_agent(**own)
     changes = {name: value for name, value in own.items() if value}
     if clashing := sorted(changes.keys() - {"yes", *LIMITS}):
@@ -134,8 +134,18 @@ def _agent(options: dict[str, Any]) -> Agent[Any]:
     return load_agent(target).replace(**changes)
 
 
-def _interrupt_on_terminate() -> None:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+def _stop_gently_once() -> None:
+    """A second signal kills the process, which a batch survives."""
+    signals = signal.SIGINT, signal.SIGTERM
+
+    def stop(*_: object) -> None:
+        for number in signals:
+            signal.signal(number, signal.SIG_DFL)
+        _say("Stopping when the tools that are running return. Press Ctrl-C again to stop now.")
+        raise KeyboardInterrupt
+
+    for number in signals:
+        signal.signal(number, stop)
 
 
 @contextmanager
@@ -148,6 +158,7 @@ def _progress_bar() -> Iterator[Callable[[Progress], None]]:
 
     columns = bars.BarColumn(), bars.MofNCompleteColumn(), bars.TimeRemainingColumn(), "{task.description}"
     with bars.Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        bar.console.show_cursor()  # A kill would leave it hidden.
         task = bar.add_task("", total=None)
 
         def show(now: Progress) -> None:
@@ -169,7 +180,8 @@ def _report(summary: Summary, output: str) -> Iterator[str]:
         yield f"The first error is in row {summary.first_error[0]}: {one_line(summary.first_error[1], 300)}"
     for number, calls in list(summary.pending.items())[:_ROWS_SHOWN]:
         for call in calls:
-            yield f"Row {number} waits to run {call['name']}({json.dumps(call['arguments'], ensure_ascii=False)})"
+            arguments = json.dumps(call["arguments"], ensure_ascii=False)
+            yield f"Row {number} waits to run {call['name']}({arguments})"
     if len(summary.pending) > _ROWS_SHOWN:
         yield f'{len(summary.pending) - _ROWS_SHOWN:,} more rows wait: see "pending" in the results.'
     if summary.pending:

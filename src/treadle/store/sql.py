@@ -131,7 +131,7 @@ class Store:
         owner: str | None = None,
         settings: Mapping[str, Any] | None = None,
     ) -> None:
-        """Note where a chat took place, whose it is, and any JSON settings. What is left out stays as it was."""
+        """Note a chat's folder, owner and JSON settings. What is left out stays as it was."""
         self.database.execute(
             """INSERT INTO treadle_chats VALUES (?, ?, ?, ?) ON CONFLICT (name) DO UPDATE SET
             directory = coalesce(excluded.directory, treadle_chats.directory),

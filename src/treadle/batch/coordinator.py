@@ -1,0 +1,131 @@
+"""The batch's own process: it feeds the queue, recovers lost rows and writes the results in order."""
+
+from __future__ import annotations
+
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, suppress
+from typing import TYPE_CHECKING, NamedTuple
+
+from treadle import ModelError, StoreError, Usage, UsageError
+from treadle.batch.ledger import Batch
+from treadle.batch.results import Outcome, ResultsFile
+from treadle.batch.worker import Worker
+
+if TYPE_CHECKING:
+    from treadle.batch.queue import Queue
+
+_TICK = 0.05  # seconds between looks for new results
+_SWEEP = 1.0  # seconds between looks for lost rows
+_WRITE = 0.5  # seconds between writes to the results file
+_OUTAGE = 60.0  # seconds to wait for a database server to come back
+
+
+class Progress(NamedTuple):
+    finished: int
+    total: int
+    failed: int  # of those finished, the ones with no answer
+    tokens: int
+    cost: float | None
+
+
+class Coordinator:
+    def __init__(self, worker: Worker, run: str, results: ResultsFile, written: int) -> None:
+        self._worker, self._ledger, self._run = worker, worker.ledger, run
+        self._results, self._written = results, written
+        self.batch = self._current()
+        self._counts = Counter(self._ledger.counts(self.batch.id))
+        self._total = self._counts.total()
+        self.earlier = self._total - self._counts.pop(None, 0)
+        self._fed = 0  # the last row put in the queue
+        self._queued: set[int] = set()  # rows in the queue, with no result yet
+        self._workers = 1
+        self._next_sweep = self._next_write = 0.0
+
+    def run(self, queue: Queue, concurrency: int, work: bool, report: Callable[[Progress], object]) -> None:
+        worker = self._worker
+        with ExitStack() as stack:
+            queue.open(self._run, concurrency)
+            stack.callback(self._end, queue)
+            stack.enter_context(worker.alive())
+            stack.enter_context(queue.launched(worker.id, worker.run_row if work else None))
+            stack.callback(worker.close)
+            failing_since = None
+            while not worker.leaving.is_set():
+                try:
+                    self._tick(queue, concurrency)
+                    failing_since = None
+                except StoreError:
+                    failing_since = failing_since or time.monotonic()
+                    if not self._ledger.shared or time.monotonic() - failing_since > _OUTAGE:
+                        raise
+                finished = self._counts.total()
+                failed = finished - self._counts["done"]
+                report(Progress(finished, self._total, failed, self.batch.tokens, self.batch.cost))
+                if self._written == self._total:
+                    return
+                worker.leaving.wait(_TICK)
+        if worker.fault:
+            raise worker.fault
+
+    def _tick(self, queue: Queue, concurrency: int) -> None:
+        self.batch = batch = self._current()
+        if batch.stop_reason == "setup":
+            raise self._worker.fault or ModelError(batch.stop_message, "setup")
+        if batch.stop_reason or time.monotonic() > self._next_sweep:
+            self._sweep(queue, concurrency)
+        for number, stop_reason in self._ledger.finished_among(batch.id, self._queued).items():
+            self._queued.remove(number)
+            self._counts[stop_reason] += 1
+        # Only a few rounds of work are queued at a time, so that memory stays flat and a stop is prompt.
+        room = (3 * concurrency + 32) * self._workers - len(self._queued)
+        if (
+            room > 0
+            and not batch.stop_reason
+            and (more := self._ledger.unfinished(batch.id, self._fed, room))
+        ):
+            queue.put(self._run, more, concurrency)
+            self._queued.update(more)
+            self._fed = more[-1]
+        self._write()
+        self.batch = self._current()
+
+    def _sweep(self, queue: Queue, concurrency: int) -> None:
+        """Put back the rows of dead workers, and any that came off the queue with no result."""
+        ledger, batch, signature = self._ledger, self.batch, self._worker.signature
+        self._workers = max(1, len(ledger.alive(signature)))
+        active = queue.tend(self._run, lambda: ledger.alive(signature))
+        if not batch.stop_reason:
+            lost = self._queued.difference(active)
+            queue.put(self._run, lost.difference(ledger.finished_among(batch.id, lost)), concurrency)
+            if not self._queued:
+                self._fed = self._written  # A server that crashed may have lost results that were seen.
+        elif not any(active.values()):
+            ledger.finish(
+                self._run, None, Outcome.failed(batch.stop_message, Usage(billed=0), batch.stop_reason)
+            )
+        self._next_sweep = time.monotonic() + _SWEEP
+
+    def _write(self) -> None:
+        gaps = self._ledger.unfinished(self.batch.id, self._written, 1)
+        last = gaps[0] - 1 if gaps else self._total
+        if last > self._written and (last == self._total or time.monotonic() > self._next_write):
+            self._next_write = time.monotonic() + _WRITE
+            self._ledger.flush(self._run)  # so that the file never has a line that the ledger could lose
+            self._results.add(self._counted(self._ledger.rows(self.batch.id, self._written, last)))
+
+    def _counted(self, rows: Iterator[tuple[str, str, bool]]) -> Iterator[tuple[str, str]]:
+        for fields, result, _ in rows:
+            self._written += 1
+            yield fields, result
+
+    def _current(self) -> Batch:
+        if batch := self._ledger.running(self._run):
+            return batch
+        raise UsageError("Another process has taken over this batch.")
+
+    def _end(self, queue: Queue) -> None:
+        with suppress(StoreError):  # The next run clears up instead.
+            self._ledger.stop(self._run, "ended", "")
+            queue.remove(self._run)

@@ -1,0 +1,150 @@
+import json
+
+import pytest
+
+from treadle import UsageError
+from treadle.batch.rows import Reader, Template
+
+CLEAN = 'id,prompt\n1,"Costs £48, no?"\n2,"Say ""hi""\ntwice"\n'
+ROWS = [{"id": "1", "prompt": "Costs £48, no?"}, {"id": "2", "prompt": 'Say "hi"\ntwice'}]
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, name="rows.csv", template=None):
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return list(Reader(tmp_path / name, template))
+
+    return read
+
+
+def fields(rows):
+    return [json.loads(row.fields) for row in rows]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN,
+        CLEAN.rstrip(),
+        CLEAN.encode("utf-8-sig"),
+        CLEAN.encode("utf-16"),
+        CLEAN.encode("cp1252"),
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        'id;prompt\n1;Costs £48, no?\n2;"Say ""hi""\ntwice"\n',
+        'sep=;\nid;prompt\n1;Costs £48, no?\n2;"Say ""hi""\ntwice"\n',
+        'id\tprompt\n1\tCosts £48, no?\n2\t"Say ""hi""\ntwice"\n',
+        'id, prompt\n1, "Costs £48, no?"\n2, "Say ""hi""\ntwice"\n',
+        'id,prompt,,\n1,"Costs £48, no?",,\n,,,\n\n2,"Say ""hi""\ntwice",,\n,,,\n',
+        "Questions for March,\n,\n" + CLEAN,
+        "Prompt\n\n" + CLEAN,
+        f"```csv\n{CLEAN}```\n",
+        CLEAN.replace("\n2", "\nid,prompt\n2"),
+    ],
+)
+def test_a_table_reads_the_same_however_it_was_saved(read, content):
+    rows = read(content)
+    assert fields(rows) == ROWS
+    assert [row.prompt for row in rows] == [row["prompt"] for row in ROWS]
+
+
+def test_a_lone_column_keeps_its_commas(read):
+    rows = read('Prompt\nOne, two; three\n"Four, five"\n')
+    assert [row.prompt for row in rows] == ["One, two; three", "Four, five"]
+
+
+def test_no_cell_is_lost(read):
+    rows = read("prompt,,note,note\nhi,a,b,c\nhi,there,,,extra\n")
+    assert fields(rows)[0] == {"prompt": "hi", "column_2": "a", "note": "b", "note_4": "c"}
+    assert fields(rows)[1]["column_5"] == "extra"
+    assert [bool(row.problem) for row in rows] == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("id,question\n1,hi\n", "no header with 'prompt'; it starts 'id,question'"),
+        ('id,prompt\n1,fine\n2,"never closed\n3,lost\n', "line 3"),
+        ("prompt,prompt\na,b\n", "two columns"),
+        (b"PK\x03\x04\0\0\x81\x8d\0\xff\xd8", "binary"),
+    ],
+)
+def test_a_table_that_cannot_be_read_says_why(read, content, message):
+    with pytest.raises(UsageError, match=message):
+        read(content)
+
+
+def test_a_bad_line_is_kept_and_the_rest_are_read(read):
+    lines = [
+        '{"prompt": "a\u2028b"}',
+        "",
+        '{"prompt": ',
+        "[1]",
+        '{"id": 4}',
+        '{"prompt": null}',
+        "[" * 10**5,
+        '"b"',
+    ]
+    rows = read("\n".join(lines), "rows.jsonl")
+    assert [row.prompt for row in rows] == ["a\u2028b", "", "", "", "", "", "b"]
+    assert [row.problem[:6] for row in rows[1:-1]] == [f"Line {number}" for number in range(3, 8)]
+    assert fields(rows)[1] == {"input": '{"prompt":'}
+
+
+@pytest.mark.parametrize("name", ["rows.jsonl", "rows"])
+@pytest.mark.parametrize(
+    "content",
+    [
+        json.dumps(ROWS),
+        json.dumps(ROWS, indent=2),
+        f"// Exported today\n{json.dumps(ROWS[0])},\r\n\r\n{json.dumps(ROWS[1])},",
+        f"```jsonl\n{json.dumps(ROWS[0])}\n{json.dumps(ROWS[1])}\n```\n",
+    ],
+)
+def test_json_reads_the_same_however_it_was_saved(read, content, name):
+    assert fields(read(content, name)) == ROWS
+
+
+@pytest.mark.parametrize("clash", ["", ', "text": "x"'])
+def test_numbers_keep_every_digit(read, clash):
+    [row] = read(f'{{"prompt": "hi", "price": 0.10000000000000000001, "far": 1e999{clash}}}', "rows.jsonl")
+    assert '"price": 0.10000000000000000001, "far": 1e999' in row.fields
+
+
+def test_fields_named_like_results_get_other_names():
+    reader = Reader([{"text": "a", "input_text": "b", "error": None}], "Sum up {text}")
+    [row] = reader
+    assert (row.prompt, json.loads(row.fields)) == (
+        "Sum up a",
+        {"input_input_text": "a", "input_text": "b", "input_error": None},
+    )
+    assert len(reader.notes) == 2
+
+
+def test_a_large_file_is_read_whole(read):
+    rows = read("id,prompt\n" + "".join(f'{n},"é\n{"x" * 200_000}"\n' for n in range(9)))
+    assert [len(row.prompt) for row in rows] == [200_002] * 9
+
+
+@pytest.mark.parametrize(
+    ("template", "prompt"),
+    [
+        ("{a} and {First name}", "{n} \\1 and Ann"),
+        ("{n} {list}", '0 ["é"]'),
+        ('{n} as {"x": {"y": 1}} or {}', '0 as {"x": {"y": 1}} or {}'),
+        ("{n} is {{n}}", "0 is {n}"),
+    ],
+)
+def test_a_template_is_filled_as_plain_text(template, prompt):
+    assert Template(template).fill({"a": "{n} \\1", "first name": "Ann", "n": 0, "list": ["é"]}) == prompt
+
+
+def test_a_template_evaluates_nothing():
+    with pytest.raises(ValueError, match=r"has no 'a\.__class__'"):
+        Template("{a.__class__}").fill({"a": "x"})
+
+
+def test_a_template_that_would_make_every_row_the_same_is_refused():
+    with pytest.raises(UsageError, match="single braces"):
+        Template("Sum up {{ body }}")

@@ -1,0 +1,33 @@
+"""Awkward entries of every kind. Add new ones at the end: format-1.db holds the first 16."""
+
+from treadle import Call, Image, Passage, Reply, Said, StopReason, Usage
+from treadle.core import entries as e
+
+ODD = "NUL \0, half a pair \udc80, 雪, 🙂, 'quotes', ? and %s"
+PICTURE = Image(b"\x89PNG\0\xff")
+USAGE = Usage(9, 4, 3, 2, priced_as="openai:gpt-4o", billed=0.5)
+LIKE_OURS = {"type": "image", "list": [1, {"type": "said"}], "big": 2**80, ODD: None}
+EVERY_KIND = [
+    e.Began(),
+    e.Configured("local", ODD, ("add", "pay"), "digest"),
+    e.Briefed(ODD),
+    Said((ODD, PICTURE, ""), by="agent", id="message 1"),
+    Reply(
+        (Passage(ODD, True, {"signature": ODD}), Passage(""), Call("1", "pay", LIKE_OURS, "cut", LIKE_OURS)),
+        USAGE,
+        "length",
+        "anthropic",
+        refusal=ODD,
+    ),
+    e.Spent(USAGE),
+    e.Amended("1", LIKE_OURS),
+    e.Asked("1"),
+    e.Decided("1", False, ODD),
+    e.Started("1"),
+    e.Suspended("1"),
+    e.Nested("1", 0, e.Nested("2", 3, e.Stopped(StopReason.APPROVAL, ODD))),
+    e.Finished("1", ODD, "error", "whole", (PICTURE,), ("/a", "/b"), 1.5, True),
+    e.Summarised(2, ODD, 0),
+    e.Rewound(),
+    e.Stopped(StopReason.DONE),
+]
