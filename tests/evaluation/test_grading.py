@@ -34,6 +34,8 @@ def test_mentions(text, phrase, found):
         ("Oslo", " oslo", True),
         (2, 2.0, True),
         (2, "2", True),
+        ("1.50", 1.5, True),
+        ("15", 1.5, False),
         (1, True, False),
         ("a", None, False),
         ([1, 2], [2, 1], False),

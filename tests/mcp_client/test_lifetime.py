@@ -73,6 +73,19 @@ def test_death_between_calls_costs_no_call():
         assert pid_of(server) != first
 
 
+@pytest.mark.parametrize("ending", ["close", "die"])
+def test_a_helper_that_the_server_started_ends_with_it(tmp_path, ending):
+    os.mkfifo(held := tmp_path / "held")
+    with open(os.open(held, os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0) as lifeline:
+        command = ["sh", "-c", 'sleep 600 3> "$0" & exec "$@"', held, *AWKWARD]
+        with MCP(command, trusted=True) as server:
+            server.tools()
+            wait_until(lambda: lifeline.read() is None)  # Someone has it open.
+            if ending == "die":
+                assert "outcome is unknown" in use(server, "die").content
+        wait_until(lambda: lifeline.read() == b"")
+
+
 def test_a_timeout_is_passed_on_to_the_server():
     with MCP(AWKWARD, trusted=True, timeout=0.2) as server:
         assert use(server, "hang").error

@@ -69,6 +69,8 @@ def fits(expected: Any, actual: Any) -> bool:
         case {"contains": phrase} if len(expected) == 1:
             text = actual if isinstance(actual, str) else json.dumps(actual, ensure_ascii=False)
             return mentions(text, str(phrase))
+        case str() if isinstance(actual, int | float):  # A spreadsheet exports 1.5 as "1.5".
+            return _normal(expected) == _normal(json.dumps(actual))
         case str():
             return isinstance(actual, str) and expected.strip().casefold() == actual.strip().casefold()
     if isinstance(actual, str):  # The loop unwraps "5" and "[1, 2]" for a tool that wants 5 and [1, 2].

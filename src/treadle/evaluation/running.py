@@ -25,7 +25,9 @@ def evaluate(
     keep: str | os.PathLike[str] | None = None,
     fresh: bool = False,
 ) -> Iterator[Outcome]:
-    """Each case's outcome as it is known. Raises `ModelError` if no case could work, as with a bad key.
+    """Checks the cases and loads the model, then runs each case as its outcome is asked for.
+
+    Raises `ModelError` if no case could work, as with a bad key.
 
     Args:
         keep: A file to which outcomes are added. A case that is there already, unchanged and with
@@ -35,14 +37,18 @@ def evaluate(
     agents = [_agent_for(case, agent, available) for case in cases]  # Any mistake shows before the first run.
     kept = OutcomeFile(Path(keep)) if keep else None
     warm_up(agent)
-    for case, equipped in zip(cases, agents, strict=True):
-        key = fingerprint(equipped, case) if kept else ""
-        outcome = kept.get(key) if kept and not fresh else None
-        if outcome is None:
-            outcome = Trial(equipped, case).run()
-            if kept and not outcome.unanswered:
-                kept.add(key, outcome)
-        yield outcome
+    # All now, since a file of tools that is edited during the run is not the one that was loaded.
+    keys = [fingerprint(*pair) if kept else "" for pair in zip(agents, cases, strict=True)]
+
+    def outcome_of(equipped: Agent[Any], case: Case, key: str) -> Outcome:
+        if kept and not fresh and (earlier := kept.get(key)):
+            return earlier
+        outcome = Trial(equipped, case).run()
+        if kept and not outcome.unanswered:
+            kept.add(key, outcome)
+        return outcome
+
+    return map(outcome_of, agents, cases, keys)
 
 
 class _Ready(Exception):

@@ -10,13 +10,15 @@ from collections import deque
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import Future
 from contextlib import AsyncExitStack, asynccontextmanager
-from typing import Any
+from typing import Any, cast
 
+import anyio
 import httpx2
-from anyio.abc import ObjectReceiveStream
+from anyio.abc import ObjectReceiveStream, Process
 from mcp.client.sse import sse_client
 from mcp.client.stdio import StdioServerParameters, stdio_client
 from mcp.client.streamable_http import streamable_http_client
+from mcp.os.posix.utilities import terminate_posix_process_tree
 
 from treadle.core.secrets import redact
 from treadle.mcp.server import Endpoint, Program
@@ -24,6 +26,7 @@ from treadle.mcp.server import Endpoint, Program
 MAX_MESSAGE_BYTES = 64 * 2**20  # The package's own limit over HTTP, 1 MB, is less than one screenshot.
 _QUOTED_LINES = 12
 _LONGEST_LINE = 1000
+_POLL_SECONDS = 0.5
 
 logger = logging.getLogger("treadle.mcp")
 # Without a handler, a banner on a server's stdout would put the package's traceback on the terminal.
@@ -53,11 +56,7 @@ class Transport:
         async with AsyncExitStack() as stack:
             server = self._server
             if isinstance(server, Program):
-                # The package gives the child a session of its own, so Ctrl-C does not reach it,
-                # and passes on only variables such as PATH and HOME, so our keys do not either.
-                program, *args = server.command
-                child = StdioServerParameters(command=program, args=args, env={**server.env}, cwd=server.cwd)
-                streams = stdio_client(child, self._stderr_pipe)
+                streams = self._child(server)
             elif server.sse:
                 streams = sse_client(
                     server.url,
@@ -72,6 +71,32 @@ class Transport:
                 )
             incoming, outgoing = await stack.enter_async_context(streams)
             yield _Watched(incoming, self._on_end), outgoing
+
+    @asynccontextmanager
+    async def _child(self, server: Program) -> AsyncIterator[tuple[Any, Any]]:
+        # The package gives the child a session of its own, so Ctrl-C does not reach it, and passes on
+        # only variables such as PATH and HOME, so our keys do not either.
+        program, *args = server.command
+        parameters = StdioServerParameters(command=program, args=args, env={**server.env}, cwd=server.cwd)
+        opening, process = stdio_client(parameters, self._stderr_pipe), None
+        try:
+            async with opening as streams, anyio.create_task_group() as watchers:
+                # The package overlooks the helpers that a server starts: they outlive a clean exit, and
+                # hide a crash by holding its pipes open. It has no public way to reach the process.
+                if process := cast(Any, opening.gen).ag_frame.f_locals.get("process"):
+                    watchers.start_soon(self._end_with, process)
+                yield streams
+                watchers.cancel_scope.cancel()
+        finally:
+            if process and os.name == "posix":
+                with anyio.CancelScope(shield=True):
+                    await terminate_posix_process_tree(process, timeout_seconds=0.5)
+
+    async def _end_with(self, process: Process) -> None:
+        while process.returncode is None:  # `wait` would wait for the pipes too.
+            await anyio.sleep(_POLL_SECONDS)
+        await anyio.sleep(_POLL_SECONDS)  # Its last message may still be on the way.
+        self._on_end()
 
     def _http_client(self, server: Endpoint) -> httpx2.AsyncClient:
         return httpx2.AsyncClient(
