@@ -41,7 +41,9 @@ def check(folder: Path) -> None:
         config, tokenizer = _read(folder, "config.json"), _read(folder, "tokenizer.json")
     except (OSError, ValueError) as error:
         raise UsageError(f"This model has no GGUF file, and its description is unreadable: {error}") from None
-    plain_llama = config.get("model_type") == "llama" and _rope(config).get("rope_type", "default") == "default"
+    plain_llama = (
+        config.get("model_type") == "llama" and _rope(config).get("rope_type", "default") == "default"
+    )
     if not plain_llama or config.get("rope_scaling") or _splitter(tokenizer) is None:
         raise UsageError(
             "Treadle converts only Llama-architecture weights with a GPT-2 style tokenizer, such as SmolLM2. "

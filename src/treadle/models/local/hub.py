@@ -62,7 +62,9 @@ def _fetch(repo: str, revision: str | None, name: str, folder: Path, report: Any
         """The hub reports progress only to a tqdm class."""
 
         def __init__(self, **options: Any) -> None:
-            super().__init__(total=options.get("total"), initial=options.get("initial", 0), file=io.StringIO())
+            super().__init__(
+                total=options.get("total"), initial=options.get("initial", 0), file=io.StringIO()
+            )
 
         def display(self, *_: Any, **__: Any) -> None:
             report(self.n)

@@ -1,0 +1,167 @@
+"""A small model's last word, checked sentence by sentence against what the tools gave.
+
+Failures are reported from the record and never by the model, which would make up a success.
+"""
+
+from __future__ import annotations
+
+import json
+import logging
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from treadle.core import notes
+from treadle.core.effects import Flow
+from treadle.core.events import Text
+from treadle.core.messages import Call, Passage, Reply, Said
+from treadle.core.request import Request
+from treadle.core.text import estimate_tokens, shorten
+from treadle.models.prompted import prompts, words
+from treadle.models.prompted.completion import Completer
+from treadle.models.prompted.relay import relay
+from treadle.models.prompted.turns import Conversation, Turn
+from treadle.models.server import Server
+
+log = logging.getLogger(__name__)
+
+_SETTINGS = {
+    "temperature": 0,
+    "max_tokens": 1024,
+}  # Without a limit, a small model can repeat itself for ever.
+_SENTENCE = re.compile(r"(?s).*?(?:(?<!\d)[.!?](?=\s)|\d[.!?](?= [A-Z])|\n)")
+_CLAIM = re.compile(
+    r"(?i)\b(?:I(?:'ve|'ll|'m| have| will| am)?|ha(?:s|ve) been|is now|will be|was|were)"
+    r"(?: (?:just|now|also|already|successfully))* (\w+)"
+)
+_IRREGULAR = {"sent": "send", "paid": "pay", "made": "make", "bought": "buy", "sold": "sell"}
+_IRREGULAR |= {"wrote": "write", "written": "write", "froze": "freeze", "frozen": "freeze"}
+CANNOT = "I have not done that: none of my tools seems to fit. If one does, name it and I will use it."
+
+
+class _Unfounded(Exception):
+    """The model was about to say what no tool gave."""
+
+    def __init__(self, figure: bool) -> None:
+        self.figure = figure
+
+
+def answer(
+    model: Completer,
+    conversation: Conversation,
+    missing: tuple[str, str] | None,
+    work_out: Callable[[], Flow[list[Call]]],
+) -> Flow[Reply | list[Call]]:
+    """The reply or, if it turns out to need a calculation, the call for that."""
+    turn = conversation.now
+    if conversation.output:
+        reply = yield from _ask(model, conversation)
+        return replace(reply, usage=model.usage)
+    shown = ""
+    if missing or _failures(turn):
+        ending = _report(turn, missing)
+    else:
+        checker = _Checker(conversation)
+        try:
+            reply = yield from relay(_ask(model, conversation), checker.feed)
+            if last := checker.finish():
+                yield Text(last)
+            return Reply((Passage(checker.passed),), model.usage, reply.finish)
+        except _Unfounded as unfounded:
+            shown = checker.passed
+            model.spend(0, 0, estimate_tokens(shown) + 1)
+            if unfounded.figure and not shown and (calls := (yield from work_out())):
+                return calls
+            ending = "\n\n" * bool(shown) + (_results(turn.done) or CANNOT)
+    yield Text(ending)
+    return Reply((Passage(shown + ending),), model.usage)
+
+
+def _ask(model: Completer, conversation: Conversation) -> Flow[Reply]:
+    (_, system), *rest = prompts.for_answer(conversation)
+    messages = [Said((text,)) if role == "user" else Reply((Passage(text),)) for role, text in rest]
+    request = Request(system, messages, output=conversation.output, settings=_SETTINGS | model.settings)
+    reply = yield from model.server.chat(request, verbatim=True)
+    model.spend(reply.usage.input_tokens, reply.usage.cached_tokens, reply.usage.output_tokens)
+    return reply
+
+
+class _Checker:
+    def __init__(self, conversation: Conversation) -> None:
+        self._talk, self._held = conversation, ""
+        self.passed = ""
+        done = [call for turn in conversation.turns for call in turn.done]
+        used = [conversation.tools[call.name] for call in done if call.name in conversation.tools]
+        given = json.dumps([call.arguments for call in done])
+        self._figures = words.quantities(f"{conversation.known} {given}")
+        self._deeds = words.content(conversation.found).union(*map(words.about, used))
+        if any(
+            not words.is_harmless(tool)
+            for tool in used
+            if tool.name in {c.name for c in conversation.now.done}
+        ):
+            # An action was taken, and may be told in any words but those of one that was not.
+            others = {words.verb(tool) for tool in conversation.tools.values() if tool not in used}
+            self._deeds |= words.ACTING - others
+
+    def feed(self, text: str) -> str:
+        """The whole sentences so far, if they hold up."""
+        self._held += text
+        whole = "".join(match[0] for match in iter(_SENTENCE.scanner(self._held).match, None))  # type: ignore[attr-defined]
+        self._held = self._held[len(whole) :]
+        return self._check(whole)
+
+    def finish(self) -> str:
+        return self._check(self._held)
+
+    def _check(self, text: str) -> str:
+        figure = bool(self._talk.now.done) and not all(map(self._is_given, words.numbers(_unnumbered(text))))
+        if figure or any(self._is_empty(claim) for claim in _CLAIM.finditer(text)):
+            log.debug("unfounded: %r", text)
+            raise _Unfounded(figure)
+        self.passed += text
+        return text
+
+    def _is_given(self, number: float) -> bool:
+        """Rounded, or an hour on the other clock, it is still the same figure."""
+        places = len(f"{number:f}".rstrip("0").partition(".")[2])
+        return any(
+            round(given, places) == number or (given <= 24 and given % 12 == number % 12)
+            for given in self._figures
+        )
+
+    def _is_empty(self, claim: re.Match[str]) -> bool:
+        deed = words.stem(_IRREGULAR.get(claim[1].lower(), claim[1].lower()))
+        asked = words.orders(self._talk.wish) & words.ACTING
+        if claim[0][0] != "I" and not asked:  # "It was opened in 1889" is no claim to have done it.
+            return False
+        return deed in words.ACTING - self._deeds - {words.stem("write")}
+
+
+def _unnumbered(text: str) -> str:
+    return re.sub(r"(?m)^\s*\d+[.)] ", "", text)
+
+
+def _failures(turn: Turn) -> list[Call]:
+    """The failed calls that no later step made good."""
+    return [
+        call
+        for index, step in enumerate(turn.steps)
+        for call in step
+        if call.error is not None
+        and not any(
+            new.name == call.name and new.error is None for later in turn.steps[index + 1 :] for new in later
+        )
+    ]
+
+
+def _report(turn: Turn, missing: tuple[str, str] | None) -> str:
+    lines = [shorten((call.content or "").partition("\nUse ")[0], 500) for call in _failures(turn)]
+    if missing:
+        lines.append(f"I need the right {missing[1]} for {missing[0]}. Can you give it to me?")
+    opening = "I could not do all of that." if turn.done else "I could not do that."
+    return "\n".join(filter(None, [opening, *lines, _results(turn.done)]))
+
+
+def _results(calls: Sequence[Call]) -> str:
+    return "\n".join(f"{notes.spell(call)} gave: {shorten(call.content or '', 2000)}" for call in calls)

@@ -1,0 +1,149 @@
+"""Tell the arguments that came from the conversation from those that the model made up."""
+
+from __future__ import annotations
+
+import json
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, Literal, NamedTuple
+
+from treadle.core.messages import Call
+from treadle.core.request import ToolSpec
+from treadle.models.prompted import words
+from treadle.models.prompted.turns import Conversation
+
+Kind = Literal["id", "path", "email", "phone", "url"]
+_KINDS: dict[str, Kind] = {
+    **dict.fromkeys(["id", "ids", "uuid", "sku", "isbn", "token"], "id"),
+    **dict.fromkeys(["path", "paths", "file", "filename", "filepath", "folder", "directory"], "path"),
+    "email": "email",
+    "phone": "phone",
+    "url": "url",
+}
+_FORMULA = r"[\w.%)]\s*[-+*/^]\s*[\w.(]"
+
+
+class Doubt(NamedTuple):
+    parameter: str
+    topic: set[str]  # words for what has to be looked up
+    invented: bool  # if not, the value is only suspect, and is used when nothing can look up a better one
+
+
+def leaves(value: Any) -> Iterator[Any]:
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from leaves(item)
+    else:
+        yield value
+
+
+def kind_of(parameter: str, tool: ToolSpec, value: str = "") -> Kind | None:
+    """Which sort of value that cannot be guessed this parameter holds, if any."""
+    name = words.split(parameter) or [""]
+    if re.fullmatch(r"\S+@\S+\.\w+", value) or "email address" in _notes(tool, parameter).lower():
+        return "email"
+    if name[-1] in ("to", "recipient") and "email" in words.about(tool):
+        return "email"
+    if re.fullmatch(r"https?://\S+", value):
+        return "url"
+    return _KINDS.get(name[-2] if name[-1] in ("name", "number", "address") and len(name) > 1 else name[-1])
+
+
+def mentions(text: str, value: str) -> bool:
+    return bool(
+        re.search(rf"(?<![^\W_])(?<!\w[-@]){re.escape(value)}(?![^\W_]|[-.@]\w)", text, re.IGNORECASE)
+    )
+
+
+def follows_from(number: float, given: set[float]) -> bool:
+    """Whether it is one of them, perhaps in another unit: 15% as 0.15 or 1.15, 2 hours as 120."""
+    scales = [10.0**power for power in range(-12, 13)] + [60, 3600, 12, 24, 7, 1 / 60, 1 / 12, 0.5, 2]
+    forms = (
+        form for one in given for form in (*(one * scale for scale in scales), 1 + one / 100, 1 - one / 100)
+    )
+    return any(math.isclose(abs(number), form) for form in forms)
+
+
+def vet(call: Call, conversation: Conversation) -> tuple[Call, list[Doubt]]:
+    """The call without the optional arguments that were made up, and the doubts about the rest."""
+    tool, arguments, doubts = conversation.tools[call.name], {}, []
+    for name, value in call.arguments.items():
+        if isinstance(value, str) and kind_of(name, tool) == "path":
+            value = _known_tail(value, conversation.known)
+        found = [doubt for leaf in leaves(value) if (doubt := _doubt(name, leaf, call, conversation))]
+        optional = name not in tool.parameters.get("required", ())
+        if not (optional and (value in (None, "", []) or any(doubt.invented for doubt in found))):
+            arguments[name] = value
+            doubts += found[:1]
+    return replace(call, arguments=arguments), doubts
+
+
+def _doubt(name: str, value: Any, call: Call, conversation: Conversation) -> Doubt | None:
+    tool = conversation.tools[call.name]
+    topic = words.content(name) - {"id"}
+    if (
+        isinstance(value, bool)
+        or value is None
+        or mentions(_notes(tool, name, "enum", "default"), str(value))
+    ):
+        return None
+    if kind := kind_of(name, tool, str(value)):
+        topic |= {"path": {"fil"}, "id": set()}.get(kind, {kind})
+        bare = re.sub(r"^(?:https?://(?:www\.)?|#)|/$", "", str(value))
+        if bare != "." and not (bare and mentions(conversation.known, bare)):
+            return Doubt(name, topic, invented=True)
+        return Doubt(name, topic, invented=False) if _is_other_thing(name, kind, bare, conversation) else None
+    if not isinstance(value, str):
+        return Doubt(name, topic, invented=True) if _is_made_up(value, call, conversation) else None
+    if re.search(_FORMULA, value) and words.verb(tool) in words.COMPUTING:
+        given = words.quantities(conversation.known) | {1, 2, 100}
+        unknown = any(not follows_from(number, given) for number in words.numbers(value))
+        if unknown or any(
+            words.content(value) & words.content(other) for other in conversation.tools if other != tool.name
+        ):
+            return Doubt(name, words.content(f"{value} {conversation.wish}"), invented=False)
+    elif not words.content(value) & (words.content(conversation.known) - topic) and not words.numbers(value):
+        return Doubt(name, topic, invented=not value.strip())
+    return None
+
+
+def _is_other_thing(name: str, kind: Kind, value: str, conversation: Conversation) -> bool:
+    """Whether it is a name where an id belongs, or the id of something else."""
+    if kind == "email":
+        return "@" not in value
+    if kind == "path" or kind == "url":
+        return False
+    keys = set(re.findall(rf"""(\w+)["']?\s*[:=]\s*["']?{re.escape(value)}\b""", conversation.found))
+    parameters = {
+        key for tool in conversation.tools.values() for key in tool.parameters.get("properties", ())
+    }
+    if keys and name not in keys and keys <= parameters - {"id"}:
+        return True
+    return not mentions(conversation.found, value) and (" " in value or not re.search(r"\d", value))
+
+
+def _is_made_up(number: float, call: Call, conversation: Conversation) -> bool:
+    """Whether nothing that was said could have led to it."""
+    tool = conversation.tools[call.name]
+    if follows_from(number, words.quantities(conversation.known)) or words.hints_at_number(conversation.wish):
+        return False
+    unused = words.numbers(conversation.wish) - words.quantities(json.dumps(call.arguments))
+    return not unused and (number not in (0, 1) or not tool.parameters.get("required"))
+
+
+def _known_tail(path: str, known: str) -> str:
+    """Small models put a file that they were told of in a folder such as /home/user."""
+    parts = path.split("/")
+    tails = ("/".join(parts[start:]) for start in range(len(parts)))
+    return next((tail for tail in tails if tail and mentions(known, tail)), path)
+
+
+def _notes(tool: ToolSpec, parameter: str, *keys: str) -> str:
+    schema = tool.parameters.get("properties", {}).get(parameter)
+    return (
+        " ".join(str(schema.get(key, "")) for key in keys or ["description"])
+        if isinstance(schema, dict)
+        else ""
+    )

@@ -1,0 +1,260 @@
+"""Decide a small model's next calls.
+
+Such a model is good at naming the tool that a request is finally about, and bad at the way there. So
+the planner works backwards: a call with a made-up argument is held back as a goal, and a tool that
+can look the argument up goes first. Goals travel in the calls' `native` field, so that they are
+saved with the conversation and nothing is kept here between steps.
+"""
+
+from __future__ import annotations
+
+import json
+import logging
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from treadle.core import notes
+from treadle.core.effects import Flow
+from treadle.core.messages import Call
+from treadle.core.request import ToolSpec
+from treadle.core.turn import identity
+from treadle.models.prompted import prompts, words
+from treadle.models.prompted.completion import Completer
+from treadle.models.prompted.grounding import Doubt, follows_from, kind_of, leaves, mentions, vet
+from treadle.models.prompted.turns import Conversation
+from treadle.models.prompted.writer import Writer
+
+log = logging.getLogger(__name__)
+
+# SmolLM2-1.7B, known by its size, opens with a call whatever it is told, but is far surer of a call that
+# is wanted. These log-odds divide the two, in a fresh conversation and after earlier calls.
+_THRESHOLDS = {1_711_376_384: (5.6, 2.5)}
+_NAMING_BONUS = 2.0  # for a request that uses a tool's own name
+_MOST_CALLS = 12
+_MOST_LOOKUPS = 3
+_GOALS = "goals"
+
+
+class Planner:
+    def __init__(self, model: Completer, conversation: Conversation) -> None:
+        self._model, self._talk, self._turn = model, conversation, conversation.now
+        recent = " ".join(turn.request for turn in conversation.turns[-2:])
+        self._tools = prompts.relevant(list(conversation.tools.values()), recent)
+        self._writer: Writer | None = None
+        self.missing: tuple[str, str] | None = None  # a tool, and the argument for which it has no value
+
+    def next_calls(self) -> Flow[list[Call]]:
+        """None means that it is time to answer."""
+        if not self._turn.steps:
+            return (yield from self._begin())
+        last = self._turn.steps[-1]
+        goals = [name for name in (last[-1].native or {}).get(_GOALS, ()) if name in self._talk.tools]
+        if failed := [call for call in last if call.error is not None and call.name in self._talk.tools]:
+            return (yield from self._recover(failed[0], goals))
+        for index, goal in enumerate(goals):
+            if (calls := (yield from self._pursue(goal, goals[index + 1 :]))) or self.missing:
+                return calls
+        return (yield from self._extend(self._still_wanted()))
+
+    def work_out(self) -> Flow[list[Call]]:
+        """A call in place of an answer that was about to give a figure of the model's own."""
+        return (yield from self._extend([tool for tool in self._unused() if _computes(tool)]))
+
+    def _begin(self) -> Flow[list[Call]]:
+        if words.is_small_talk(self._talk.wish) or not (yield from self._is_call_wanted()):
+            return []
+        writer = yield from self._start()
+        names = [tool.name for tool in self._tools]
+        plan: list[Call] = []
+        while len(plan) < _MOST_CALLS and (not plan or (yield from self._goes_on(plan))):
+            call = yield from writer.call(plan, self._talk.tools[(yield from writer.name(plan, names))])
+            if identity(call) in map(identity, plan):
+                break
+            plan.append(call)
+        log.debug("plan: %s", plan)
+
+        vetted = [vet(call, self._talk) for call in plan if self._is_allowed(call)]
+        ready: list[Call] = []
+        for index, (call, doubts) in enumerate(vetted):
+            later = [call.name for call, _ in vetted[index + 1 :]]
+            if ready and (self._is_blocked(call, doubts) or self._waits_for(call, ready)):
+                return _with_goals(ready, [call.name, *later])
+            if self._is_blocked(call, doubts):
+                return (yield from self._look_up(call, doubts, later))
+            ready.append(call)
+        return ready
+
+    def _is_call_wanted(self) -> Flow[bool]:
+        fresh, later = _THRESHOLDS.get(self._model.size, (0.0, 0.0))
+        threshold = later if any(turn.calls for turn in self._talk.turns) else fresh
+        topic = words.content(self._talk.wish)
+        if any(set() < words.content(tool.name) - words.FINDING <= topic for tool in self._tools):
+            threshold -= _NAMING_BONUS
+        eagerness = yield from (yield from self._start()).eagerness()
+        log.debug("eagerness %.1f against %.1f", eagerness, threshold)
+        return eagerness > threshold
+
+    def _goes_on(self, plan: Sequence[Call]) -> Flow[bool]:
+        odds = yield from (yield from self._start()).goes_on(plan)
+        log.debug("goes on %.1f", odds)
+        return odds > (-3 if self._unused_numbers(plan) else 0)
+
+    def _waits_for(self, call: Call, ready: Sequence[Call]) -> bool:
+        """An action after a lookup may depend on what is found, as when it is to pass the result on."""
+        tools = self._talk.tools
+        text = " ".join(leaf for leaf in leaves(call.arguments) if isinstance(leaf, str))
+        return (
+            words.acts(tools[call.name])
+            and words.is_harmless(tools[ready[-1].name])
+            and bool(words.content(text) - words.content(self._talk.known))
+        )
+
+    def _pursue(self, name: str, later: Sequence[str], depth: int = 0) -> Flow[list[Call]]:
+        """A call of this tool if it can be made now, or else of one that leads to it."""
+        writer = yield from self._start()
+        call, doubts = vet((yield from writer.call(self._turn.done, self._talk.tools[name])), self._talk)
+        log.debug("pursuing %s: %s", call, doubts)
+        if self._is_blocked(call, doubts, later):
+            return (yield from self._look_up(call, doubts, later, depth))
+        return _with_goals([call], later) if self._is_allowed(call) else []
+
+    def _look_up(
+        self, call: Call, doubts: list[Doubt], later: Sequence[str], depth: int = 0
+    ) -> Flow[list[Call]]:
+        sources = [tool.name for doubt in doubts for tool in self._sources(call, doubt, later)]
+        if sources and depth < _MOST_LOOKUPS:
+            name = yield from (yield from self._start()).name(self._turn.done, list(dict.fromkeys(sources)))
+            if calls := (yield from self._pursue(name, [call.name, *later], depth + 1)):
+                return calls
+        self.missing = call.name, max(doubts, key=lambda doubt: doubt.invented).parameter
+        return []
+
+    def _is_blocked(self, call: Call, doubts: list[Doubt], later: Sequence[str] = ()) -> bool:
+        return any(doubt.invented or self._sources(call, doubt, later) for doubt in doubts)
+
+    def _sources(self, call: Call, doubt: Doubt, later: Sequence[str]) -> list[ToolSpec]:
+        """The harmless tools that are most likely to give the doubted argument."""
+        goal = self._talk.tools[call.name]
+        unguessable = kind_of(doubt.parameter, goal, str(call.arguments.get(doubt.parameter)))
+        scores = {}
+        for tool in self._unused():
+            needs = tool.parameters.get("required", ())
+            if tool.name in (call.name, *later) or not words.is_harmless(tool) or _computes(tool):
+                continue
+            # An ordinary word may be the model's fair knowledge, unless a tool exists only to tell it.
+            if doubt.parameter in needs or (needs and not unguessable and not _computes(goal)):
+                continue
+            scores[tool.name] = 2 * len(doubt.topic & words.about(tool))
+            if unguessable:
+                related = words.content(f"{goal.name} {self._talk.wish}") & words.about(tool)
+                scores[tool.name] += (
+                    bool(related) + (doubt.invented and words.verb(tool) in words.SEARCHING) / 2
+                )
+        best = max(scores.values(), default=0)
+        return [self._talk.tools[name] for name, score in scores.items() if score == best > 0]
+
+    def _recover(self, failed: Call, goals: Sequence[str]) -> Flow[list[Call]]:
+        tool, told = self._talk.tools[failed.name], failed.content or ""
+        if not told.startswith(f"{notes.spell(failed)} failed") or notes.UNKNOWN in told:
+            return []  # It was refused, or may have had its effect.
+        if tool.recover_with in [other.name for other in self._unused()]:
+            return (yield from self._pursue(str(tool.recover_with), [tool.name, *goals]))
+        writer = yield from self._start()
+        call, doubts = vet((yield from writer.call([*self._turn.done, failed], tool)), self._talk)
+        log.debug("retrying %s: %s", call, doubts)
+        changed = {
+            name: value for name, value in call.arguments.items() if value != failed.arguments.get(name)
+        }
+        # Another wording is worth a try, but acting on another thing or amount is not what was asked for.
+        rewords = all(
+            isinstance(value, str) and not kind_of(name, tool, value) for name, value in changed.items()
+        )
+        if (
+            self._is_blocked(call, doubts)
+            or not self._is_allowed(call)
+            or not (rewords or words.is_harmless(tool))
+        ):
+            return []
+        return _with_goals([call], goals)
+
+    def _still_wanted(self) -> list[ToolSpec]:
+        """The tools that the request points to in words or numbers that no call so far accounts for."""
+        wish, done = self._talk.wish, self._turn.done
+        used = [self._talk.tools[call.name] for call in done if call.name in self._talk.tools]
+        given = json.dumps([call.arguments for call in done], ensure_ascii=False)
+        left = words.content(wish) - words.content(given) - words.FINDING
+        unanswered = left.difference(words.content(self._turn.found), *map(words.about, used))
+        orders = words.orders(wish) & left.difference(*(words.content(tool.name) for tool in used))
+        wanted = []
+        for tool in self._unused():
+            if not words.is_harmless(tool):
+                fits = bool(orders & ({words.verb(tool)} | words.content(tool.name)))
+            elif _computes(tool):
+                fits = bool(self._unused_numbers(done) and words.numbers(self._turn.found))
+            else:
+                fits = bool(unanswered & words.about(tool))
+            wanted += [tool] * fits
+        if not wanted and words.clause_count(wish) > len(done):
+            return [tool for tool in used[-1:] if words.is_harmless(tool) and not _computes(tool)]
+        return wanted
+
+    def _extend(self, tools: Sequence[ToolSpec]) -> Flow[list[Call]]:
+        """One more call that the model did not plan, if it can be made with what is known."""
+        names = [tool.name for tool in tools]
+        for _ in range(min(len(names), 2)):
+            writer = yield from self._start()
+            tool = self._talk.tools[(yield from writer.name(self._turn.done, names))]
+            names.remove(tool.name)
+            call, doubts = vet((yield from writer.call(self._turn.done, tool)), self._talk)
+            log.debug("extending with %s: %s", call, doubts)
+            if not doubts and self._is_allowed(call):
+                return [call]
+            if doubts and words.acts(tool):
+                return (yield from self._pursue(tool.name, []))
+        return []
+
+    def _is_allowed(self, call: Call) -> bool:
+        """No call is made twice for one request, and no action answers a question or repeats itself unasked."""
+        if identity(call) in map(identity, self._turn.calls):
+            return False
+        tool, wish = self._talk.tools[call.name], self._talk.wish
+        if words.is_harmless(tool):
+            return True
+        forbidden = words.content(self._turn.request) - words.content(wish)
+        if words.verb(tool) in forbidden or (words.acts(tool) and words.only_asks(wish)):
+            return False
+        if any(identity(call) == identity(old) for turn in self._talk.turns for old in turn.done):
+            named = any(mentions(wish, str(leaf)) for leaf in leaves(call.arguments))
+            return bool(
+                re.search(r"(?i)\b(?:again|another|once more)\b", wish) or (named and words.orders(wish))
+            )
+        return True
+
+    def _unused(self) -> list[ToolSpec]:
+        called = {call.name for call in self._turn.calls}
+        return [tool for tool in self._tools if tool.name not in called]
+
+    def _unused_numbers(self, calls: Sequence[Call]) -> set[float]:
+        used = words.quantities(json.dumps([call.arguments for call in calls]))
+        return {number for number in words.numbers(self._talk.wish) if not follows_from(number, used)}
+
+    def _start(self) -> Flow[Writer]:
+        if self._writer is None:
+            messages = prompts.for_calls(self._talk, self._tools)
+            prompt = yield from self._model.render(messages)
+            if self._model.server.prefix == "local":
+                from treadle.models.local.prefixes import load_prefix
+
+                system = messages[0][1]
+                yield from load_prefix(self._model.server, "".join(prompt.partition(system)[:2]))
+            self._writer = Writer(self._model, prompt)
+        return self._writer
+
+
+def _computes(tool: ToolSpec) -> bool:
+    return words.is_harmless(tool) and words.verb(tool) in words.COMPUTING | {words.stem("add")}
+
+
+def _with_goals(calls: list[Call], goals: Sequence[str]) -> list[Call]:
+    return [*calls[:-1], replace(calls[-1], native={_GOALS: list(goals)})] if goals else calls

@@ -1,0 +1,73 @@
+"""The conversation as a small model is shown it: each request with the facts found for it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from treadle.core.messages import Call, Reply, Results
+from treadle.core.request import Request
+from treadle.models.prompted.words import wanted
+
+
+@dataclass
+class Turn:
+    request: str = ""  # what the user typed
+    attached: tuple[str, ...] = ()  # what came with it, such as piped input
+    notes: list[str] = field(default_factory=list)  # from Treadle
+    steps: list[tuple[Call, ...]] = field(default_factory=list)  # finished calls
+    answer: str = ""
+
+    @property
+    def calls(self) -> list[Call]:
+        return [call for step in self.steps for call in step]
+
+    @property
+    def done(self) -> list[Call]:
+        return [call for call in self.calls if call.error is None]
+
+    @property
+    def found(self) -> str:
+        return "\n".join(call.content or "" for call in self.done)
+
+
+class Conversation:
+    def __init__(self, request: Request) -> None:
+        self.instructions, self.output = request.instructions, request.output
+        self.tools = {tool.name: tool for tool in request.tools}
+        self.turns: list[Turn] = []
+        for message in request.messages:
+            if isinstance(message, Results):
+                self.now.steps.append(message.calls)
+            elif isinstance(message, Reply):
+                self.now.answer = "" if message.calls else message.text
+            elif message.by != "treadle":
+                *attached, typed = [part for part in message.parts if isinstance(part, str)] or [""]
+                self.turns.append(Turn(typed, tuple(attached)))
+            else:
+                self.turns = self.turns or [Turn()]
+                self.now.notes.append(message.text)
+
+    @property
+    def now(self) -> Turn:
+        return self.turns[-1]
+
+    @cached_property
+    def wish(self) -> str:
+        """What the user asks for now."""
+        return wanted(self.now.request)
+
+    @cached_property
+    def told(self) -> str:
+        """Everything that came from people."""
+        said = (text for turn in self.turns for text in (*turn.attached, turn.request, *turn.notes))
+        return "\n".join([self.instructions, *said])
+
+    @cached_property
+    def found(self) -> str:
+        """Everything that came from tools."""
+        return "\n".join(call.content or "" for turn in self.turns for call in turn.calls)
+
+    @cached_property
+    def known(self) -> str:
+        return f"{self.told}\n{self.found}"

@@ -1,0 +1,94 @@
+"""Have the model write calls, a piece at a time.
+
+Whatever has only one right form is put in the prompt, where a token costs a third of the time.
+"""
+
+from __future__ import annotations
+
+import json
+import math
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import jsonschema_rs
+
+from treadle.core.effects import Flow
+from treadle.core.messages import Call
+from treadle.core.request import ToolSpec
+from treadle.models.arguments import CUT_OFF, Unusable, make_call, read_value
+from treadle.models.prompted import prompts
+from treadle.models.prompted.completion import Completer
+from treadle.models.schemas import closed, for_grammar
+
+_ARGUMENT_TOKENS = 1024
+
+
+class Writer:
+    def __init__(self, model: Completer, prompt: str) -> None:
+        self._model, self._prompt = model, prompt
+
+    def eagerness(self) -> Flow[float]:
+        """The log-odds that the reply opens with a call and not with prose."""
+        likely = yield from self._model.weigh(self._prompt)
+        call = sum(p for token, p in likely.items() if token.strip().startswith(("<", "[", "{", "`", "tool")))
+        return _log_odds(call, sum(likely.values()) - call)
+
+    def name(self, before: Sequence[Call], names: Sequence[str]) -> Flow[str]:
+        """The model's choice among the names, asking only until one is left."""
+        options, start = [f'{name}"' for name in names], ""
+        while len(options) > 1:
+            likely = yield from self._model.weigh(f'{self._open(before)}{{"name": "{start}')
+            for token in likely:
+                longer = start + token
+                if token and (
+                    left := [name for name in options if name[: len(longer)] == longer[: len(name)]]
+                ):
+                    options, start = left, longer
+                    break
+            else:
+                shared = os.path.commonprefix(options)
+                options, start = (options if len(shared) > len(start) else options[:1]), shared
+        return options[0][:-1]
+
+    def call(self, before: Sequence[Call], tool: ToolSpec) -> Flow[Call]:
+        """A call that fits the tool's schema. A grammar is the last resort, since it distorts the model."""
+        schema = closed(for_grammar(tool.parameters))
+        if schema.get("properties") == {} and not schema["additionalProperties"]:
+            return Call("", tool.name, {})
+        prompt = f'{self._open(before)}{{"name": "{tool.name}", "arguments":'
+        required = [name for name in schema.get("properties", ()) if name in schema.get("required", ())]
+        arguments = yield from self._freely(prompt, f" {{{json.dumps(required[0])}:" if required else "")
+        if arguments is None or not jsonschema_rs.is_valid(schema, arguments):
+            forced = yield from self._model.complete(f"{prompt} ", _ARGUMENT_TOKENS, schema=schema)
+            return (
+                Call("", tool.name, {}, CUT_OFF) if forced.cut_off else make_call("", tool.name, forced.text)
+            )
+        return make_call("", tool.name, arguments)
+
+    def goes_on(self, calls: Sequence[Call]) -> Flow[float]:
+        """The log-odds that another call follows these."""
+        likely = yield from self._model.weigh(f"{self._prompt}<tool_call>[{prompts.written(calls)}")
+        more = sum(p for token, p in likely.items() if "," in token)
+        return _log_odds(more, sum(likely.values()) - more)
+
+    def _open(self, before: Sequence[Call]) -> str:
+        return f"{self._prompt}<tool_call>[{prompts.written(before)}{', ' if before else ''}"
+
+    def _freely(self, prompt: str, text: str) -> Flow[Any]:
+        for _ in range(4):  # Nested objects and strings can hold the closing braces too.
+            piece = yield from self._model.complete(
+                prompt + text, _ARGUMENT_TOKENS, stop=["}}", "</tool_call>"]
+            )
+            if piece.cut_off or not piece.text:
+                break
+            text += piece.text + "}}"
+            try:
+                return read_value(text.lstrip())[0]
+            except Unusable:
+                continue
+        return None
+
+
+def _log_odds(yes: float, no: float) -> float:
+    return math.log(max(yes, 1e-9) / max(no, 1e-9))
