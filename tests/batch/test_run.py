@@ -181,6 +181,17 @@ def test_what_the_batch_did_not_write_is_never_replaced_unasked():
         assert OUT.read_text() == edited
 
 
+def test_an_interrupted_batch_leaves_no_thread_to_hold_up_the_exit():
+    def interrupt(progress):
+        if progress.finished:
+            raise KeyboardInterrupt
+
+    before = set(threading.enumerate())
+    with pytest.raises(KeyboardInterrupt):
+        run(says(300), concurrency=20, rate=600, on_progress=interrupt)
+    assert all(thread.daemon for thread in set(threading.enumerate()) - before)
+
+
 def test_a_batch_runs_in_one_place_at_a_time():
     def again(progress):
         with pytest.raises(ChatBusy, match="Another process"):

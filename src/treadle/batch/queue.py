@@ -6,6 +6,7 @@ import logging
 import os
 import sqlite3
 import threading
+import time
 import uuid
 from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager
@@ -24,6 +25,7 @@ except ImportError:
 # Left to itself, DBOS takes this from a hash of the code, and a worker then skips rows from other installs.
 VERSION = "1"
 POLL = 0.05  # seconds
+_LAST_WRITES = 5  # seconds
 _WORKFLOW = "treadle_row"
 _ONLY_ONE = (
     "DBOS allows one application in a process, and one is running. Give the batch a process of its own."
@@ -47,7 +49,8 @@ class Queue:
         self._application = f"treadle-{agent}"
         self._version = f"{self._application}-{VERSION}"
         self._serializer = DBOSPortableJSONSerializer()  # the default, pickle, would run what it reads
-        self._url, self._engine = _connect(where)
+        self._closed = threading.Event()
+        self._url, self._engine = _connect(where, self._closed)
         # What matters to the user comes through the ledger, not as DBOS's lines across the progress bar.
         if not logging.getLogger("dbos").handlers:
             logging.getLogger("dbos").addHandler(logging.NullHandler())
@@ -61,6 +64,7 @@ class Queue:
             )
 
     def close(self) -> None:
+        self._closed.set()
         self._client.destroy()
         self._engine.dispose()
 
@@ -87,7 +91,7 @@ class Queue:
             DBOS(config=config)
             if DBOS.executor_id != worker:
                 raise UsageError(_ONLY_ONE)
-            stack.callback(DBOS.destroy)
+            stack.callback(_shut_down)
             DBOS.workflow(name=_WORKFLOW)(_run_row)
             if runner:
                 _runners[worker] = runner
@@ -137,11 +141,23 @@ class Queue:
         return self._client.list_workflows(queue_name=run, load_input=False, load_output=False, **filters)
 
 
-def _connect(where: str) -> tuple[str, sqlalchemy.Engine]:
+def _shut_down() -> None:
+    """DBOS does not wait for its threads, which would be left queueing for a pool that is closed."""
+    DBOS.destroy()
+    deadline = time.monotonic() + _LAST_WRITES
+    for thread in threading.enumerate():
+        if thread.name.startswith("dbos-executor"):
+            thread.join(max(0, deadline - time.monotonic()))
+
+
+def _connect(where: str, closed: threading.Event) -> tuple[str, sqlalchemy.Engine]:
     if "://" in where:
         import psycopg
 
         def connect() -> Any:
+            # DBOS retries a lost connection for ever, on threads that keep the process from exiting.
+            if closed.is_set():
+                raise StoreError("The queue is closed.")
             connection = psycopg.connect(where, autocommit=True, connect_timeout=10)
             # A worker frozen inside a transaction must not keep its rows locked.
             connection.execute("SET idle_in_transaction_session_timeout = '10s'")
