@@ -128,7 +128,9 @@ class State:
             case Suspended(call_id):
                 self.slots[call_id].started = False
             case Nested(call_id, stage, inner):
-                self.slots[call_id].nested.setdefault(stage, State(self)).apply(inner)
+                nested = self.slots[call_id].nested
+                nested[stage] = nested.get(stage) or State(self)
+                nested[stage].apply(inner)
             case Spent(usage):
                 self._spend(usage, usage.total_tokens)
             case Summarised():

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
+import threading
 import zlib
 from abc import ABC, abstractmethod
 from collections import Counter
@@ -28,7 +30,7 @@ class Toolset(ABC):
 
     @abstractmethod
     def tools(self) -> Sequence[AnyTool]:
-        """Called before each step, and may block. Return the same object while nothing has changed."""
+        """Called before each step, from any thread. May block. The same list means no change."""
 
     def close(self) -> None:  # noqa: B027
         """Let go of anything held."""
@@ -77,6 +79,11 @@ class Catalog:
         return Index(self.everything.specs)
 
 
+def _warm_up(toolset: Toolset) -> None:
+    with contextlib.suppress(Exception):  # It fails again, aloud, when its turn comes.
+        toolset.tools()
+
+
 class Shelf:
     """What was given as `tools=`: fixed tools, and sets that are asked for theirs."""
 
@@ -88,8 +95,10 @@ class Shelf:
 
     def current(self) -> Catalog:
         """Blocks while the sets are asked."""
-        lists = [toolset.tools() for toolset in self.sets]
         known, catalog = self._latest
+        for toolset in () if known else self.sets[1:]:  # Servers are slow to start, so they start together.
+            threading.Thread(target=_warm_up, args=(toolset,), daemon=True).start()
+        lists = [toolset.tools() for toolset in self.sets]
         if lists != known:
             catalog = Catalog([*self.fixed.tools.values(), *self._named_apart(lists)])
             self._latest = lists, catalog
