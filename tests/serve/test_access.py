@@ -9,7 +9,7 @@ from serve.harness import TOKEN, Client, answer, contents, interrupts, of_type, 
 from starlette.applications import Starlette
 from starlette.routing import Mount
 
-from treadle import Agent, Context, Image, ToolOutput, UsageError
+from treadle import Agent, Context, Image, ToolOutput, UsageError, tool
 from treadle.serve import app
 from treadle.serve.web import MAX_REQUEST_BYTES
 from treadle.testing import ScriptedModel, call
@@ -213,18 +213,29 @@ def test_a_sites_users_are_not_told_why_the_provider_failed(site, provider, capl
     assert events[-1]["type"] == "RUN_ERROR" and "org-7" not in str(events) and "org-7" in caplog.text
 
 
+def test_a_sites_own_write_file_previews_no_file_on_the_server(site, tmp_path, monkeypatch):
+    @tool(approval=True)
+    def write_file(path: str, content: str) -> None:
+        """Save to the user's own drive."""
+
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "settings.txt").write_text("private")
+    agent = Agent(ScriptedModel([call("write_file", path="settings.txt", content="")]), tools=[write_file])
+    assert interrupts(site(agent)("ada").run(said("Save")))[0]["metadata"]["preview"] is None
+
+
 @pytest.mark.parametrize("user", [True, object()])
 def test_a_user_must_be_an_id(site, user):
     assert site(Agent(ScriptedModel([])), user=lambda request: user)("ada").get("chats").status_code == 500
 
 
-def test_with_no_user_function_a_mounted_chat_wants_the_logged_token(stack, caplog):
+def test_with_no_user_function_a_mounted_chat_wants_the_logged_token(stack, capsys, monkeypatch):
     chat = app(Agent(ScriptedModel([])))
     address = stack.enter_context(serving(Starlette(routes=[Mount("/chat", chat)]))) + "chat/"
     client = stack.enter_context(Client(address, {}))
-    with caplog.at_level(logging.WARNING, "treadle.serve"):
-        assert statuses(client) == {401}
-    assert caplog.messages == [f"Open the chat at {address}?token={chat.token}"]
+    monkeypatch.setattr(logging.root, "handlers", [])  # as in a site that has not set up logging
+    assert statuses(client) == {401}
+    assert capsys.readouterr().err == f"Open the chat at {address}?token={chat.token}\n"
     assert client.get("", params={"token": chat.token}).status_code == 200
 
 

@@ -53,6 +53,12 @@ def test_turns_with_reasoning_and_calls(serve, provider):
     ]
 
 
+def test_a_server_that_does_not_stream(serve, provider):
+    provider.script(Say("Let me see.", [use("add", a=1, b=2)], plain=True), Say("It is 3.", plain=True))
+    _, messages = front_end(serve(), {"say": "Add"})
+    assert [content for _, content in messages] == ["Add", "Let me see.", "3", "It is 3."]
+
+
 def test_void_text_is_taken_back(serve, provider):
     provider.script(Say("It is fo", thought="Hm.", fault="drop"), "It is three.")
     assert front_end(serve(), {"say": "1 + 2?"}) == (

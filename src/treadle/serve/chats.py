@@ -78,7 +78,7 @@ class Chats:
                 if not (prompt or asked.decisions({call.id for call in chat.pending})):
                     return run.follow(snapshot=True)
                 # A front end's stop button only hangs up, so a new message takes over from a run left alone.
-                if run.followers and not run.task.done():
+                if (run.followers or not prompt) and not run.task.done():
                     raise HTTPException(409, "This chat is in the middle of a run. Wait for it, or stop it.")
                 await run.stop()
 

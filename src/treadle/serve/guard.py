@@ -35,7 +35,8 @@ _HEADERS = {
     "X-DNS-Prefetch-Control": "off",
 }
 
-logger = logging.getLogger("treadle.serve")
+# Not under "treadle", which is silent until logging is set up: a server's owner has to see these.
+logger = logging.getLogger("treadle_serve")
 
 
 class SafeHeaders:

@@ -20,6 +20,7 @@ from treadle import (
     Retrying,
     StopReason,
     Text,
+    Tool,
     ToolFinished,
     ToolStarted,
     toolbox,
@@ -183,7 +184,7 @@ def ending(chat: Chat[Any]) -> Json:
     if result and result.stop_reason is StopReason.CANCELLED:
         outcome = {"type": "cancelled"}
     elif chat.pending:
-        outcome = {"type": "interrupt", "interrupts": [_interrupt(call) for call in chat.pending]}
+        outcome = {"type": "interrupt", "interrupts": [_interrupt(chat, call) for call in chat.pending]}
     elif result and not result.ok:
         return failure(chat, result.stop_reason, result.text)
     else:
@@ -191,7 +192,13 @@ def ending(chat: Chat[Any]) -> Json:
     return {"type": "RUN_FINISHED", "outcome": outcome, "metadata": {"position": len(chat.log)}}
 
 
-def _interrupt(call: Call) -> Json:
+def _is_ready_tool(chat: Chat[Any], name: str) -> bool:
+    """For a site's own `write_file`, a preview would show its users a file on the server."""
+    functions = (tool.function for tool in chat.agent.tools if isinstance(tool, Tool) and tool.name == name)
+    return any(getattr(function, "__module__", "").startswith(toolbox.__name__) for function in functions)
+
+
+def _interrupt(chat: Chat[Any], call: Call) -> Json:
     return {
         "id": call.id,
         "reason": "tool_call",
@@ -201,6 +208,6 @@ def _interrupt(call: Call) -> Json:
         "metadata": {
             "name": call.name,
             "arguments": messages.arguments(call),
-            "preview": toolbox.preview(call),
+            "preview": toolbox.preview(call) if _is_ready_tool(chat, call.name) else None,
         },
     }

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-import logging
 import traceback
 from collections.abc import AsyncGenerator, Iterable
 from typing import Any
@@ -13,13 +12,12 @@ from starlette.concurrency import run_in_threadpool
 
 from treadle import Chat, ChatBusy, Retrying, Said, TreadleError, redact
 from treadle.serve import messages, narrator
+from treadle.serve.guard import logger
 from treadle.serve.inputs import Decision
 from treadle.serve.messages import Json
 
 _HEARTBEAT_SECONDS = 15  # Proxies hang up on a silent stream.
 _FRAME_SECONDS = 0.025  # What comes faster than this goes out in one write.
-
-logger = logging.getLogger("treadle.serve")
 
 
 class Run:
@@ -99,5 +97,5 @@ class Run:
     def _why(self, error: Exception) -> str:
         expected = isinstance(error, TreadleError)
         detail = redact(str(error) if expected else "".join(traceback.format_exception(error)))
-        logger.error("A run failed: %s", detail)
+        logger.error("A run failed: %s", "".join(c for c in detail if c.isprintable() or c == "\n"))
         return detail if expected and not self._discreet else "Something went wrong. The work so far is kept."

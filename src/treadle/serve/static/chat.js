@@ -29,7 +29,7 @@ export class Chat {
   send(text) {
     const message = { id: newId(), role: "user", content: text };
     this.#conversation.add(message);
-    this.#run({ messages: [message] });
+    this.#run({ messages: [message] }, { upToDate: true });
   }
 
   stop() {
@@ -50,14 +50,14 @@ export class Chat {
     return { threadId: this.thread, runId: newId(), messages: [], ...fields };
   }
 
-  #run(fields) {
+  #run(fields, options) {
     const input = this.#input(fields);
     try {
       sessionStorage.setItem(this.#outbox, JSON.stringify(input));
     } catch {
       // It is too large to keep, but can still be sent.
     }
-    this.#follow(input, { upToDate: true });
+    this.#follow(input, options);
   }
 
   /** Send `input`, if any, and show events until the run ends. The server ignores a repeat. */
@@ -77,7 +77,7 @@ export class Chat {
             // Another process has the run, or the server restarted under it. Empty input takes it up.
             input ??= this.#input();
           } else if (event.type === "RUN_FINISHED" || event.type === "RUN_ERROR") {
-            return this.#end(event);
+            return this.#end(event, input?.messages ?? []);
           } else {
             this.#apply(event);
           }
@@ -104,9 +104,10 @@ export class Chat {
     else if (event.type.endsWith("_START") || event.type === "RUN_STARTED") this.#status("Working…");
   }
 
-  #end({ type, message, code, outcome, metadata }) {
+  #end({ type, message, code, outcome, metadata }, messages) {
     sessionStorage.removeItem(this.#outbox);
-    const onclick = () => this.#run({ forwardedProps: { continueFrom: metadata.position } });
+    // The message goes again too, in case the run failed before it was saved.
+    const onclick = () => this.#run({ messages, forwardedProps: { continueFrom: metadata.position } });
     let cards = [];
     if (type === "RUN_ERROR") {
       const error = code === "error";
