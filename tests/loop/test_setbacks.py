@@ -75,6 +75,15 @@ def test_recover_with_offers_the_other_tool_and_steers_to_it(driver, provider):
     ]
 
 
+def test_a_failure_that_is_not_the_inputs_fault_steers_nowhere():
+    @tool(recover_with=search_web)
+    def quote():
+        raise Retry("the service is down.", recover=False)
+
+    [failed] = Agent(ScriptedModel([call("quote"), "It is down."]), tools=[quote]).run("Go.").calls
+    assert failed.content == "quote() failed: the service is down."
+
+
 @pytest.mark.parametrize("last", ["It worked!", use("get_stock", ticker="META")])
 def test_three_failed_steps_end_in_an_honest_account(driver, provider, last):
     provider.script(*[use("get_stock", ticker=ticker) for ticker in "ABC"], last)

@@ -49,7 +49,14 @@ class ChatBusy(StoreError, UsageError):
 
 
 class Retry(Exception):
-    """Raise this in a tool to tell the model why it should try differently."""
+    """Raise this in a tool to tell the model why it should try differently.
+
+    With `recover=False` the input is not at fault, so the model is not sent to the `recover_with` tool.
+    """
+
+    def __init__(self, why: str = "Try differently.", *, recover: bool = True) -> None:
+        super().__init__(why)
+        self.recover = recover
 
 
 class OutcomeUnknown(Exception):

@@ -84,8 +84,10 @@ class Connection:
     def close(self) -> None:
         background.clear_alarm(self.abort)
         sock, self._socket = self._socket, None
-        if self._response:
-            self._response.close()
+        # These lead back here through the trace, and that cycle would keep the request's body alive.
+        response, self._response, self._chunks = self._response, None, iter(())
+        if response:
+            response.close()
         if self._line:
             self._line.socket = sock
             if not (self._ended and self._line.put_back()):

@@ -14,11 +14,11 @@ from treadle.core.errors import Failure, ModelError
 from treadle.core.events import Compacted, Retrying
 from treadle.core.messages import Passage, Reply, Said
 from treadle.core.recovery import Recovery
+from treadle.core.relay import relay
 from treadle.core.request import Request
 from treadle.core.text import estimate_tokens, head
 from treadle.core.window import size
 from treadle.loop import offering
-from treadle.loop.relay import relay
 
 if TYPE_CHECKING:
     from treadle.loop.run import Run

@@ -12,10 +12,10 @@ from treadle.core.effects import Flow, Invoke
 from treadle.core.entries import StopReason
 from treadle.core.errors import OutcomeUnknown, Retry, UsageError
 from treadle.core.messages import Said
+from treadle.core.relay import relay
 from treadle.core.state import Slot
 from treadle.drivers.control import Halt
 from treadle.loop.journal import NestedJournal
-from treadle.loop.relay import relay
 from treadle.tools.catalog import AnyTool
 from treadle.tools.results import ToolOutput, as_text
 from treadle.tools.schema import Json
@@ -120,7 +120,7 @@ def _delegate(parent: Run, slot: Slot, stage: int, agent: Agent[Any], task: Any,
     if stage not in slot.nested:
         images: list[Any] = []
         journal.append(Said((as_text(task, images).strip() or notes.NO_INPUT, *images), by="agent"))
-    run = type(parent)(agent, journal, parent.control, parent.context, parent)
+    run = parent.nested(agent, journal)
     stopped = yield from relay(run.go(span), lambda event: replace(event, parent=event.parent or call_id))
     assert stopped
     if stopped.reason is StopReason.DONE:

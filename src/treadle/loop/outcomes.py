@@ -40,6 +40,8 @@ def failed(
     else:
         why = detail = _presentable(str(error), _LONGEST_MESSAGE)
     unknown = isinstance(error, OutcomeUnknown)
+    if unknown or (isinstance(error, Retry) and not error.recover):
+        recover_with = None
     content = notes.failed(call, f"{why} {notes.UNKNOWN}" if unknown else why, recover_with)
     return Finished(call.id, encodable(content), detail, seconds=seconds, unknown=unknown)
 

@@ -50,6 +50,9 @@ class Run:
     def state(self) -> State:
         return self.journal.state
 
+    def nested(self, agent: Agent[Any], journal: NestedJournal) -> Run:
+        return Run(agent, journal, self.control, self.context, parent=self)
+
     def go(self, within: tracing.Span | None = None) -> Flow[Stopped | None]:
         """Gives how the run stopped; None if it is by hand, and there are calls for the caller to answer."""
         self.journal.append(Began())

@@ -50,13 +50,15 @@ def _history(ticker: str, period: str, column: str) -> tuple[Any, str]:
         values = stock.history(period=period, auto_adjust=False)[column].dropna()
         currency = stock.history_metadata.get("currency") or ""
     except exceptions.YFRateLimitError:
-        raise Retry("Yahoo Finance is limiting requests. Try again later.") from None
+        raise Retry("Yahoo Finance is limiting requests. Try again later.", recover=False) from None
     except exceptions.YFTickerMissingError as error:
         if "delisted" in str(error):
             raise _unknown(ticker) from None
         raise Retry(f"Yahoo Finance gave no prices: {error.rationale}") from None
     except (OSError, LookupError, ValueError, exceptions.YFException) as error:
-        raise Retry("Yahoo Finance could not be reached. The ticker may well be right.") from error
+        raise Retry(
+            "Yahoo Finance could not be reached. The ticker may well be right.", recover=False
+        ) from error
     finally:
         yfinance.config.debug.hide_exceptions = hidden
     if values.empty:

@@ -1,0 +1,31 @@
+"""Runs one flow inside another, changing its events on the way."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import closing
+from typing import Any, TypeVar
+
+from treadle.core.effects import Flow
+from treadle.core.events import Progress
+
+T = TypeVar("T")
+
+
+def relay(flow: Flow[T], change: Callable[[Progress], Progress | None]) -> Flow[T]:
+    """`yield from flow`, but each event is replaced by what `change` makes of it, or dropped."""
+    resume: Callable[[Any], Any] = flow.send
+    value: Any = None
+    with closing(flow):  # in case `change` raises
+        while True:
+            try:
+                step = resume(value)
+            except StopIteration as end:
+                return end.value  # type: ignore[no-any-return]
+            resume, value = flow.send, None
+            if isinstance(step, Progress) and (step := change(step)) is None:
+                continue
+            try:
+                value = yield step
+            except BaseException as error:
+                resume, value = flow.throw, error
