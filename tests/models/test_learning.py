@@ -174,6 +174,16 @@ def test_a_count_that_looks_like_a_window_leads_to_compaction(provider, driver):
     assert count(provider.requests[-1]) < 4096
 
 
+def test_truncation_is_noticed_when_a_growing_chat_reaches_the_window(provider):
+    def count(seen):
+        return sum(len(turn.text.split()) for turn in seen.turns)
+
+    provider.default = lambda seen: Say("Fine.", usage=(min(count(seen), 2048), 1))
+    chat = Agent(provider.model()).chat()
+    windows = [chat.run("word " * 700).ok and chat.agent.models[0].window for _ in range(5)]
+    assert (windows[1], windows[-1]) == (None, 2048)
+
+
 def test_any_other_count_that_is_far_too_small_warns_once(provider):
     provider.default = Say("Fine.", usage=(3500, 1))
     chat = Agent(provider.model()).chat(history=long_history())

@@ -54,6 +54,7 @@ faults = st.sampled_from(
         Status(400, "The prompt is too long."),
     ]
 )
+protocols = st.sampled_from(["anthropic", *PROTOCOLS])  # Its signatures are the easiest to break.
 scripts = st.lists(st.one_of(replies, replies, replies, faults), max_size=4)
 # How the consumer breaks off, and at which event.
 interruptions = st.none() | st.tuples(st.sampled_from(["cancel", "raise", "leave"]), st.integers(0, 8))
@@ -62,13 +63,13 @@ interruptions = st.none() | st.tuples(st.sampled_from(["cancel", "raise", "leave
 class Conversation(RuleBasedStateMachine):
     def __init__(self):
         super().__init__()
-        self.provider = FakeProvider(default="Done.")
+        self.provider = FakeProvider(default=Say("Done.", thought="Hmm."))
         self.numbers = itertools.count(1)  # Each call has a number of its own.
         self.runs = Counter()
         self.never = set()  # calls that were cut off, or in a reply that did not come whole
         self.begun = False
 
-    @initialize(protocol=st.sampled_from(PROTOCOLS))
+    @initialize(protocol=protocols)
     def start(self, protocol):
         def write(n: int):
             self.runs[n] += 1
@@ -96,13 +97,13 @@ class Conversation(RuleBasedStateMachine):
             self.chat.approve(call) if allow else self.chat.deny(call, "No.")
         self.consume(None, script, interruption, asynchronous)
 
-    @rule(
-        protocols=st.lists(st.sampled_from(PROTOCOLS), min_size=1, max_size=2),
-        instructions=st.sampled_from(["", "Be brief."]),
-    )
-    def switch(self, protocols, instructions):
-        models = [self.provider.model(protocol) for protocol in protocols]
-        self.chat.agent = self.chat.agent.replace(model=models, instructions=instructions)
+    @rule(order=st.lists(protocols, min_size=1, max_size=2))
+    def switch(self, order):
+        self.chat.agent = self.chat.agent.replace(model=[self.provider.model(protocol) for protocol in order])
+
+    @rule()
+    def change_instructions(self):
+        self.chat.agent = self.chat.agent.replace(instructions=f"Follow rule {next(self.numbers)}.")
 
     @invariant()
     def the_rules_hold(self):

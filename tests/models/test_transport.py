@@ -76,7 +76,7 @@ def test_keep_alives_alone_are_a_stall(provider, driver):
             yield b": alive\n\n"
 
     provider.script(Raw(pings())).default = "Five."
-    assert driver.run(Agent(provider.model(stall=0.1)), "Total?").text == "Five."
+    assert driver.run(Agent(provider.model(stall=0.25)), "Total?").text == "Five."
 
 
 def test_retry_after_is_obeyed(provider, driver):

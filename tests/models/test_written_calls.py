@@ -75,6 +75,7 @@ def test_written_calls_are_found_and_not_shown(text, shown, calls, size):
         f"Write `<tool_call>{JSON}</tool_call>`",
         f"Qwen writes {HERMES} when it wants a tool.",
         f"It was:\n> {HERMES}",
+        f"{HERMES} is what Qwen writes.",
         f"For example:\n{HERMES}",
         f"The file says: {HERMES}",
         'Use <tool_call>{"name": "add", "arguments": {...}}</tool_call> for that.',

@@ -41,7 +41,7 @@ def on_refusal(server: Server, refusal: Refused, request: Request | None = None)
         if fewest_tokens(request) > (limit or _LARGEST_WINDOW):
             return Failure("overflow", said, window=limit)
 
-    key = " or ".join([*server.vendor.key_variables[:1], "api_key"])
+    key = " or ".join([*server.vendor.key_variables[:1], "api_key (--key-from in the command)"])
     find_model = f"check the name {server.model!r}"
     if server.kind == "ollama":
         find_model = f"run `ollama pull {server.model}`"

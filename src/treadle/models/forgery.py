@@ -22,7 +22,8 @@ _MARKUP = (
 
 def defuse(text: str, *, markup: bool = True) -> str:
     """Break up control tokens and, unless the text is the model's own, call and thought `markup`."""
-    if "<" not in text and "[" not in text:
+    # The long patterns take milliseconds to compile, and most conversations never need them.
+    if "<" not in text and not re.search(r"\[[/A-Zg]", text):
         return text
     return re.sub(rf"[<\[](?={_TURN}|{_MARKUP})" if markup else rf"[<\[](?={_TURN})", rf"\g<0>{_BREAK}", text)
 

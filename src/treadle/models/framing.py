@@ -33,7 +33,9 @@ class Framing:
 
     def feed(self, data: bytes) -> Iterator[Any]:
         """The documents that these bytes complete. Empty bytes end the response."""
-        lines = self._lines(data)
+        # This runs for every token, and most reads hold whole lines.
+        aligned = not self._line and data[-1:] == b"\n" and len(data) <= MAX_DOCUMENT
+        lines = data.splitlines() if aligned else self._complete_lines(data)
         self._bytes_read += len(data)
         self._lines_read += len(lines)
         if self._bytes_read > MAX_RESPONSE or self._lines_read > MAX_LINES:
@@ -47,13 +49,13 @@ class Framing:
                 self.is_web_page = line[:1] == b"<"
             if not self.events:
                 payload = line
-            elif line[:5] == b"data:":
-                payload = line[5:]
             elif not line:
                 if self._document:
                     yield from self._flush()
                 self._is_error = False
                 continue
+            elif line[:5] == b"data:":
+                payload = line[5:]
             elif line[:6] == b"error:":  # older llama-server
                 payload, self._is_error = line[6:], True
             else:
@@ -62,11 +64,8 @@ class Framing:
 
             if not (self._document or self._is_error):
                 try:
-                    document = load(payload)
+                    document = DONE if len(payload) < 10 and payload.strip() == b"[DONE]" else load(payload)
                 except ValueError:
-                    if payload.strip() == b"[DONE]":
-                        yield DONE
-                        continue
                     if not payload.lstrip().startswith((b"{", b"[")):
                         continue  # a keep-alive
                 else:
@@ -79,9 +78,7 @@ class Framing:
         if not data and self._document:
             yield from self._flush()
 
-    def _lines(self, data: bytes) -> list[bytes]:
-        if data[-1:] == b"\n" and not self._line and len(data) <= MAX_DOCUMENT:
-            return data.splitlines()
+    def _complete_lines(self, data: bytes) -> list[bytes]:
         end = data.rfind(b"\n") + 1
         if data and not end:
             self._hold(self._line, data)

@@ -141,9 +141,8 @@ def _suggestion(name: str) -> str:
 def find_address(prefix: str, base_url: str | None) -> str:
     """The address that the protocol's path is added to."""
     vendor = VENDORS[prefix]
-    given = (
-        str(base_url or "") or os.environ.get(vendor.address_variable or "", "")
-    ).strip() or vendor.address
+    chosen = str(base_url or os.environ.get(vendor.address_variable or "", ""))
+    given = chosen.strip() or vendor.address
     if not given:
         variable = f" or set {vendor.address_variable}" if vendor.address_variable else ""
         raise UsageError(f'"{prefix}:" needs the server\'s address: give base_url (--base-url){variable}.')
@@ -189,6 +188,6 @@ def find_vendor(prefix: str, model: str, address: str) -> tuple[str, Vendor]:
     dialect = vendor.dialect
     if prefix == "google" and re.search(r"gemini-[12]\b", model):
         dialect = dialect._replace(output="alone")
-    if vendor.protocol == "chat" and re.search(r"(?i)stral|mixtral|pixtral", model):
+    if vendor.protocol == "chat" and re.search(r"(?i)(mi|code|dev|magi|mini|math)stral|[mp]ixtral", model):
         dialect = dialect._replace(short_ids=True, alternate=True)  # Their templates insist, on any server.
     return prefix, vendor._replace(dialect=dialect)

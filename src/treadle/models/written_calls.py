@@ -29,7 +29,9 @@ ARGUMENT_KEYS = ("arguments", "parameters", "args", "input")
 CALL_KEYS = (*NAME_KEYS, *ARGUMENT_KEYS, "id", "type", "tool_calls")
 _MOST_QUOTED = 50  # Reading a marker can take a pass over the whole text, so failures are rationed.
 _QUOTING = r"(?i)\b(?:example|for instance|looks? like|like this|would|format|syntax|says|reads|contains)\b"
-_ACTING = r"(?i)\b(?:let me|let's|I'll|I will|I need|I'm going)\b"
+_ACTING = r"(?i)\b(?:let me|let's|I'll|I will|I need|I'm going|like to)\b"
+_NAME_FIRST = r"""[\[\s]*\{\s*["']name["']\s*:\s*["']([\w.-]+)["']"""
+_THEN_ARGUMENTS = r"""\s*,\s*["'](?:arguments|parameters)"""
 _CLOSERS = r"(?:\s|</tool_call>|</function>|<\|(?:eom_id|eot_id|im_end)\|>|</s>)*"
 
 
@@ -37,13 +39,15 @@ class Quoting:
     """Follows a text piece by piece, to tell whether what comes next is code or an example."""
 
     def __init__(self) -> None:
-        self._open = 0
+        self._open = 0  # how many backticks opened the code that we are in
 
     def inside_after(self, text: str) -> bool:
         for run in re.findall(r"`+|\n", text):
-            if run != "\n":
-                self._open = len(run) if not self._open else 0 if len(run) >= self._open else self._open
-            elif self._open < 3:
+            if run == "\n":
+                self._open = self._open if self._open >= 3 else 0  # Only a fence outlasts its line.
+            elif not self._open:
+                self._open = len(run)
+            elif len(run) >= self._open:
                 self._open = 0
         if self._open or re.search(r"""(?:\n> ?|\s["'\u201c])\Z""", text[-3:]):
             return True
@@ -73,7 +77,9 @@ def find_calls(text: str, tools: Sequence[ToolSpec], *, opens_reply: bool = True
             found.append((marker.start(), calls))
             position = seen = _skip(_CLOSERS, text, end)
             failures += calls[-1].problem is not None
-    if found and opens_reply and not prose[0].strip():
+    # "<tool_call>...</tool_call> is the format" opens with a call too, but its sentence goes on.
+    ends_line = position == len(text) or "\n" in text[len(text[:position].rstrip()) : position]
+    if found and opens_reply and not prose[0].strip() and ends_line:
         return "".join([*prose, text[position:]]).strip(), [call for _, calls in found for call in calls]
     if not found or position < len(text):
         return text, []
@@ -121,10 +127,7 @@ def _json_calls(text: str, position: int, *, marked: bool) -> tuple[list[Call], 
             value, end = read_value(text, position)
         except Unusable as error:
             # A broken call is still no answer: the model is told, and can try again.
-            start = r"""[\[\s]*\{\s*["']name["']\s*:\s*["']([\w.-]+)["']"""
-            name = re.compile(start + ("" if marked else r"""\s*,\s*["'](?:argu|param)""")).match(
-                text, position
-            )
+            name = re.compile(_NAME_FIRST if marked else _NAME_FIRST + _THEN_ARGUMENTS).match(text, position)
             if name is None:
                 break
             return [*calls, Call("", name[1], {}, str(error))], _end_of_broken(text, position)

@@ -15,6 +15,8 @@ from treadle.models.protocols.decoding import BaseDecoder, Part, count
 from treadle.models.protocols.encoding import EMPTY, BaseEncoder, Json, call_name
 from treadle.models.vendors import UNSIGNED
 
+_USUAL_FIELDS = frozenset(("role", "content", "tool_calls"))
+
 
 class Encoder(BaseEncoder):
     def path(self) -> str:
@@ -112,16 +114,15 @@ class Decoder(BaseDecoder):
         if not self.parts and choice.get("message") and not (delta and delta.get("content")):
             self._add(choice["message"], streamed=False)
             self._has_message = True
+        elif delta and len(delta) == 1 and type(text := delta.get("content")) is str and text:
+            self.write(self.current("text"), text)  # nearly every chunk
         elif delta:
-            text = delta.get("content")
-            if len(delta) == 1 and type(text) is str and text:
-                self.write(self.current("text"), text)
-            else:
-                self._add(delta, streamed=True)
+            self._add(delta, streamed=True)
         if reason := choice.get("finish_reason"):
             self._stop(reason, choice)
 
     def take_end(self, streamed: bool) -> None:
+        del self._fragments  # It refers back to us, and a cycle for each reply keeps the collector busy.
         # Where no finish reason came, a last chunk of usage alone or a whole document shows the end.
         self.whole |= self._closed_by_usage if streamed else self._has_message
         if self._details:
@@ -130,30 +131,40 @@ class Decoder(BaseDecoder):
             part.native = {**(part.native or {}), "reasoning_details": details}
 
     def _add(self, delta: Json, streamed: bool) -> None:
-        for field in ("reasoning_content", "reasoning"):
-            if (thought := delta.get(field)) and isinstance(thought, str):
-                self._think(thought, field)
-                break
+        if not _USUAL_FIELDS.issuperset(delta):
+            self._add_unusual(delta, streamed)
+        if content := delta.get("content"):
+            if type(content) is list:
+                self._add_pieces(content)
+            else:
+                self.write(self.current("text"), content)
+        if fragments := delta.get("tool_calls"):
+            for fragment in fragments:
+                self._fragments.add(fragment, streamed)
+
+    def _add_unusual(self, delta: Json, streamed: bool) -> None:
+        field = "reasoning_content" if delta.get("reasoning_content") else "reasoning"
+        if (thought := delta.get(field)) and isinstance(thought, str):
+            self._think(thought, field)
         for detail in delta.get("reasoning_details") or ():
             self._add_detail(detail, streamed)
         for field in OPAQUE_FIELDS:
             if delta.get(field):
                 self.keep(self._thinking(), {field: delta[field]})
-        content = delta.get("content")
-        for piece in content if isinstance(content, list) else (content,):
-            if isinstance(piece, dict):  # Mistral
-                thoughts = piece.get("thinking") or ()
-                for thought in [{"text": thoughts}] if isinstance(thoughts, str) else thoughts:
-                    self._think(thought.get("text", ""), "content")
-                piece = piece.get("text")
-            if piece:
-                self.write(self.current("text"), piece)
         if refusal := delta.get("refusal"):
             self.refuse(refusal)
-        for fragment in delta.get("tool_calls") or ():
-            self._fragments.add(fragment, streamed)
         if legacy := delta.get("function_call"):
             self._fragments.add({"function": legacy}, streamed)
+
+    def _add_pieces(self, content: list[Json | str]) -> None:
+        """Mistral's reasoning models send a list of thoughts and texts."""
+        for piece in content:
+            piece = {"text": piece} if isinstance(piece, str) else piece
+            thoughts = piece.get("thinking") or ()
+            for thought in [{"text": thoughts}] if isinstance(thoughts, str) else thoughts:
+                self._think(thought.get("text", ""), "content")
+            if text := piece.get("text"):
+                self.write(self.current("text"), text)
 
     def _thinking(self) -> Part:
         self._thoughts = self._thoughts or self.open("reasoning")

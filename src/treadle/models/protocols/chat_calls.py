@@ -38,8 +38,10 @@ class CallFragments:
             part.id, part.name = part.id or id, part.name or name
         if not _USUAL_FIELDS.issuperset(fragment):
             decoder.keep(part, {field: fragment[field] for field in OPAQUE_FIELDS if fragment.get(field)})
-        decoder.give(part, arguments)
-        if type(arguments) is str:
+        if type(arguments) is not str:
+            decoder.give(part, arguments)
+        else:
+            decoder.write(part, arguments)
             self._parsing_allowance += 2 * len(arguments)
             if "}" not in arguments or arguments.rstrip()[-1] != "}":
                 return

@@ -90,7 +90,11 @@ class BaseEncoder(ABC):
             raise UsageError(f"The model's settings must be JSON values: {error}.") from None
         if listed := [self.tool_list(b",".join(tools)), *hosted_tools] if tools else hosted_tools:
             start += b'"tools":[%b],' % b",".join(listed)
-        return b"".join([start, b'"%b":[' % self.history_field.encode(), b",".join(history), end])
+        # Added to the ends, so that a long history is copied only once.
+        history = history or [b""]
+        history[0] = b'%b"%b":[%b' % (start, self.history_field.encode(), history[0])
+        history[-1] += end
+        return b",".join(history)
 
     def adopt(self, other: BaseEncoder, messages: Iterable[Message]) -> None:
         """From now on, send these messages as `other` did."""

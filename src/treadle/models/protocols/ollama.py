@@ -88,3 +88,4 @@ class Decoder(BaseDecoder):
                 self.finish = "length"
             self.input_tokens = count(document, "prompt_eval_count")
             self.output_tokens = count(document, "eval_count")
+            self.cached_tokens = count(document, "prompt_eval_cached_count")
