@@ -128,4 +128,5 @@ class Coordinator:
     def _end(self, queue: Queue) -> None:
         with suppress(StoreError):  # The next run clears up instead.
             self._ledger.stop(self._run, "ended", "")
-            queue.remove(self._run)
+            if self._ledger.shared:
+                queue.remove(self._run)

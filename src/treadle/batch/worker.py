@@ -154,8 +154,7 @@ class Worker:
             shift = self._shifts.get(run) or _Shift(self._paced(run), concurrency)
             self._shifts[run] = shift
         try:
-            with shift.slots:
-                self._run_row(run, number, shift.agent)
+            self._run_row(run, number, shift)
         except ChatBusy:
             pass  # Another process has the row.
         except StoreError as error:
@@ -168,17 +167,19 @@ class Worker:
                 self._rows -= 1
                 self._changed.notify_all()
 
-    def _run_row(self, run: str, number: int, agent: Agent[Any]) -> None:
+    def _run_row(self, run: str, number: int, shift: _Shift) -> None:
         batch = None if self.leaving.is_set() else self.ledger.running(run)
         if not batch or batch.stop_reason or not (job := self.ledger.job(run, number)):
             return
         name, prompt = job
-        with self.ledger.store.hold(name):
-            chat = agent.chat(name, store=_RowLog(self.ledger, batch.id, name))
+        # In a file, the whole batch is held, and a lock for each row would only use up descriptors.
+        with self.ledger.store.hold(name) if self.ledger.shared else nullcontext():
+            chat = shift.agent.chat(name, store=_RowLog(self.ledger, batch.id, name))
             with self._changed:
                 self._chats.add(chat)
             try:
-                outcome = self._outcome(run, chat, prompt)
+                with shift.slots:
+                    outcome = None if self.leaving.is_set() else self._outcome(run, chat, prompt)
             finally:
                 with self._changed:
                     self._chats.remove(chat)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import json
 import signal
 import sys
@@ -91,6 +92,7 @@ def command(rows: str, output: str, **options: Any) -> None:
         raise
     for line in _report(summary, output):
         _say(line)
+    gc.freeze()  # Python would otherwise walk all of SQLAlchemy as it exits.
     codes = {BY_STOP_REASON.get(reason, Exit.ERROR) for reason in summary.counts} - {Exit.DONE}
     click.get_current_context().exit(min(codes, default=Exit.DONE))
 
