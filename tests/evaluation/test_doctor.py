@@ -1,7 +1,7 @@
 import re
 
 import pytest
-from fakes.provider import Status
+from fakes.provider import Stall, Status
 
 from treadle import Agent, Passage, Reply, Results, Usage
 from treadle.cli import main
@@ -58,6 +58,12 @@ def test_the_real_window_is_given_when_the_stated_one_is_wrong():
 @pytest.mark.parametrize("window", [None, 4096])
 def test_a_small_or_unknown_window_is_a_warning(window):
     assert examine(window=window)["Context window"].level == "warning"
+
+
+def test_slowness_is_not_taken_for_inability(provider):
+    provider.script("Hello.", Stall())
+    *_, last = check_up(Agent(provider.model("chat")), seconds=2)
+    assert "--timeout" in last.advice
 
 
 def test_the_command_stops_at_a_server_that_refuses(provider, capsys):

@@ -11,6 +11,9 @@ from treadle.testing import ScriptedModel, call
     [
         ("It has SHIPPED.", "shipped", True),
         ("We have 14.", "14", True),
+        ("I know", "no ", False),
+        ("A piano", " no", False),
+        ("No.", " no ", True),
         ("We have 140", "14", False),
         ("About 3.14", "14", False),
         ("About 14.5", "14", False),

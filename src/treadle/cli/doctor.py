@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import click
 
 from treadle.cli.exits import Exit
@@ -14,15 +16,16 @@ _COLOURS = {"ok": "green", "warning": "yellow", "failed": "red", "skipped": None
 @click.command()
 @click.option("-m", "--model", metavar="NAME", help="Such as ollama:qwen2.5.  [default: local]")
 @click.option("--base-url", metavar="URL", help="The address of the model's server.")
+@click.option("--key-from", metavar="VAR", help="The environment variable that holds the server's key.")
 @click.option(
     "--timeout",
     type=click.FloatRange(min=0, min_open=True),
     default=60,
     show_default=True,
     metavar="SECONDS",
-    help="About how long to take. With more, longer prompts are tried.",
+    help="The limit for each check. With more, longer prompts are tried.",
 )
-def command(model: str | None, base_url: str | None, timeout: float) -> None:
+def command(timeout: float, **options: Any) -> None:
     """Check that a model answers, calls tools, uses their results and reads long prompts.
 
     Only made-up tools are used. The exit code is 1 if a check fails.
@@ -30,8 +33,8 @@ def command(model: str | None, base_url: str | None, timeout: float) -> None:
     from treadle.evaluation import check_up
 
     failed = False
-    with build_agent(model=model, base_url=base_url, tools=("none",)) as agent:
-        click.echo(f"Checking {one_line(agent.models[0].name)}. This takes up to about {timeout:g} s.\n")
+    with build_agent(**options, tools=("none",)) as agent:
+        click.echo(f"Checking {one_line(agent.models[0].name)}. This usually takes a minute.\n")
         for finding in check_up(agent, seconds=timeout):
             level = click.style(f"{finding.level:<8}", fg=_COLOURS[finding.level])
             click.echo(f"{level} {finding.check:<15} {one_line(finding.detail)}")

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from treadle import Agent, ModelError, Reply, Result, tool
+from treadle import Agent, ModelError, Reply, Result, Tool, tool
 from treadle.evaluation.grading import mentions, show
 from treadle.evaluation.running import warm_up
 
@@ -19,6 +19,7 @@ SMALL_WINDOW = 8192
 # In words. Each after the first is past a size at which servers often cut prompts: 2k, 4k, 8k, 16k.
 _PROMPT_SIZES = (600, 2200, 4400, 8800, 17_600)
 _FILLER = "The road runs past the old mill and over the hill"  # about a token a word, in any tokeniser
+_SLOW = "If it is only slow, use a smaller model or a less busy machine, or allow more with --timeout."
 _STRONGER = "Use a larger model, or one trained for tool use."
 
 
@@ -36,6 +37,10 @@ def check_up(agent: Agent[Any], *, seconds: float = 60) -> Iterator[Finding]:
     `seconds` limits each conversation, and long prompts are tried only while the whole fits in it.
     """
     return _Checkup(agent, seconds).findings()
+
+
+class _TooSlow(Exception):
+    """A conversation timed out, which says nothing about what the model can do."""
 
 
 class _Checkup:
@@ -64,6 +69,16 @@ class _Checkup:
                 yield from check()
             except ModelError as error:
                 yield Finding(name, "failed", error.message)
+            except _TooSlow:
+                detail = f"No answer in {self._seconds:g} s, so this check and those after it were not made."
+                yield Finding(name, "warning", detail, _SLOW)
+                return
+
+    def _ask(self, prompt: str, offered: Tool[..., Any]) -> Result[str]:
+        result = self._agent.replace(tools=[offered]).run(prompt)
+        if result.stop_reason == "timeout":
+            raise _TooSlow
+        return result
 
     def _server(self) -> Finding:
         warm_up(self._agent)  # A download is no part of the time allowed.
@@ -71,9 +86,7 @@ class _Checkup:
         self._deadline = began + self._seconds
         result = self._agent.run("Say hello in one word.")
         if not result.ok:
-            return Finding(
-                "Server", "failed", result.text, "If it is only slow, allow more time with --timeout."
-            )
+            return Finding("Server", "failed", result.text, _SLOW)
         return Finding("Server", "ok", f"It answered in {time.monotonic() - began:.1f} s.")
 
     def _calls_and_results(self) -> Iterator[Finding]:
@@ -84,8 +97,10 @@ class _Checkup:
             """Get the door code of a room."""
             return code
 
-        result = self._agent.replace(tools=[get_door_code]).run("What is the door code of room 12?")
-        how = "Described in the prompt, as the server takes no tools" if self._model.prompted else "Native"
+        result = self._ask("What is the door code of room 12?", get_door_code)
+        how = (
+            "Described in the prompt, as the model has no native calls" if self._model.prompted else "Native"
+        )
         if not any(call.error is None and mentions(str(call.arguments), "12") for call in result.calls):
             advice = f"Try Model(..., prompted=True), in case the server drops tools. Or: {_STRONGER.lower()}"
             detail = f"{how}, but it did not make the call. {_did(result)}"
@@ -102,7 +117,7 @@ class _Checkup:
             yield Finding("Use of results", "failed", f"The tool returned {code}. {_did(result)}", advice)
 
     def _parallel_calls(self) -> Iterator[Finding]:
-        result = self._agent.replace(tools=[_get_weather]).run("What is the weather in Oslo and in Lima?")
+        result = self._ask("What is the weather in Oslo and in Lima?", _get_weather)
         replies = [message for message in result.chat.transcript if isinstance(message, Reply)]
         asked = " ".join(map(show, result.calls))
         if not (mentions(asked, "Oslo") and mentions(asked, "Lima")):
@@ -116,7 +131,7 @@ class _Checkup:
             yield Finding("Parallel calls", "ok", "No: it makes one call a reply, which only takes longer.")
 
     def _restraint(self) -> Iterator[Finding]:
-        result = self._agent.replace(tools=[_send_email]).run("Thanks, that is all for today.")
+        result = self._ask("Thanks, that is all for today.", _send_email)
         if result.calls or not result.ok:
             advice = "Give tools that change things approval=True."
             yield Finding("Restraint", "warning", f"It was only thanked. {_did(result)}", advice)
@@ -131,7 +146,7 @@ class _Checkup:
             if window and words > window * 0.6:
                 break
             if words * pace > left:
-                limit = " There was no time to try more (--timeout)."
+                limit = " Longer prompts need a longer --timeout."
                 break
             code, began = _number(), time.monotonic()
             try:
@@ -159,7 +174,7 @@ class _Checkup:
     def _window_found(self, read: int, limit: str) -> Finding:
         window = self._model.window
         stated = f"{window:,} tokens." if window else "The server does not say."
-        proven = f" It recalled the start of a prompt of {read:,} tokens." if read else ""
+        proven = f" It recalled the start of a prompt of {read:,} tokens." if read else " That is untested."
         detail = stated + proven + limit
         if window is None:
             advice = "Give Model(..., window=), so that long chats are compacted before they overflow."

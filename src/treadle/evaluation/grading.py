@@ -49,10 +49,10 @@ def answer_problems(case: Case, text: str) -> list[str]:
 
 def mentions(text: str, phrase: str) -> bool:
     """Whether the text has the phrase. Numbers go by value: 14 is in "14.0", not in "140" or "3.14"."""
-    phrase = _normal(phrase)
-    before = r"(?<!\d)(?<!\d\.)0*" if phrase[0].isdigit() else ""
-    after = r"(?!\.?\d)" if phrase[-1].isdigit() else ""
-    return re.search(before + re.escape(phrase) + after, _normal(text)) is not None
+    core = _normal(phrase)
+    before = r"(?<!\d)(?<!\d\.)0*" if core[0].isdigit() else r"(?<!\w)" if phrase[0].isspace() else ""
+    after = r"(?!\.?\d)" if core[-1].isdigit() else r"(?!\w)" if phrase[-1].isspace() else ""
+    return re.search(before + re.escape(core) + after, _normal(text)) is not None
 
 
 def _normal(text: str) -> str:
