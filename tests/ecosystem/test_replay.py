@@ -143,6 +143,16 @@ def test_compaction_and_overflow_replay_at_the_same_points(path):
     assert talk(RecordedModel(path)) == recorded
 
 
+def test_a_window_that_the_real_model_learns_is_kept(path):
+    def learn(request):
+        real.window = 4096
+        return call("add", a=1, b=2)
+
+    real = ScriptedModel([learn, "Done."])
+    Agent(RecordedModel(path, real), tools=[add]).run("Go.")
+    assert [entry["model"]["window"] for entry in json.loads(path.read_text())] == [None, 4096]
+
+
 def test_a_failed_recording_leaves_the_old_one(path, provider, monkeypatch):
     record(path, ["Old."])
     monkeypatch.setenv("TREADLE_RECORD", "1")

@@ -60,6 +60,7 @@ class RecordedModel(Replier):
         self._real: Replier | None = None
         self._unused: list[Exchange] = []
         self._asked = 0
+        self._traits: Json = {}
         if record is None:
             record = {"1": True, "0": False}.get(os.environ.get("TREADLE_RECORD", ""))
         exists = self._file.path.exists()
@@ -88,7 +89,8 @@ class RecordedModel(Replier):
 
     def prepare(self, tokens: int) -> Flow[None]:
         if self._real:
-            self._real.window = self.window  # The loop may have lowered it.
+            if self.window != self._traits["window"]:  # The loop has lowered it.
+                self._real.window = self.window
             yield from self._real.prepare(tokens)
         self._take_traits()
 
@@ -111,12 +113,13 @@ class RecordedModel(Replier):
     def _take_traits(self) -> None:
         """Look to the loop as the real model does, or did, so that it compacts at the same points."""
         if self._real:
-            vars(self).update({name: getattr(self._real, name) for name in _TRAITS})
+            self._traits = {name: getattr(self._real, name) for name in _TRAITS}
         for upcoming in self._unused[:1]:
-            vars(self).update({name: upcoming.model[name] for name in _TRAITS if name in upcoming.model})
+            self._traits = {name: upcoming.model[name] for name in _TRAITS if name in upcoming.model}
+        vars(self).update(self._traits)
 
     def _record(self, real: Replier, request: Request, asked: Json) -> Flow[Reply]:
-        traits = {name: getattr(self, name) for name in _TRAITS} | {"name": redact(self.name)}
+        traits = self._traits | {"name": redact(self.name)}
         try:
             reply = yield from real.converse(request)
         except Failure as failure:
