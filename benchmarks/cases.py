@@ -9,6 +9,7 @@ import gc
 import json
 import os
 import resource
+import statistics
 import subprocess
 import sys
 import termios
@@ -16,16 +17,13 @@ import threading
 import time
 from pathlib import Path
 
-from harness import HERE, megabytes
-from workload import PROMPT, Script, Tools
+from harness import TREADLE, megabytes, model_options, tools_file
+from workload import PROMPT, SHORT_RESULT, Script, Tools
 
 from treadle import Agent, Text, toolbox
 from treadle.store import open_store
 from treadle.testing import ScriptedModel, call
 
-PREFIXES = {"responses": "responses", "gemini": "google"}  # where a model's name differs from its protocol's
-TREADLE = (sys.executable, "-m", "treadle")
-SHORT_RESULT = 200
 figures = {}
 
 
@@ -71,21 +69,12 @@ class Interface:
         self.wait = asyncio.Runner().run
 
     def agent(self, script, tools):
-        model = f"{PREFIXES.get(self.protocol, self.protocol)}:scripted"
+        model = f"{self.protocol.replace('gemini', 'google')}:scripted"
         url = script.url(self._server)
         return Agent(model, base_url=url, api_key="none", tools=tools.functions, max_steps=script.steps + 1)
 
     def tools(self, count=10):
         return Tools(count, result_size=SHORT_RESULT, is_async=self.is_async)
-
-    def options(self, script):
-        return (
-            "-m",
-            "chat:scripted",
-            "--base-url",
-            script.url(self._server),
-            f"--max-steps={script.steps + 1}",
-        )
 
     def ask(self, agent_or_chat):
         """The streamed text."""
@@ -101,16 +90,12 @@ class Interface:
         self.ask(self.agent(Script(steps=2), self.tools(1)))
 
     def time_run(self, script, tools=10):
+        options = model_options(script, self._server)
         if self.name == "terminal":
-            assert "END." in on_a_terminal(*self.options(script), PROMPT)
+            assert "END." in on_a_terminal(*options, PROMPT)
         elif self.name == "command":
-            Path("ledgers.py").write_text(
-                f"import sys; sys.path.append({str(HERE)!r}); from workload import Tools\n"
-                f"found = {{one.__name__: one for one in Tools({tools}, result_size={SHORT_RESULT}).functions}}\n"
-                "globals().update(found); __all__ = list(found)\n"
-            )
             # The server answers only once it has seen every result.
-            assert timed_command(*self.options(script), "-t", "ledgers.py", PROMPT).strip() == script.answer
+            assert timed_command(*options, "-t", tools_file(".", tools), PROMPT).strip() == script.answer
         else:
             self.warm_up()
             kit = self.tools(tools)
@@ -131,8 +116,19 @@ def argument(size, interface):
     interface.time_run(Script(steps=2, argument=size, piece=16))
 
 
-def answer(size, interface):
-    interface.time_run(Script(chunks=size))
+def answer(size, interface, shape="sections"):
+    interface.time_run(Script(chunks=size, shape=shape))
+
+
+def usage(size, interface):
+    def cpu_of(*command):
+        with timed(resource.RUSAGE_CHILDREN):
+            subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
+        return dict(figures)
+
+    pairs = [(cpu_of(sys.executable, "-c", ""), cpu_of(*TREADLE, "--help")) for _ in range(size)]
+    for clock in ("cpu", "wall"):
+        figures[clock] = statistics.median(ours[clock] - bare[clock] for bare, ours in pairs)
 
 
 def saving(size, interface):
@@ -146,16 +142,22 @@ def saving(size, interface):
 
 
 def reopening(size, interface):
-    kit, replies = Tools(1, result_size=SHORT_RESULT), size // 3  # A step is three entries.
-    model = ScriptedModel(
-        [*(call("look_up_0", number=number, note="") for number in range(replies)), "Done."]
-    )
+    # A step is three entries.
+    script, kit = Script(steps=size // 3 + 1), interface.tools(1)
+
+    def replies():
+        for number in range(script.total_calls):
+            model.requests.clear()  # Kept, they would be most of the peak memory.
+            yield call("look_up_0", **script.arguments(number))
+        yield script.answer
+
+    model = ScriptedModel(replies())
     entries = Agent(model, tools=kit.functions, max_steps=size).run(PROMPT).chat.log
     store = open_store()
     for position, entry in enumerate(entries):
         store.append("long", position, entry)
     if interface.name == "command":
-        assert f"number {replies - 1} " in timed_command("chats", "export", "long")
+        assert f"number {script.total_calls - 1} " in timed_command("chats", "export", "long")
         return
     with timed():
         chat = Agent(ScriptedModel([])).chat("long")
@@ -223,5 +225,6 @@ def endurance(size, interface):
 
 if __name__ == "__main__":
     case, size, interface, server = sys.argv[1:]
-    globals()[case](int(size), Interface(interface, server))
+    function, *variant = case.split("-")
+    globals()[function](int(size), Interface(interface, server), *variant)
     print(json.dumps(figures))

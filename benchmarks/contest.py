@@ -1,4 +1,4 @@
-"""One contender does one workload of peers.py, and prints the figures. It runs in the contender's environment.
+"""One measurement of peers.py, in a fresh process in the contender's environment.
 
 python contest.py CONTENDER WORKLOAD METHOD SERVER
 """
@@ -76,7 +76,9 @@ def long(entrant):
 
 
 def chunk(entrant):
-    return {"chunk": entrant.typical_run(Script(chunks=2000), at_least=0.4, tools=0) / 2000 * 1e6}
+    # The difference leaves out what a request costs.
+    few, many = (entrant.typical_run(Script(chunks=count), at_least=0.3, tools=0) for count in (5, 1005))
+    return {"chunk": (many - few) / 1000 * 1e6}
 
 
 def early(entrant):

@@ -10,6 +10,7 @@ import tempfile
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
+TREADLE = (sys.executable, "-m", "treadle")
 _NO_TELEMETRY = {
     "AGNO_TELEMETRY": "false",
     "DO_NOT_TRACK": "1",
@@ -51,6 +52,22 @@ def figures_from(*command):
     if done.returncode:
         raise Failed(done.stderr[-2000:])
     return json.loads(done.stdout.splitlines()[-1])
+
+
+def tools_file(folder, count=10, *, read_only=False):
+    """Write the workload's tools where the command's `--tools` can load them."""
+    path = Path(folder, "ledgers.py")
+    path.write_text(
+        f"import sys; sys.path.append({str(HERE)!r})\n"
+        "import treadle, workload\n"
+        f"for _function in workload.Tools({count}, result_size=workload.SHORT_RESULT).functions:\n"
+        f"    globals()[_function.__name__] = treadle.tool(_function, read_only={read_only})\n"
+    )
+    return path
+
+
+def model_options(script, server):
+    return "-m", "chat:scripted", "--base-url", script.url(server), f"--max-steps={script.steps + 1}"
 
 
 def megabytes(usage):

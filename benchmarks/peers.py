@@ -3,8 +3,8 @@
 python benchmarks/peers.py [--only treadle,agno,llm] [--work start,chunk] [--rounds 3]
 
 Each contender has an environment of its own, which uv makes under .tools/. Every measurement is a fresh
-process whose answers and tool calls are checked. The first round tries each way in which a contender can
-do the work (sync or async, streamed or not), later rounds repeat the cheapest, and the median counts.
+process whose answers and tool calls are checked. The first round tries both the sync and the async API,
+later rounds repeat the cheaper, and the median counts. Peers stream only where the work calls for it.
 """
 
 import argparse
@@ -17,6 +17,7 @@ from typing import NamedTuple
 from harness import HERE, Failed, add_choices, figure, figures_from, print_header, print_row, scripted_server
 
 ENVIRONMENTS = HERE.parent / ".tools" / "benchmarks"
+OUT_OF_THE_RACE = 2.5  # A peer that costs this many times the best is not measured again.
 EVERY_METHOD = ("run", "arun", "stream", "astream")
 
 
@@ -119,6 +120,9 @@ def compete(names, work, rounds, server, samples):
             methods[name] = [cheapest]
             for row, value in figures.items():
                 samples[row][name].append(value)
+        peers = {name: min(samples[work][name]) for name in methods if name in PEERS}
+        for name in [name for name, cost in peers.items() if cost > OUT_OF_THE_RACE * min(peers.values())]:
+            del methods[name]
 
 
 def comparison(row, medians):

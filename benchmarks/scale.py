@@ -2,7 +2,8 @@
 
 python benchmarks/scale.py [--work steps,tools] [--through "chat sync,command"] [--shrink 10]
 
-Growth of about 10x means that the cost follows the work. The command's times include its start-up.
+Growth of about 10x means that the cost follows the work. Runs of many steps grow faster, as each request
+holds the whole history: ten times the steps sends 100 times the bytes. The command's times include start-up.
 """
 
 import argparse
@@ -20,35 +21,45 @@ class Case(NamedTuple):
     label: str
     large: int
     interfaces: tuple[str, ...]
+    grows: bool = True
 
 
 CASES = {
     "steps": Case("A run of {:,} steps", 2_000, (*LIBRARY, "command")),
     "tools": Case("{:,} tools, defined and used for 10 steps", 1_000, (*LIBRARY, "command")),
-    "argument": Case("An argument of {:,} bytes, 16 at a time", 1_000_000, (*LIBRARY, "command")),
+    "argument": Case(
+        "An argument of {:,} bytes, 16 at a time (Gemini and Ollama send it whole)",
+        1_000_000,
+        (*LIBRARY, "command"),
+    ),
     "answer": Case("A Markdown answer of {:,} tokens", 50_000, INTERFACES),
+    **{
+        f"answer-{shape}": Case(f"One block of {{:,}} tokens: {shape}", 50_000, ("terminal",))
+        for shape in ("paragraph", "list", "code", "table")
+    },
     "saving": Case("A saved run of {:,} steps", 2_000, ("chat sync", "chat async")),
     "reopening": Case("Reopening a chat of {:,} entries", 10_000, ("chat sync", "command")),
     "listing": Case("Listing {:,} chats", 10_000, ("chat sync", "command")),
     "searching": Case("Searching {:,} files of 4 KB", 20_000, ("chat sync",)),
     "crowd": Case("{:,} five-step runs at once", 2_000, ("chat async",)),
     "endurance": Case("{:,} two-step runs in one process", 10_000, ("chat sync", "chat async")),
+    "usage": Case("`treadle --help` over a bare interpreter, median of {}", 15, ("command",), grows=False),
 }
 
 
 def measure(name, interface, size, server):
     """The cells of a row."""
-    usual, large = (
-        figures_from(sys.executable, HERE / "cases.py", name, count, interface, server)
-        for count in (max(size // 10, 1), size)
-    )
-    return (
-        *(figure(seconds * 1000) for seconds in (usual["cpu"], large["cpu"])),
-        f"{large['cpu'] / usual['cpu']:.1f}x",
-        figure(large["wall"] * 1000),
-        f"{usual['memory']:.0f}, {large['memory']:.0f}",
-        large.get("note", ""),
-    )
+
+    def at(size):
+        return figures_from(sys.executable, HERE / "cases.py", name, size or 1, interface, server)
+
+    full = at(size)
+    cpu, wall = figure(full["cpu"] * 1000), figure(full["wall"] * 1000)
+    if not CASES[name].grows:
+        return "", cpu, "", wall, "", ""
+    tenth = at(size // 10)
+    growth, memory = f"{full['cpu'] / tenth['cpu']:.1f}x", f"{tenth['memory']:.0f}, {full['memory']:.0f}"
+    return figure(tenth["cpu"] * 1000), cpu, growth, wall, memory, full.get("note", "")
 
 
 def main():
@@ -70,7 +81,7 @@ def main():
     with scripted_server() as server:
         for name in options.work:
             case = CASES[name]
-            size = case.large // options.shrink
+            size = max(case.large // options.shrink, 1)
             for interface in (one for one in case.interfaces if one in options.through):
                 try:
                     cells = measure(name, interface, size, server)

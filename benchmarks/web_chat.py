@@ -1,9 +1,9 @@
 """Many chats streaming at once through `treadle serve`, and one very long answer.
 
-    python benchmarks/web_chat.py [--chats 200] [--tokens 250] [--rate 50]
+    python benchmarks/web_chat.py [--chats 200] [--tokens 250] [--rate 50] [--long 50000]
 
-The model is a scripted loopback server in this process, as are the clients. Each chat makes one tool
-call and then gets a Markdown answer, which is checked. Chats are saved in SQLite. Needs Linux.
+Each chat makes one tool call and then gets a Markdown answer, which is checked. Chats are saved in SQLite.
+Needs Linux.
 """
 
 import argparse
@@ -13,52 +13,13 @@ import json
 import os
 import re
 import statistics
-import sys
-import tempfile
 import time
 from contextlib import asynccontextmanager
 from pathlib import Path
 from urllib.parse import urlsplit
 
-PROSE = (
-    "## Findings\n\nRepairs rose through the spring, and **May** was the busiest month by a wide margin. "
-    "Most of the growth came from tune-ups, which take little time and need few parts.\n\n"
-    "- Order chains and brake pads before the end of March\n- Hire one more mechanic for `April`\n\n"
-)
-SHAPES = {"prose": PROSE, "one list": "- Order **chains** and brake pads before the end of March\n"}
-CALL = {"index": 0, "id": "c", "function": {"name": "calculate", "arguments": '{"expression": "6 * 7"}'}}
-
-
-def tokens_of(text, count):
-    return list(itertools.islice(itertools.cycle(re.findall(r".{1,4}", text, re.DOTALL)), count))
-
-
-def chunk(delta, finish=None):
-    return f"data: {json.dumps({'choices': [{'delta': delta, 'finish_reason': finish}]})}\n\n".encode()
-
-
-class Model:
-    def __init__(self):
-        self.tokens = ["Ready."]
-        self.rate = None  # tokens a second; None is as fast as they are taken
-
-    async def answer(self, reader, writer):
-        head = await reader.readuntil(b"\r\n\r\n")
-        if head.startswith(b"GET"):
-            writer.write(b"HTTP/1.1 404 Not Found\r\nConnection: close\r\n\r\n")
-            return writer.close()
-        body = json.loads(await reader.readexactly(int(re.search(rb"(?i)content-length: (\d+)", head)[1])))
-        writer.write(b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nConnection: close\r\n\r\n")
-        if body["messages"][-1]["role"] == "user":
-            writer.write(chunk({"tool_calls": [CALL]}, "tool_calls"))
-        else:
-            began = time.monotonic()
-            for index, token in enumerate(self.tokens):
-                writer.write(chunk({"content": token}))
-                await asyncio.sleep(began + (index + 1) / self.rate - time.monotonic() if self.rate else 0)
-            writer.write(chunk({}, "stop"))
-        writer.write(b"data: [DONE]\n\n")
-        return writer.close()
+from harness import TREADLE, clean_home, model_options, scripted_server, tools_file
+from workload import Script
 
 
 class Server:
@@ -101,25 +62,22 @@ class Server:
 
 
 @asynccontextmanager
-async def serving(model):
-    listener = await asyncio.start_server(model.answer, "127.0.0.1", 0, backlog=4096)
-    base_url = f"http://127.0.0.1:{listener.sockets[0].getsockname()[1]}/v1"
-    with tempfile.TemporaryDirectory() as home:
+async def serving(script):
+    with scripted_server() as model, clean_home() as home:
         process = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-m", "treadle", "serve", "--port", "0"),
-            *("-m", "chat:scripted", "--base-url", base_url, "--tools", "math"),
-            env={"HOME": home},  # so it has no key, no settings, and a store of its own
+            *(*TREADLE, "serve", "--port", "0", *model_options(script, model)),
+            *("--tools", tools_file(home["cwd"], 1, read_only=True)),
             stdout=asyncio.subprocess.PIPE,
             stderr=asyncio.subprocess.DEVNULL,
+            **home,
         )
         try:
             server = Server(process, (await process.stdout.readline()).decode().strip())
-            await server.chat("".join(model.tokens), html=True)  # The first run loads modules.
+            await server.chat(script.answer, html=True)  # The first run loads modules.
             yield server
         finally:
             process.terminate()
             await process.wait()
-            listener.close()
 
 
 def spread(seconds):
@@ -130,11 +88,11 @@ async def many_chats(chats, tokens, rate):
     print(
         f"{chats} chats at once: a tool call, then {tokens} tokens at {rate} a second ({tokens / rate:.1f} s)"
     )
+    script = Script(steps=2, chunks=tokens, rate=rate)
     for client, html in (("AG-UI client", False), ("the page", True)):
-        model = Model()
-        async with serving(model) as server:
-            model.tokens, model.rate, before = tokens_of(PROSE, tokens), rate, server.cpu_seconds
-            times = await asyncio.gather(*(server.chat("".join(model.tokens), html) for _ in range(chats)))
+        async with serving(script) as server:
+            before = server.cpu_seconds
+            times = await asyncio.gather(*(server.chat(script.answer, html) for _ in range(chats)))
             first, last = zip(*times, strict=True)
             print(
                 f"  {client:12}  first text {spread(first)}, whole answer {spread(last)}, "
@@ -142,19 +100,20 @@ async def many_chats(chats, tokens, rate):
             )
 
 
-async def long_answers():
+async def long_answers(longest):
     print("One long answer, rendered for the page: server CPU")
-    model = Model()
-    async with serving(model) as server:
-        for (shape, text), tokens in itertools.product(SHAPES.items(), (5_000, 50_000)):
-            model.tokens, model.rate, before = tokens_of(text, tokens), 5_000, server.cpu_seconds
-            await server.chat("".join(model.tokens), html=True)
+    for shape, tokens in itertools.product(("sections", "list"), (longest // 10, longest)):
+        script = Script(steps=2, chunks=tokens, shape=shape, rate=5_000)
+        async with serving(script) as server:
+            before = server.cpu_seconds
+            await server.chat(script.answer, html=True)
             print(f"  {shape:8}  {tokens:6,} tokens  {server.cpu_seconds - before:.2f} s")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    for name, default in (("--chats", 200), ("--tokens", 250), ("--rate", 50)):
+    for name, default in (("--chats", 200), ("--tokens", 250), ("--rate", 50), ("--long", 50_000)):
         parser.add_argument(name, type=int, default=default)
-    asyncio.run(many_chats(**vars(parser.parse_args())))
-    asyncio.run(long_answers())
+    options = parser.parse_args()
+    asyncio.run(many_chats(options.chats, options.tokens, options.rate))
+    asyncio.run(long_answers(options.long))

@@ -4,20 +4,31 @@ import time
 from collections import namedtuple
 
 RESULT_MARK = "Entry number "
+SHORT_RESULT = 200  # characters
 PROMPT = "Look up the entries, then report."
 _SENTENCE = "The wheel turns while the foot keeps time, and the thread runs on. "
 _SECTION = (
     f"## A heading\n\n{_SENTENCE * 3}Some of it is **bold**, and some is `code`.\n\n"
     "- One item\n- Another item\n\n```python\ndef add(a, b):\n    return a + b\n```\n\n"
 )
+# How an answer starts, and what it then repeats. One endless block is the hard case for a live renderer.
+SHAPES = {
+    "sections": ("", _SECTION),
+    "paragraph": ("", "and yet **more** words "),
+    "list": ("", "- Order **chains** and brake pads before the end of March\n"),
+    "code": ("```python\n", "def f(x): return x + 1  # one more\n"),
+    "table": ("| a | b |\n|---|---|\n", "| some text | 1,234 |\n"),
+}
 _DEFAULTS = {
     "steps": 1,  # replies in a run; all but the last call tools
     "calls": 1,  # in each of those replies
     "argument": 10,  # characters in a call's text argument
     "chunks": 5,  # in the answer
+    "shape": "sections",  # of the answer; "echo" repeats the prompt's "row-N"
     "piece": 4,  # characters in a chunk
     "latency": 0,  # seconds before a reply
     "gap": 0,  # seconds between the calls of a reply
+    "rate": 0,  # the answer's chunks a second; 0 sends them all at once
 }
 
 
@@ -30,10 +41,14 @@ class Script(namedtuple("Script", _DEFAULTS, defaults=_DEFAULTS.values())):
 
     @classmethod
     def from_path(cls, path):
-        return cls(*(float(word) if "." in word else int(word) for word in path.split("/")[1].split("-")))
+        from ast import literal_eval
+
+        return cls(
+            *(word if word.isalpha() else literal_eval(word) for word in path.split("/")[1].split("_"))
+        )
 
     def url(self, server):
-        return f"{server}/{'-'.join(map(str, self))}/v1"
+        return f"{server}/{'_'.join(map(str, self))}/v1"
 
     @property
     def total_calls(self):
@@ -41,7 +56,8 @@ class Script(namedtuple("Script", _DEFAULTS, defaults=_DEFAULTS.values())):
 
     @property
     def answer(self):
-        return _filled(_SECTION, self.chunks * self.piece - 4) + "END."
+        start, repeated = SHAPES[self.shape]
+        return start + _filled(repeated, self.chunks * self.piece - len(start) - 4) + "END."
 
     def arguments(self, number):
         return {"number": number, "note": _filled(_SENTENCE, self.argument)}
