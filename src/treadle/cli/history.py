@@ -8,10 +8,9 @@ import time
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from treadle import Call, Reply, Results, Said, Transcript, Usage
+from treadle import Call, Reply, Results, Said, Transcript, Usage, entries
 from treadle.cli import labels
 from treadle.cli.plain import one_line
-from treadle.core import entries
 
 _BRIEF = 200
 

@@ -14,7 +14,7 @@ from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
 from treadle import Agent, Chat, Said
-from treadle.core.entries import Finished
+from treadle.entries import Finished
 from treadle.serve import files, messages, narrator
 from treadle.serve.inputs import RunInput
 from treadle.serve.messages import Json

@@ -13,7 +13,7 @@ from starlette.exceptions import HTTPException
 from starlette.responses import Response, StreamingResponse
 
 from treadle import Call, Image
-from treadle.core.entries import Finished
+from treadle.entries import Finished
 
 _PICTURES = ("image/png", "image/jpeg", "image/gif", "image/webp", "image/svg+xml")
 _INERT = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; sandbox"  # An SVG can hold script.

@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from treadle import Call, Chat, Image, Passage, Reply, Results, Said
-from treadle.core.entries import Amended, Entry, Finished, Nested
+from treadle.entries import Amended, Entry, Finished, Nested
 from treadle.serve import files
 
 Json = dict[str, Any]
