@@ -69,7 +69,7 @@ def test_death_between_calls_costs_no_call():
     with MCP(AWKWARD, trusted=True) as server:
         first = pid_of(server)
         os.kill(first, signal.SIGKILL)
-        wait_until(lambda: gone(first))
+        wait_until(lambda: not server._link._connection.usable)
         assert pid_of(server) != first
 
 
@@ -88,8 +88,9 @@ def test_a_helper_that_the_server_started_ends_with_it(tmp_path, ending):
 
 def test_a_timeout_is_passed_on_to_the_server():
     with MCP(AWKWARD, trusted=True, timeout=0.2) as server:
-        assert use(server, "hang").error
-        wait_until(lambda: use(server, "cancelled").content == "1")
+        assert "timed out" in use(server, "hang").error
+        (patient,) = [offer.replace(timeout=None) for offer in server.tools() if offer.name == "cancelled"]
+        wait_until(lambda: use(patient, "cancelled").content == "1")
 
 
 @pytest.mark.parametrize("ending", ["cancel", "close"])
@@ -170,6 +171,13 @@ def test_a_child_outlives_ctrl_c_but_not_the_program():
     before, after = done.stdout.split()
     assert before == after
     assert gone(int(after))
+
+
+def test_a_missing_extra_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "mcp_types", None)
+    monkeypatch.delitem(sys.modules, "treadle.mcp.link", raising=False)
+    with pytest.raises(UsageError, match='needs the "mcp" extra'):
+        MCP(AWKWARD).tools()
 
 
 def test_making_a_server_loads_nothing_heavy():

@@ -34,7 +34,7 @@ class Finding:
 def check_up(agent: Agent[Any], *, seconds: float = 60) -> Iterator[Finding]:
     """Findings on the agent's first model, as they are made. None of the agent's own tools is used.
 
-    `seconds` limits each conversation, and long prompts are tried only while the whole fits in it.
+    `seconds` limits each conversation, and half of it goes to trying long prompts.
     """
     return _Checkup(agent, seconds).findings()
 
@@ -48,7 +48,6 @@ class _Checkup:
         self._model = agent.models[0]
         self._agent: Agent[str] = Agent(self._model, settings=agent.settings, max_steps=5, timeout=seconds)
         self._seconds = seconds
-        self._deadline = 0.0
 
     def findings(self) -> Iterator[Finding]:
         try:
@@ -83,7 +82,6 @@ class _Checkup:
     def _server(self) -> Finding:
         warm_up(self._agent)  # A download is no part of the time allowed.
         began = time.monotonic()
-        self._deadline = began + self._seconds
         result = self._agent.run("Say hello in one word.")
         if not result.ok:
             return Finding("Server", "failed", result.text, _SLOW)
@@ -141,8 +139,9 @@ class _Checkup:
     def _window(self) -> Iterator[Finding]:
         """Put a number at the start of ever longer prompts, which is the end that servers drop."""
         read, pace, limit = 0, 0.0, ""
+        deadline = time.monotonic() + self._seconds / 2
         for words in _PROMPT_SIZES:
-            window, left = self._model.window, self._deadline - time.monotonic()
+            window, left = self._model.window, deadline - time.monotonic()
             if window and words > window * 0.6:
                 break
             if words * pace > left:
