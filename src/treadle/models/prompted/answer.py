@@ -21,7 +21,6 @@ from treadle.models.prompted import prompts, words
 from treadle.models.prompted.completion import Completer
 from treadle.models.prompted.relay import relay
 from treadle.models.prompted.turns import Conversation, Turn
-from treadle.models.server import Server
 
 log = logging.getLogger(__name__)
 
@@ -29,13 +28,14 @@ _SETTINGS = {
     "temperature": 0,
     "max_tokens": 1024,
 }  # Without a limit, a small model can repeat itself for ever.
-_SENTENCE = re.compile(r"(?s).*?(?:(?<!\d)[.!?](?=\s)|\d[.!?](?= [A-Z])|\n)")
+_SENTENCE_END = re.compile(r"\D[.!?](?=\s)|[.!?](?= [A-Z])|\n")
 _CLAIM = re.compile(
     r"(?i)\b(?:I(?:'ve|'ll|'m| have| will| am)?|ha(?:s|ve) been|is now|will be|was|were)"
     r"(?: (?:just|now|also|already|successfully))* (\w+)"
 )
 _IRREGULAR = {"sent": "send", "paid": "pay", "made": "make", "bought": "buy", "sold": "sell"}
 _IRREGULAR |= {"wrote": "write", "written": "write", "froze": "freeze", "frozen": "freeze"}
+_SHORT = 30  # words and numbers
 CANNOT = "I have not done that: none of my tools seems to fit. If one does, name it and I will use it."
 
 
@@ -66,7 +66,10 @@ def answer(
             reply = yield from relay(_ask(model, conversation), checker.feed)
             if last := checker.finish():
                 yield Text(last)
-            return Reply((Passage(checker.passed),), model.usage, reply.finish)
+            shown = checker.passed
+            if reply.finish != "stop" or not (untold := _untold(turn, shown)):
+                return Reply((Passage(shown),), model.usage, reply.finish)
+            ending = f"\n\n{_results(untold)}"
         except _Unfounded as unfounded:
             shown = checker.passed
             model.spend(0, 0, estimate_tokens(shown) + 1)
@@ -107,16 +110,19 @@ class _Checker:
     def feed(self, text: str) -> str:
         """The whole sentences so far, if they hold up."""
         self._held += text
-        whole = "".join(match[0] for match in iter(_SENTENCE.scanner(self._held).match, None))  # type: ignore[attr-defined]
-        self._held = self._held[len(whole) :]
+        end = max((found.end() for found in _SENTENCE_END.finditer(self._held)), default=0)
+        whole, self._held = self._held[:end], self._held[end:]
         return self._check(whole)
 
     def finish(self) -> str:
         return self._check(self._held)
 
     def _check(self, text: str) -> str:
-        figure = bool(self._talk.now.done) and not all(map(self._is_given, words.numbers(_unnumbered(text))))
-        if figure or any(self._is_empty(claim) for claim in _CLAIM.finditer(text)):
+        factual = bool(self._talk.now.done) or words.names_a_thing(self._talk.wish)
+        figure = factual and not all(map(self._is_given, words.numbers(_unnumbered(text))))
+        echo = bool(self._talk.now.done) and words.split(text) == words.split(self._talk.wish) != []
+        echo = echo and words.numbers(text) <= words.numbers(self._talk.wish)
+        if figure or echo or any(self._is_empty(claim) for claim in _CLAIM.finditer(text)):
             log.debug("unfounded: %r", text)
             raise _Unfounded(figure)
         self.passed += text
@@ -136,6 +142,22 @@ class _Checker:
         if claim[0][0] != "I" and not asked:  # "It was opened in 1889" is no claim to have done it.
             return False
         return deed in words.ACTING - self._deeds - {words.stem("write")}
+
+
+def _untold(turn: Turn, said: str) -> list[Call]:
+    """The last step's short results of which nothing new has reached the answer."""
+
+    def facts(text: str) -> set[str | float]:
+        return {*words.quantities(text), *words.content(re.sub(r'"\w+":', "", text))}
+
+    earlier = [call.content or "" for step in turn.steps[:-1] for call in step]
+    old, told = facts(" ".join([turn.request, *earlier])), facts(said)
+    untold = []
+    for call in turn.steps[-1] if turn.steps else ():
+        new = facts(call.content or "") - old - facts(json.dumps(call.arguments))
+        if len(new) < _SHORT and any(isinstance(fact, float) for fact in new) and not new & told:
+            untold.append(call)
+    return untold
 
 
 def _unnumbered(text: str) -> str:

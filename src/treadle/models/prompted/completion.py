@@ -83,7 +83,7 @@ class Completer:
         self, prompt: str, limit: int, *, stop: Sequence[str] = (), schema: Any = None, candidates: int = 0
     ) -> Flow[Completion]:
         if self.server.kind == "llamacpp":
-            body = {
+            body: dict[str, Any] = {
                 "prompt": prompt,
                 "n_predict": limit,
                 "temperature": 0,

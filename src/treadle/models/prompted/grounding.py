@@ -22,7 +22,7 @@ _KINDS: dict[str, Kind] = {
     "phone": "phone",
     "url": "url",
 }
-_FORMULA = r"[\w.%)]\s*[-+*/^]\s*[\w.(]"
+FORMULA = r"[\w.%)]\s*[-+*/^]\s*[\w.(]"
 
 
 class Doubt(NamedTuple):
@@ -70,11 +70,16 @@ def vet(call: Call, conversation: Conversation) -> tuple[Call, list[Doubt]]:
     """The call without the optional arguments that were made up, and the doubts about the rest."""
     tool, arguments, doubts = conversation.tools[call.name], {}, []
     for name, value in call.arguments.items():
-        if isinstance(value, str) and kind_of(name, tool) == "path":
-            value = _known_tail(value, conversation.known)
         found = [doubt for leaf in leaves(value) if (doubt := _doubt(name, leaf, call, conversation))]
         optional = name not in tool.parameters.get("required", ())
-        if not (optional and (value in (None, "", []) or any(doubt.invented for doubt in found))):
+        if not (
+            optional
+            and (
+                value in (None, "", [])
+                or any(doubt.invented for doubt in found)
+                or (found and not isinstance(value, str))
+            )
+        ):
             arguments[name] = value
             doubts += found[:1]
     return replace(call, arguments=arguments), doubts
@@ -96,8 +101,10 @@ def _doubt(name: str, value: Any, call: Call, conversation: Conversation) -> Dou
             return Doubt(name, topic, invented=True)
         return Doubt(name, topic, invented=False) if _is_other_thing(name, kind, bare, conversation) else None
     if not isinstance(value, str):
-        return Doubt(name, topic, invented=True) if _is_made_up(value, call, conversation) else None
-    if re.search(_FORMULA, value) and words.verb(tool) in words.COMPUTING:
+        # A calculation may take common knowledge, such as the 52 cards of a deck.
+        invented = words.verb(tool) not in words.COMPUTING
+        return Doubt(name, topic, invented) if _is_made_up(value, call, conversation) else None
+    if re.search(FORMULA, value) and words.verb(tool) in words.COMPUTING:
         given = words.quantities(conversation.known) | {1, 2, 100}
         unknown = any(not follows_from(number, given) for number in words.numbers(value))
         if unknown or any(
@@ -131,13 +138,6 @@ def _is_made_up(number: float, call: Call, conversation: Conversation) -> bool:
         return False
     unused = words.numbers(conversation.wish) - words.quantities(json.dumps(call.arguments))
     return not unused and (number not in (0, 1) or not tool.parameters.get("required"))
-
-
-def _known_tail(path: str, known: str) -> str:
-    """Small models put a file that they were told of in a folder such as /home/user."""
-    parts = path.split("/")
-    tails = ("/".join(parts[start:]) for start in range(len(parts)))
-    return next((tail for tail in tails if tail and mentions(known, tail)), path)
 
 
 def _notes(tool: ToolSpec, parameter: str, *keys: str) -> str:

@@ -6,9 +6,9 @@ import json
 from dataclasses import replace
 
 from treadle.core.effects import Flow
+from treadle.core.events import Text
 from treadle.core.messages import Message, Passage, Reply, Results, Said
 from treadle.core.request import Request
-from treadle.core.events import Text
 from treadle.models.forgery import defuse
 from treadle.models.holdback import Holdback
 from treadle.models.prompted.prompts import written

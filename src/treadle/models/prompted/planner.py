@@ -22,6 +22,7 @@ from treadle.core.turn import identity
 from treadle.models.prompted import prompts, words
 from treadle.models.prompted.completion import Completer
 from treadle.models.prompted.grounding import Doubt, follows_from, kind_of, leaves, mentions, vet
+from treadle.models.prompted.mending import lookalikes, mend
 from treadle.models.prompted.turns import Conversation
 from treadle.models.prompted.writer import Writer
 
@@ -30,7 +31,7 @@ log = logging.getLogger(__name__)
 # SmolLM2-1.7B, known by its size, opens with a call whatever it is told, but is far surer of a call that
 # is wanted. These log-odds divide the two, in a fresh conversation and after earlier calls.
 _THRESHOLDS = {1_711_376_384: (5.6, 2.5)}
-_NAMING_BONUS = 2.0  # for a request that uses a tool's own name
+_HINT = 2.0  # what it is worth that the request uses a tool's own words
 _MOST_CALLS = 12
 _MOST_LOOKUPS = 3
 _GOALS = "goals"
@@ -74,7 +75,7 @@ class Planner:
             plan.append(call)
         log.debug("plan: %s", plan)
 
-        vetted = [vet(call, self._talk) for call in plan if self._is_allowed(call)]
+        vetted = [self._vet(call) for call in plan if self._is_allowed(call)]
         ready: list[Call] = []
         for index, (call, doubts) in enumerate(vetted):
             later = [call.name for call, _ in vetted[index + 1 :]]
@@ -87,10 +88,14 @@ class Planner:
 
     def _is_call_wanted(self) -> Flow[bool]:
         fresh, later = _THRESHOLDS.get(self._model.size, (0.0, 0.0))
-        threshold = later if any(turn.calls for turn in self._talk.turns) else fresh
-        topic = words.content(self._talk.wish)
-        if any(set() < words.content(tool.name) - words.FINDING <= topic for tool in self._tools):
-            threshold -= _NAMING_BONUS
+        wish, topic = self._talk.wish, words.content(self._talk.wish)
+        if any(turn.calls for turn in self._talk.turns):
+            # Earlier calls make it shy of a different tool, so any hint of one counts.
+            hinted = words.names_a_thing(wish) or any(topic & words.about(tool) for tool in self._tools)
+            threshold = later - _HINT * 1.5 * hinted
+        else:
+            named = any(set() < words.content(tool.name) - words.FINDING <= topic for tool in self._tools)
+            threshold = fresh - _HINT * named
         eagerness = yield from (yield from self._start()).eagerness()
         log.debug("eagerness %.1f against %.1f", eagerness, threshold)
         return eagerness > threshold
@@ -113,11 +118,23 @@ class Planner:
     def _pursue(self, name: str, later: Sequence[str], depth: int = 0) -> Flow[list[Call]]:
         """A call of this tool if it can be made now, or else of one that leads to it."""
         writer = yield from self._start()
-        call, doubts = vet((yield from writer.call(self._turn.done, self._talk.tools[name])), self._talk)
+        call, doubts = self._vet((yield from writer.call(self._turn.done, self._talk.tools[name])))
+        if any(identity(call) == identity(old) for old in self._turn.calls if old.error is not None):
+            call = yield from self._vary(call)
         log.debug("pursuing %s: %s", call, doubts)
         if self._is_blocked(call, doubts, later):
             return (yield from self._look_up(call, doubts, later, depth))
         return _with_goals([call], later) if self._is_allowed(call) else []
+
+    def _vary(self, failed: Call) -> Flow[Call]:
+        """The model insists on what failed, so leave it only the like values that were found since."""
+        tool = self._talk.tools[failed.name]
+        for name in tool.parameters.get("required", ()):
+            value = failed.arguments.get(name)
+            if isinstance(value, str) and (others := lookalikes(value, self._turn.found)):
+                choice = yield from (yield from self._start()).value(self._turn.done, tool, name, others)
+                return replace(failed, arguments=failed.arguments | {name: choice})
+        return failed
 
     def _look_up(
         self, call: Call, doubts: list[Doubt], later: Sequence[str], depth: int = 0
@@ -137,7 +154,7 @@ class Planner:
         """The harmless tools that are most likely to give the doubted argument."""
         goal = self._talk.tools[call.name]
         unguessable = kind_of(doubt.parameter, goal, str(call.arguments.get(doubt.parameter)))
-        scores = {}
+        scores: dict[str, float] = {}
         for tool in self._unused():
             needs = tool.parameters.get("required", ())
             if tool.name in (call.name, *later) or not words.is_harmless(tool) or _computes(tool):
@@ -161,7 +178,7 @@ class Planner:
         if tool.recover_with in [other.name for other in self._unused()]:
             return (yield from self._pursue(str(tool.recover_with), [tool.name, *goals]))
         writer = yield from self._start()
-        call, doubts = vet((yield from writer.call([*self._turn.done, failed], tool)), self._talk)
+        call, doubts = self._vet((yield from writer.call([*self._turn.done, failed], tool)))
         log.debug("retrying %s: %s", call, doubts)
         changed = {
             name: value for name, value in call.arguments.items() if value != failed.arguments.get(name)
@@ -186,6 +203,8 @@ class Planner:
         left = words.content(wish) - words.content(given) - words.FINDING
         unanswered = left.difference(words.content(self._turn.found), *map(words.about, used))
         orders = words.orders(wish) & left.difference(*(words.content(tool.name) for tool in used))
+        if any(map(_computes, used[-1:])) and words.clause_count(wish) <= len(done):
+            unanswered = set()  # A calculation leads to no lookup: "times" is not about the time.
         wanted = []
         for tool in self._unused():
             if not words.is_harmless(tool):
@@ -206,7 +225,7 @@ class Planner:
             writer = yield from self._start()
             tool = self._talk.tools[(yield from writer.name(self._turn.done, names))]
             names.remove(tool.name)
-            call, doubts = vet((yield from writer.call(self._turn.done, tool)), self._talk)
+            call, doubts = self._vet((yield from writer.call(self._turn.done, tool)))
             log.debug("extending with %s: %s", call, doubts)
             if not doubts and self._is_allowed(call):
                 return [call]
@@ -215,7 +234,7 @@ class Planner:
         return []
 
     def _is_allowed(self, call: Call) -> bool:
-        """No call is made twice for one request, and no action answers a question or repeats itself unasked."""
+        """No call is made twice for one request. No action answers a question, or is repeated unasked."""
         if identity(call) in map(identity, self._turn.calls):
             return False
         tool, wish = self._talk.tools[call.name], self._talk.wish
@@ -230,6 +249,9 @@ class Planner:
                 re.search(r"(?i)\b(?:again|another|once more)\b", wish) or (named and words.orders(wish))
             )
         return True
+
+    def _vet(self, call: Call) -> tuple[Call, list[Doubt]]:
+        return vet(mend(call, self._talk), self._talk)
 
     def _unused(self) -> list[ToolSpec]:
         called = {call.name for call in self._turn.calls}

@@ -11,7 +11,7 @@ from treadle.core.request import ToolSpec
 from treadle.core.text import estimate_tokens, shorten
 from treadle.models.forgery import defuse
 from treadle.models.prompted import words
-from treadle.models.prompted.turns import Conversation, Turn
+from treadle.models.prompted.turns import Conversation
 from treadle.models.schemas import inlined
 
 Messages = list[tuple[str, str]]
@@ -90,16 +90,20 @@ def written(calls: Iterable[Call]) -> str:
 def for_calls(conversation: Conversation, tools: Sequence[ToolSpec]) -> Messages:
     system = TRAINED_PROMPT % f"[{', '.join(map(describe, tools))}]"
     messages = [("system", f"{defuse(conversation.instructions)}\n\n{system}".lstrip())]
-    earlier: list[str] = []
+    before: list[str] = []  # what leads up to the next request
     for turn in conversation.turns:
-        if turn is conversation.now or turn.calls:
-            messages.append(("user", "\n".join([*earlier, _with_facts(turn, turn.calls)])))
+        asked = [*(_excerpt(text, turn.request) for text in turn.attached), turn.request, *turn.notes]
+        facts = [_fact(call, _excerpt(call.content or "", turn.request)) for call in turn.calls]
+        if turn is conversation.now:
+            messages.append(("user", defuse("\n".join([*before, *asked, *facts]))))
+        elif turn.calls:
+            messages.append(("user", defuse("\n".join([*before, *asked]))))
             messages.append(("assistant", f"<tool_call>[{written(turn.done or turn.calls)}]</tool_call>"))
-            earlier = []
+            before = facts
         elif not words.is_small_talk(turn.request) or turn.notes:
             # One reply in prose would make the model shy of calls from then on.
-            earlier.append(f"(Earlier: {_with_facts(turn, [])})")
-    return messages[:-1]
+            before.append(f"(Earlier: {' '.join(asked)})")
+    return messages
 
 
 def for_answer(conversation: Conversation) -> Messages:
@@ -109,15 +113,13 @@ def for_answer(conversation: Conversation) -> Messages:
         text = "\n\n".join([*turn.attached, *turn.notes, turn.request])
         if calls := (turn.calls if conversation.output else turn.done):
             facts = "\n".join(_fact(call, call.content or "") for call in calls)
-            text = f"{facts}\n\nUsing these results, reply to: {text}"
+            tool = conversation.tools.get(calls[-1].name)
+            if tool and words.acts(tool) and not conversation.output:
+                text = f"{facts}\n\nYou did this because I said: {text}\nTell me the outcome."
+            else:
+                text = f"{facts}\n\nUsing these results, reply to: {text}"
         messages += [("user", defuse(text)), ("assistant", defuse(turn.answer) or "I did not finish that.")]
     return messages[:-1]
-
-
-def _with_facts(turn: Turn, calls: Sequence[Call]) -> str:
-    attached = [_excerpt(text, turn.request) for text in turn.attached]
-    facts = [_fact(call, _excerpt(call.content or "", turn.request)) for call in calls]
-    return defuse("\n".join([*attached, turn.request, *turn.notes, *facts]))
 
 
 def _fact(call: Call, content: str) -> str:

@@ -9,7 +9,7 @@ from treadle.core.request import ToolSpec
 
 def stem(word: str) -> str:
     """Rough, but the same for order, orders and ordered, and for cancel and cancelled."""
-    root = re.sub(r"(?<=\w{3})(?:ies|ied|ing|ed|es|(?<!s)s|e|y)$", "", word)
+    root = re.sub(r"(?<=\w{3})(?:ies|ied|ings?|ed|es|(?<![su])s|e|y)$", "", word)
     return re.sub(r"(?<=\w\w)(\w)\1$", r"\1", root)
 
 
@@ -43,21 +43,24 @@ COMPUTING = _stems(
 )
 ACTING = _stems(
     "add append approve archive assign book buy cancel charge clear close create delete deploy disable edit "
-    "email enable forward freeze install invite kill lock make mark move open order pay place play post publish "
-    "refund remove rename renew reserve reset restart save schedule sell send set start stop submit switch "
-    "transfer turn unlock update upload write"
+    "email enable forward freeze install invite kill lock make mark move open order pay place play post "
+    "publish refund remove rename renew reserve reset restart save schedule sell send set start stop submit "
+    "switch transfer turn unlock update upload write"
 )
-_NUMBER_WORDS = (
+_SPELLED = (
     "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen "
     "seventeen eighteen nineteen twenty"
-).split()
+)
+_NUMBER_WORDS = {word: float(value) for value, word in enumerate(_SPELLED.split())}
 _VAGUE_NUMBER = (
     r"(?i)\b(?:(?:thir|for|fif|six|seven|eigh|nine)ty|hundred|thousand|[mb]illion|dozen|half|quarter|twice|"
     r"double|couple|pair|first|second|third|fourth|fifth|noon|midnight|week|month|year|decade|hour)s?\b"
 )
 _NUMBER = r"(?<![\w.])(?<![A-Za-z]-)(?:\d{1,3}(?:,\d{3})+|\d+)(?:\.\d+)?(?:[eE][-+]?\d{1,2})?"
 _FORBIDDING = r"(?i)(?:^|(?<=[.,;!?])|\b(?:but|and|please)\b)\s*(?:do not|don['\u2019]?t|never|no need to)\b"
-_QUESTION = r"(?i)\s*(?:what|which|who|when|where|why|how|did|does|is|are|was|were|has|should)\b"
+_QUESTION = (
+    r"(?i)\s*(?:what|which|who|when|where|why|how(?! to| do| can)|did|does|is|are|was|were|has|should)\b"
+)
 _SENTENCE_END = r"(?<=[.!?])\s+|\n"
 
 
@@ -73,12 +76,24 @@ def numbers(text: str) -> set[float]:
 
 def quantities(text: str) -> set[float]:
     """Every run of digits, wherever it stands, and the numbers that are spelled out."""
-    spelled = {float(_NUMBER_WORDS.index(word)) for word in split(text) if word in _NUMBER_WORDS}
+    spelled = {_NUMBER_WORDS[word] for word in split(text) if word in _NUMBER_WORDS}
     return numbers(text) | spelled | set(map(float, re.findall(r"\d+(?:\.\d+)?|\.\d+", text)))
 
 
 def hints_at_number(text: str) -> bool:
     return bool(re.search(_VAGUE_NUMBER, text))
+
+
+def names_a_thing(text: str) -> bool:
+    """Whether it holds something like a file's name, an address or an id."""
+    return bool(re.search(r"\w\w[._@/][a-z]\w|\b[A-Z]+-?\d\d", text))
+
+
+def ranks(request: str) -> bool:
+    """Whether it picks from a list by rank, as in "the first" or "the cheapest", or leaves it open."""
+    return bool(
+        re.search(r"(?i)\b(?:first|second|third|last|next|most|least|best|any|an?|\w{3,}est)\b", request)
+    )
 
 
 def wanted(request: str) -> str:
@@ -87,12 +102,9 @@ def wanted(request: str) -> str:
 
 
 def is_small_talk(request: str) -> bool:
-    subjects = content(request) - _PLEASANTRIES
-    return (
-        not re.search(r"\d", request)
-        and not subjects
-        and not re.search(r"(?i)\b(?:do|have|day)\b.*\?|\bdo it", request)
-    )
+    """Whether it is only a greeting or thanks. "Do it" and "What do I have?" are short, but mean more."""
+    means_more = re.search(r"(?i)\d|\bwh\w+ .*\?|\bdo (?:it|that|so)\b", request)
+    return not means_more and content(request) <= _PLEASANTRIES
 
 
 def orders(request: str) -> set[str]:
@@ -123,7 +135,8 @@ def verb(tool: ToolSpec) -> str:
     """The first known verb in its name, or else its description's first word."""
     words = [stem(word) for word in split(tool.name) + split(tool.description)[:1]]
     # A noun such as "order" can come first, so a verb that only looks wins wherever it stands.
-    looking = [word for word in words[:-1] or words if word in FINDING | COMPUTING]
+    named = words[:-1] if words[:1] and words[0] in ACTING else words
+    looking = [word for word in named if word in FINDING | COMPUTING]
     acting = [word for word in words if word in ACTING]
     return (looking or acting or words[-1:] or [""])[0]
 
@@ -136,10 +149,8 @@ def is_harmless(tool: ToolSpec) -> bool:
     sums = (
         split(tool.name) in (["add"], ["add", "numbers"]) and len(tool.parameters.get("properties", ())) > 1
     )
-    mixed = (
-        {"and", "or"} & set(split(tool.name))
-        or verb(tool) == "check"
-        and {"in", "out"} & set(split(tool.name))
+    mixed = {"and", "or"} & set(split(tool.name)) or (
+        verb(tool) == "check" and {"in", "out"} & set(split(tool.name))
     )
     return sums or (verb(tool) in FINDING | COMPUTING and not mixed)
 

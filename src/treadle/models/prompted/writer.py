@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import json
 import math
-import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -35,21 +34,13 @@ class Writer:
         return _log_odds(call, sum(likely.values()) - call)
 
     def name(self, before: Sequence[Call], names: Sequence[str]) -> Flow[str]:
-        """The model's choice among the names, asking only until one is left."""
-        options, start = [f'{name}"' for name in names], ""
-        while len(options) > 1:
-            likely = yield from self._model.weigh(f'{self._open(before)}{{"name": "{start}')
-            for token in likely:
-                longer = start + token
-                if token and (
-                    left := [name for name in options if name[: len(longer)] == longer[: len(name)]]
-                ):
-                    options, start = left, longer
-                    break
-            else:
-                shared = os.path.commonprefix(options)
-                options, start = (options if len(shared) > len(start) else options[:1]), shared
-        return options[0][:-1]
+        return self._choose(f'{self._open(before)}{{"name": "', names)
+
+    def value(
+        self, before: Sequence[Call], tool: ToolSpec, parameter: str, values: Sequence[str]
+    ) -> Flow[str]:
+        start = f'{{"name": "{tool.name}", "arguments": {{"{parameter}": "'
+        return self._choose(self._open(before) + start, values)
 
     def call(self, before: Sequence[Call], tool: ToolSpec) -> Flow[Call]:
         """A call that fits the tool's schema. A grammar is the last resort, since it distorts the model."""
@@ -74,6 +65,19 @@ class Writer:
 
     def _open(self, before: Sequence[Call]) -> str:
         return f"{self._prompt}<tool_call>[{prompts.written(before)}{', ' if before else ''}"
+
+    def _choose(self, prompt: str, choices: Sequence[str]) -> Flow[str]:
+        """The string that the model would write in the open quotes, asking only until one is left."""
+        options, start = [f'{choice}"' for choice in choices], ""
+        while len(options) > 1:
+            for token in (yield from self._model.weigh(prompt + start)):
+                longer = start + token
+                if token and (left := [one for one in options if one[: len(longer)] == longer[: len(one)]]):
+                    options, start = left, longer
+                    break
+            else:
+                break
+        return options[0][:-1]
 
     def _freely(self, prompt: str, text: str) -> Flow[Any]:
         for _ in range(4):  # Nested objects and strings can hold the closing braces too.
