@@ -59,15 +59,20 @@ class Agent(Generic[T]):
         settings: Mapping[str, Any] | None = None,
     ) -> None:
         self.models = _models(model, base_url, api_key)
-        if callable(tools) or isinstance(tools, Toolset | str):
+        tools = tools or ()
+        if not isinstance(tools, Iterable) or isinstance(tools, str):
             raise UsageError("tools= takes a list, such as tools=[add].")
         self.tools = tuple(tools)
         self.shelf = Shelf(self.tools)
+        if callable(instructions) or isinstance(instructions, list | tuple | Mapping):
+            raise UsageError("instructions= takes a string, or Instructions(goal=..., ...).")
         self.instructions = encodable(str(instructions or ""))
         self.output = output
         self.limits = Limits(max_steps, token_budget, cost_budget, timeout)
         self.approve = approve
-        self.hooks = (hooks,) if isinstance(hooks, Hooks) else tuple(hooks)
+        if callable(hooks):
+            raise UsageError("hooks= takes Hooks, such as Hooks(before=function).")
+        self.hooks = (hooks,) if isinstance(hooks, Hooks) else tuple(hooks or ())
         self.settings = MappingProxyType(dict(settings or {}))
         self._typed: Output | None = None
         if output is not None and output is not str:

@@ -7,7 +7,9 @@ import threading
 from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic
+
+from typing_extensions import TypeVar
 
 from treadle.core.effects import Flow
 from treadle.core.entries import Decided, Entry, Rewound, Stopped, StopReason
@@ -29,7 +31,7 @@ if TYPE_CHECKING:
     from treadle.agent import Agent
     from treadle.store.base import LogStore
 
-T = TypeVar("T")
+T = TypeVar("T", default=Any)
 Prompt = str | Image | Sequence[str | Image] | Said
 
 

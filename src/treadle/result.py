@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic
+
+from typing_extensions import TypeVar
 
 from treadle.core.entries import StopReason
 from treadle.core.errors import UsageError
@@ -16,7 +18,7 @@ from treadle.core.usage import Usage
 if TYPE_CHECKING:
     from treadle.chat import Chat
 
-T = TypeVar("T")
+T = TypeVar("T", default=Any)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,9 +1,12 @@
+import asyncio
+import threading
 from dataclasses import dataclass
 
 import pytest
 from fakes.provider import Stall
 
-from treadle import Agent, Context, Text, ToolFinished, ToolOutput, chain, tool
+from treadle import Agent, Context, Text, ToolFinished, ToolOutput, UsageError, chain, tool
+from treadle.loop import calling
 from treadle.testing import ScriptedModel, call
 
 
@@ -116,3 +119,24 @@ def test_a_failure_in_a_chain_stops_it(driver):
     steps = chain(lambda n: 1 / n, lambda value: reached.append(value), name="steps")
     [failed] = driver.run(boss(steps, script=[call("steps", n=0), "Failed."]), "Go.").calls
     assert "ZeroDivisionError" in failed.content and reached == []
+
+
+def test_a_read_only_chain_that_timed_out_is_safe_to_repeat(driver):
+    async def hang():
+        await asyncio.sleep(60)
+
+    slow = tool(chain(tool(hang, read_only=True), name="slow"), timeout=0.05)
+    result = driver.run(boss(slow, script=[call("slow"), call("slow"), "No."]), "Go.")
+    assert [c.error for c in result.calls] == ["it timed out after 0.05 s."] * 2
+    with pytest.raises(UsageError, match="'slow' would lose its timeout"):
+        chain(slow, str.upper)
+
+
+def test_a_chain_starts_no_write_while_its_agents_write_may_be_running(driver, monkeypatch):
+    monkeypatch.setattr(calling, "_STRAGGLER_SECONDS", 0.05)
+    release, written = threading.Event(), []
+    hang = tool(lambda: release.wait(60), name="hang", timeout=0.05)
+    steps = chain(helper([call("hang"), "Hung."], hang), lambda text: written.append(text), name="helper")
+    [blocked] = driver.run(boss(steps), "Go.").calls
+    release.set()
+    assert "may still be running" in blocked.content and written == []

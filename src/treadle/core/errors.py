@@ -39,6 +39,10 @@ class ModelError(TreadleError):
         self.kind = kind
         self.chat: Chat[Any] | None = None
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Without the chat, which cannot leave its process, so that a process pool can report this."""
+        return type(self), (self.message, self.kind)
+
 
 class StoreError(TreadleError):
     """A saved chat could not be read or written."""

@@ -6,6 +6,8 @@ import json
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from pydantic_core import from_json, to_json
+
 from treadle.core import notes
 from treadle.core.entries import Briefed, Entry, Finished
 from treadle.core.errors import UsageError
@@ -116,6 +118,8 @@ class _Importer:
 
 
 def _parts(content: Any) -> tuple[str | Image, ...]:
+    if isinstance(content, Mapping):
+        raise TypeError("its content must be a string or a list of parts, so use json.dumps")
     parts: list[str | Image] = []
     for part in [content] if isinstance(content, str) else content or ():
         if isinstance(part, str) or part["type"] != "image_url":
@@ -131,7 +135,10 @@ def _parts(content: Any) -> tuple[str | Image, ...]:
 def _read_call(call: Mapping[str, Any]) -> Call:
     name, arguments = call["function"]["name"], call["function"].get("arguments") or {}
     try:
-        arguments = json.loads(arguments) if isinstance(arguments, str) else arguments
+        # Stricter than json.loads, which lets through a NaN that no provider would take.
+        arguments = from_json(
+            arguments if isinstance(arguments, str) else to_json(arguments), allow_inf_nan=False
+        )
     except ValueError:
         arguments = None
     if isinstance(arguments, dict):

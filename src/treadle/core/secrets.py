@@ -11,6 +11,8 @@ _SECRET_SHAPES = (
     r"(?i)(\bauthorization['\"]?\s?[:=]\s?['\"]?(?:basic |token )|\bbearer )[\w.~+/=-]{8,}",
     r"(?i)((?:api[_-]?key|access[_-]?key|token|secret|passw(?:or)?d|[?&]key|[?&]sig(?:nature)?)"
     r"(?:=['\"]?|['\"]\s?:\s?['\"]))[^\s&'\",;)]+",
+    # As in a header or a sentence. It must hold a digit, so that "password: required" stays.
+    r"(?i)((?:api[ _-]?key|[_-]token|secret|passw(?:or)?d) ?[:=] )(?=\S{0,200}\d)[^\s&'\",;)]{6,}",
     r"()\b(?:sk-|gsk_|xai-|hf_|gh[pousr]_|github_pat_|xox[abp]-|AIza|AKIA)[\w-]{16,}",
 )
 _known: set[str] = set()

@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import math
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from treadle.core.effects import Flow
 from treadle.core.errors import UsageError
+
+if TYPE_CHECKING:
+    from asyncio import Task
 
 
 class Halt(BaseException):
@@ -23,7 +27,9 @@ class Control:
         self.deadline = math.inf
         self.wake: Callable[[], object] | None = None  # set by the driver; safe from any thread
         self.flow: Flow[Any] | None = None
+        self.stream: Callable[[], object] = lambda: None  # a weak reference to the async stream
         self._parked_on: int | None = None
+        self._reader: Task[Any] | None = None
         self._stopped_for = 0.0
 
     def cancel(self) -> None:
@@ -55,17 +61,22 @@ class Control:
             self._stopped_for += seconds
             self.deadline = deadline + seconds
 
-    def park(self) -> None:
+    def park(self, reader: Task[Any] | None = None) -> None:
         """The consumer has an event, and may never come back for the next."""
-        self._parked_on = threading.get_ident()
+        self._parked_on, self._reader = threading.get_ident(), reader
 
     def unpark(self) -> None:
-        self._parked_on = None
+        self._parked_on = self._reader = None
         if self.flow is None:
             raise UsageError("This stream was dropped when its chat was used again. Finish a stream first.")
 
     def drop_if_abandoned(self) -> None:
-        """A thread that left a stream half read and uses the chat again is done with that stream."""
-        if self.flow and self._parked_on == threading.get_ident():
+        """A thread or task that left a stream half read and uses the chat again is done with that stream."""
+        if self.flow and self._parked_on == threading.get_ident() and not self._held_by_another_task():
             flow, self.flow = self.flow, None
             flow.close()
+
+    def _held_by_another_task(self) -> bool:
+        if self._reader is None or self._reader.done() or self.stream() is None:
+            return False
+        return self._reader is not sys.modules["asyncio"].current_task(self._reader.get_loop())

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import ipaddress
+import os
 import ssl
 import urllib.request
-from collections import defaultdict
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
@@ -18,7 +19,8 @@ from treadle.core.errors import UsageError
 DRAIN_SECONDS = 0.2  # for a response to end after its end marker, before the connection is dropped
 ERRORS = (httpx2.RequestError, ssl.SSLError)
 _CONNECT_SECONDS = 15.0
-_MOST_IDLE = 256
+_MOST_IDLE = 256  # for one address
+_MOST_ADDRESSES = 16
 _ONE_CONNECTION = httpx2.Limits(max_connections=None, max_keepalive_connections=1, keepalive_expiry=60)
 
 Transport = TypeVar("Transport")
@@ -28,17 +30,10 @@ Client = TypeVar("Client", httpx2.Client, httpx2.AsyncClient)
 class Line(Generic[Transport]):
     """A transport that holds one connection."""
 
-    def __init__(self, transport: Transport, home: list[Line[Transport]]) -> None:
+    def __init__(self, transport: Transport, address: object) -> None:
         self.transport = transport
         self.socket: Any = None
-        self._home = home
-
-    def put_back(self) -> bool:
-        """False if there are enough idle lines, and the caller is to close this one."""
-        if len(self._home) >= _MOST_IDLE:
-            return False
-        self._home.append(self)
-        return True
+        self.address = address
 
 
 class Pool(Generic[Transport]):
@@ -46,17 +41,36 @@ class Pool(Generic[Transport]):
 
     def __init__(self, make: Callable[..., Transport]) -> None:
         self._make = make
-        self.idle: defaultdict[object, list[Line[Transport]]] = defaultdict(list)
+        self.idle: dict[object, list[Line[Transport]]] = {}
 
     def take(self, send: Send) -> Line[Transport]:
         url = _parse(send.url)
-        home = self.idle[url.scheme, url.netloc, send.socket]
+        address = url.scheme, url.netloc, send.socket
+        with contextlib.suppress(LookupError):
+            return self.idle[address].pop()
+        proxy = None if send.socket else _proxy_for(url)
+        trusted = os.environ.get("SSL_CERT_FILE") or os.environ.get("SSL_CERT_DIR")
+        verify = _tls(url.scheme == "https", trusted)
         try:
-            return home.pop()
-        except IndexError:
-            proxy = None if send.socket else _proxy_for(url)
-            verify = _tls(url.scheme == "https")
-            return Line(self._make(verify=verify, limits=_ONE_CONNECTION, proxy=proxy, uds=send.socket), home)
+            transport = self._make(verify=verify, limits=_ONE_CONNECTION, proxy=proxy, uds=send.socket)
+        except (ImportError, ValueError, httpx2.InvalidURL) as error:
+            problem = f"the proxy in HTTPS_PROXY, HTTP_PROXY or ALL_PROXY is unusable: {error}"
+            raise Disconnected("unreachable", problem) from None
+        return Line(transport, address)
+
+    def put_back(self, line: Line[Transport]) -> list[Line[Transport]]:
+        """Gives the lines for which there is no room, for the caller to close."""
+        home = self.idle.setdefault(line.address, [])
+        if len(home) >= _MOST_IDLE:
+            return [line]
+        home.append(line)
+        surplus: list[Line[Transport]] = []
+        for address in list(self.idle)[:-_MOST_ADDRESSES]:
+            oldest = self.idle.pop(address, [])
+            with contextlib.suppress(IndexError):
+                while True:  # One by one, since another thread may be taking one.
+                    surplus.append(oldest.pop())
+        return surplus
 
 
 def request(
@@ -79,6 +93,8 @@ def own_client(send: Send, kind: type[Client]) -> Client | None:
 
 def disconnected(error: Exception) -> Disconnected:
     detail = str(error) or type(error).__name__
+    if "CERTIFICATE_VERIFY_FAILED" in detail:
+        detail += "; SSL_CERT_FILE can name a certificate to trust"
     if isinstance(error, httpx2.ConnectError | httpx2.UnsupportedProtocol | httpx2.ProxyError):
         return Disconnected("unreachable", detail)
     return Disconnected("stalled" if isinstance(error, httpx2.TimeoutException) else "dropped", detail)
@@ -93,9 +109,12 @@ def _parse(url: str) -> httpx2.URL:
 
 
 @functools.cache
-def _tls(needed: bool) -> ssl.SSLContext:
+def _tls(needed: bool, trusted: str | None) -> ssl.SSLContext:
     # Loading certificates is slow. Plain HTTP gets a context that trusts nothing, and never uses it.
-    return httpx2.create_ssl_context() if needed else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    try:
+        return httpx2.create_ssl_context() if needed else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    except OSError as error:
+        raise Disconnected("unreachable", f"SSL_CERT_FILE={trusted} is unusable: {error}") from None
 
 
 def _proxy_for(url: httpx2.URL) -> str | None:

@@ -16,8 +16,9 @@ if TYPE_CHECKING:
 
 
 class Job:
-    def __init__(self, function: Callable[[], Any]) -> None:
-        self.function = function
+    def __init__(self, function: Callable[[], Any], then: Callable[[Any], Any] | None = None) -> None:
+        """`then` is given the function's value, and is part of the job."""
+        self.function = function if then is None else lambda: then(function())
         self.context = contextvars.copy_context()
         self.is_async = inspect.iscoroutinefunction(function)
         self.began: float | None = None

@@ -6,6 +6,7 @@ import asyncio
 import contextlib
 import math
 import time
+import weakref
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -19,8 +20,14 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
-async def stream(flow: Flow[Any], control: Control) -> AsyncGenerator[Any, None]:
+def stream(flow: Flow[Any], control: Control) -> AsyncGenerator[Any, None]:
     """The flow's events, and last its value."""
+    events = _drive(flow, control)
+    control.stream = weakref.ref(events)  # After a `break` it is gone at once, but is closed only later.
+    return events
+
+
+async def _drive(flow: Flow[Any], control: Control) -> AsyncGenerator[Any, None]:
     driver = _Driver(control)
     control.flow, control.wake = flow, lambda: driver.soon(driver.interrupt)
     resume: Callable[[Any], Any] = flow.send
@@ -39,7 +46,7 @@ async def stream(flow: Flow[Any], control: Control) -> AsyncGenerator[Any, None]
                 except (Exception, Halt) as error:
                     resume, value = flow.throw, error
             else:
-                control.park()
+                control.park(asyncio.current_task())
                 yield step
                 control.unpark()
     finally:

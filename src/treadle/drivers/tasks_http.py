@@ -42,6 +42,7 @@ async def _close_with_loop(loop: asyncio.AbstractEventLoop, pool: _Pool) -> Asyn
 class Connection:
     def __init__(self) -> None:
         self._line: http.Line[httpx2.AsyncHTTPTransport] | None = None
+        self._pool: _Pool
         self._response: httpx2.Response | None = None
         self._chunks: AsyncIterator[bytes]
         self._ended = False
@@ -53,7 +54,8 @@ class Connection:
             if client:
                 response = await client.send(request, stream=True)
             else:
-                self._line = (await _pool()).take(send)
+                self._pool = await _pool()
+                self._line = self._pool.take(send)
                 response = await self._line.transport.handle_async_request(request)
         except http.ERRORS as error:
             raise http.disconnected(error) from None
@@ -82,5 +84,6 @@ class Connection:
     async def close(self) -> None:
         if self._response:
             await self._response.aclose()
-        if self._line and not (self._ended and self._line.put_back()):
-            await self._line.transport.aclose()
+        if self._line:
+            for line in self._pool.put_back(self._line) if self._ended else [self._line]:
+                await line.transport.aclose()

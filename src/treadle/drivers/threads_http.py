@@ -90,8 +90,8 @@ class Connection:
             response.close()
         if self._line:
             self._line.socket = sock
-            if not (self._ended and self._line.put_back()):
-                self._line.transport.close()
+            for line in _pool.put_back(self._line) if self._ended else [self._line]:
+                line.transport.close()
 
     def _trace(self, event: str, info: dict[str, Any]) -> None:
         # Known as soon as it connects, so that the wait for the response's head can be aborted too.

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from treadle.core import notes
 from treadle.core.effects import Flow, Invoke, Spawn, Wait
 from treadle.core.entries import Finished, Started, Suspended
-from treadle.core.errors import OutcomeUnknown, Retry, StoreError, UsageError
+from treadle.core.errors import Retry, StoreError, UsageError
 from treadle.core.events import ToolFinished, ToolStarted
 from treadle.core.messages import Call
 from treadle.core.state import Slot
@@ -45,11 +45,7 @@ class Running(NamedTuple):
         if self.job.done:
             return self.job.result()
         self.job.cancel()
-        raise timed_out(self.tool)
-
-
-def timed_out(tool: AnyTool) -> Exception:
-    return (Retry if tool.read_only else OutcomeUnknown)(f"it timed out after {tool.timeout:g} s.")
+        raise outcomes.timed_out(self.tool)
 
 
 class Calling:
@@ -141,10 +137,8 @@ class Calling:
     def _execute(self, slot: Slot, valid: Valid, last: bool) -> Flow[None]:
         run, call, tool = self._run, slot.call, valid.tool
         yield from self._collect(leave=_MOST_AT_ONCE - 1 if _side_by_side(tool) else 0)
-        if not tool.read_only and (straggler := self._straggler()):
-            yield Wait((straggler,), _STRAGGLER_SECONDS)
-            if straggler.running:
-                return (yield from self._refuse(slot, outcomes.failed(call, Retry(notes.BLOCKED_BY_WRITE))))
+        if (yield from self._blocked(tool)):
+            return (yield from self._refuse(slot, outcomes.failed(call, Retry(notes.BLOCKED_BY_WRITE))))
         function = tool.bind(valid.values, run.supply)
         yield ToolStarted(call)
         run.control.check()
@@ -175,17 +169,19 @@ class Calling:
         return (yield from self._finish(call, chain, span, value, error, time.monotonic() - began))
 
     def perform(
-        self, call: Call, tool: AnyTool, function: Callable[[], Any], span: tracing.Span
+        self, call: Call, tool: AnyTool, function: Callable[[], Any], span: tracing.Span, last: bool
     ) -> Flow[Any]:
         """One function of a chain, under its own timeout."""
-        running = Running(call, tool, Job(function), span)
+        if (yield from self._blocked(tool)):
+            raise Retry(f"it stopped at {tool.name}: {notes.BLOCKED_BY_WRITE}")
+        running = Running(call, tool, Job(function, results.read_out if last else None), span)
         span.enter(running.job.context)
         self._running.append(running)
         yield from self._spawn(running, alone=True)
         return (yield from self._next_to_end()).result()
 
     def _prepare(self, call: Call, tool: AnyTool, function: Callable[[], Any]) -> Running:
-        running = Running(call, tool, Job(function), self._run.span.tool(call))
+        running = Running(call, tool, Job(function, results.read_out), self._run.span.tool(call))
         running.span.enter(running.job.context)
         return running
 
@@ -193,6 +189,13 @@ class Calling:
         if not running.tool.read_only:
             self._run.root_journal.last_write = running.job
         yield Spawn(running.job, in_place=alone and running.tool.timeout is None)
+
+    def _blocked(self, tool: AnyTool) -> Flow[bool]:
+        """Whether this is a write, and one that was given up on is still running after a wait."""
+        if tool.read_only or (straggler := self._straggler()) is None:
+            return False
+        yield Wait((straggler,), _STRAGGLER_SECONDS)
+        return straggler.running
 
     def _straggler(self) -> Job | None:
         job = self._run.root_journal.last_write

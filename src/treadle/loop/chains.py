@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, Any
 from treadle.core import notes
 from treadle.core.effects import Flow, Invoke
 from treadle.core.entries import StopReason
-from treadle.core.errors import OutcomeUnknown, Retry, UsageError
+from treadle.core.errors import Retry, UsageError
 from treadle.core.messages import Said
 from treadle.core.relay import relay
 from treadle.core.state import Slot
 from treadle.drivers.control import Halt
+from treadle.loop import outcomes
 from treadle.loop.journal import NestedJournal
 from treadle.tools.catalog import AnyTool
 from treadle.tools.results import ToolOutput, as_text
@@ -51,6 +52,10 @@ class Chain(Tool[..., Any]):
         self, stages: Sequence[AnyTool | Agent[Any]], name: str | None, description: str | None
     ) -> None:
         given = [stage for stage in stages if isinstance(stage, Tool)]
+        if timed := [step.name for step in given if isinstance(step, Chain) and step.timeout]:
+            raise UsageError(
+                f"{timed[0]!r} would lose its timeout inside a chain. Set it on its steps, or on the whole."
+            )
         self.stages: list[AnyTool | Agent[Any]] = [
             inner for stage in stages for inner in (stage.stages if isinstance(stage, Chain) else [stage])
         ]
@@ -63,6 +68,8 @@ class Chain(Tool[..., Any]):
             read_only=len(given) == len(stages) and all(step.read_only for step in given),
             # Later arguments are not known in advance, so a later predicate always asks.
             approval=any(step.approval for step in steps[1:]) or steps[0].approval,
+            timeout=None,
+            recover_with=None,
         )
         self._by_hand = first._by_hand
         for stage in self.stages[1:]:
@@ -70,6 +77,9 @@ class Chain(Tool[..., Any]):
                 raise UsageError(
                     f"In a chain, {stage.name!r} needs a parameter for the output of the step before."
                 )
+
+    def is_same_as(self, other: AnyTool) -> bool:
+        return isinstance(other, Chain) and self.stages == other.stages and super().is_same_as(other)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         from treadle.drivers import threads
@@ -91,8 +101,10 @@ class Chain(Tool[..., Any]):
                 return (yield from self._stages(run, slot, values, span))
         except Halt:
             run.control.check()  # Was it the chain's time that ran out, or the run's?
+            if self.timeout is None:  # An event loop's timer can ring just before its time.
+                raise
             run.calling.abandon()
-            raise OutcomeUnknown(f"it timed out after {self.timeout:g} s.") from None
+            raise outcomes.timed_out(self) from None
 
     def _stages(self, run: Run, slot: Slot, values: Json, span: Span) -> Flow[Any]:
         value, files = values.get("prompt"), []
@@ -101,7 +113,8 @@ class Chain(Tool[..., Any]):
             stage = self.stages[index]
             if isinstance(stage, Tool):
                 function = stage.bind({_inputs(stage)[0]: value} if index else values, run.supply)
-                value = yield from run.calling.perform(slot.call, stage, function, span)
+                last = index == len(self.stages) - 1
+                value = yield from run.calling.perform(slot.call, stage, function, span, last)
             else:
                 value = yield from _delegate(run, slot, index, stage, value, span)
                 files += [path for call in slot.nested[index].turn.calls for path in call.files]

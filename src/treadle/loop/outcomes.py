@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import traceback
+from typing import TYPE_CHECKING
 
 from treadle.core import notes
 from treadle.core.entries import Finished
@@ -11,6 +12,9 @@ from treadle.core.errors import OutcomeUnknown, Retry
 from treadle.core.messages import Call
 from treadle.core.secrets import redact
 from treadle.core.text import encodable, shorten
+
+if TYPE_CHECKING:
+    from treadle.tools.catalog import AnyTool
 
 _LONGEST_MESSAGE = 4000
 _LONGEST_TRACEBACK = 20_000
@@ -22,6 +26,10 @@ logger.addHandler(logging.NullHandler())
 def is_crash(error: BaseException) -> bool:
     """Whether a tool broke, as against saying that it failed."""
     return not isinstance(error, Retry | OutcomeUnknown)
+
+
+def timed_out(tool: AnyTool) -> Exception:
+    return (Retry if tool.read_only else OutcomeUnknown)(f"it timed out after {tool.timeout:g} s.")
 
 
 def log(subject: str, error: BaseException) -> str:

@@ -57,9 +57,9 @@ class Catalog:
     def __init__(self, tools: Iterable[AnyTool]) -> None:
         self.tools: dict[str, AnyTool] = {}
         for given in tools:
-            if self.tools.setdefault(given.name, given).function != given.function:
+            if not given.is_same_as(self.tools.setdefault(given.name, given)):
                 raise UsageError(
-                    f"Two tools are called {given.name!r}. Rename one: tool(function, name=...)."
+                    f"Two tools are called {given.name!r}. Drop or rename one: tool(function, name=...)."
                 )
         recoveries = [given.recover_with for given in self.tools.values()]
         while recoveries:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from typing import Any
 
@@ -30,18 +31,21 @@ def without_strays(arguments: Json, schema: Json) -> Json:
     return {key: value for key, value in arguments.items() if key in known}
 
 
-def mend(value: Any, schema: Any, root: Json) -> Any:
+def mend(value: Any, schema: Any, root: Json, name: str = "") -> Any:
     options = _options(schema, root)
     kinds = {kind for option in options for kind in _kinds(option)}
     if not kinds or None in kinds:
         return value
     if _KINDS.get(type(value), "null") not in kinds:
+        if isinstance(value, bool) or _is_not_finite(value):  # Pydantic would make a number of it.
+            given = "true or false" if isinstance(value, bool) else repr(value)
+            raise Invalid(f"{name}: must be {' or '.join(sorted(map(str, kinds)))}, not {given}")
         value = _converted(value, kinds)
     fitting = [option for option in options if _KINDS.get(type(value)) in _kinds(option)]
     if len(fitting) != 1:
         return value
     if isinstance(value, list):
-        return [mend(item, fitting[0].get("items"), root) for item in value]
+        return [mend(item, fitting[0].get("items"), root, name) for item in value]
     if isinstance(value, dict):
         return _mend_object(value, fitting[0], root)
     if isinstance(value, str) and value not in (choices := fitting[0].get("enum", [value])):
@@ -55,12 +59,18 @@ def _mend_object(value: Json, schema: Json, root: Json) -> Json:
     for key, item in value.items():
         inner = schema.get("properties", {}).get(key, schema.get("additionalProperties"))
         kinds = {kind for option in _options(inner, root) for kind in _kinds(option)}
-        if isinstance(item, bool) and kinds.isdisjoint(("boolean", None)):  # Pydantic would make it 1 or 0.
-            raise Invalid(f"{key}: must be {' or '.join(sorted(map(str, kinds)))}, not true or false")
         # Where null is not allowed, it means "the default".
         if item is not None or kinds & {"null", None} or key in schema.get("required", ()):
-            mended[key] = mend(item, inner, root)
+            mended[key] = mend(item, inner, root, key)
     return mended
+
+
+def _is_not_finite(value: Any) -> bool:
+    """A "nan" amount would get past every check of the form `amount > 100`."""
+    try:
+        return isinstance(value, str) and not math.isfinite(float(value))
+    except ValueError:
+        return False
 
 
 def _converted(value: Any, kinds: set[str | None]) -> Any:

@@ -3,7 +3,16 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import (
+    AsyncIterator,
+    Awaitable,
+    ItemsView,
+    Iterator,
+    KeysView,
+    Mapping,
+    Sequence,
+    ValuesView,
+)
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -26,6 +35,30 @@ class ToolOutput(NamedTuple):
 
 def token_limit(window: int | None) -> int:
     return min(MOST_TOKENS, window // 4) if window else MOST_TOKENS
+
+
+def read_out(value: Any) -> Any:
+    """An iterator's items, or an awaitable of them. A generator does its work only as it is read."""
+    if isinstance(value, Iterator):
+        return _capped(list(islice(value, _MOST_ITEMS + 1)))
+    return _awaited(value) if isinstance(value, Awaitable | AsyncIterator) else value
+
+
+async def _awaited(value: Any) -> Any:
+    if isinstance(value, Awaitable):
+        value = await value
+    if not isinstance(value, AsyncIterator):
+        return read_out(value) if isinstance(value, Iterator) else value
+    items = []
+    async for item in value:
+        items.append(item)
+        if len(items) > _MOST_ITEMS:
+            break
+    return _capped(items)
+
+
+def _capped(items: list[Any]) -> list[Any]:
+    return items if len(items) <= _MOST_ITEMS else [*items[:-1], "[the rest was not read]"]
 
 
 def finished(call_id: str, value: Any, tokens: int, seconds: float = 0.0) -> Finished:
@@ -58,7 +91,7 @@ def as_text(value: Any, images: list[Image]) -> str:
     try:
         plain = _plain(value, images)
         return plain if isinstance(plain, str) else to_json(plain, inf_nan_mode="constants").decode()
-    except (ValueError, RecursionError):  # It refers to itself, or nests too deeply.
+    except Exception:  # It refers to itself, say. The tool did its work, and must not be said to have failed.
         import reprlib
 
         return encodable(reprlib.repr(value))
@@ -84,13 +117,10 @@ def _plain(value: Any, images: list[Image]) -> Any:
         return _plain(value._asdict(), images)
     if isinstance(value, set | frozenset):
         value = sorted(value, key=repr)
-    if isinstance(value, list | tuple):
+    if isinstance(value, list | tuple | KeysView | ValuesView | ItemsView):
         return [_plain(item, images) for item in value]
     if isinstance(value, Iterator):
-        items = list(islice(value, _MOST_ITEMS + 1))
-        return _plain(
-            items if len(items) <= _MOST_ITEMS else [*items[:-1], "[the rest was not read]"], images
-        )
+        return _plain(read_out(value), images)
     if hasattr(value, "__dataclass_fields__") and not isinstance(value, type):
         from dataclasses import fields
 
@@ -101,6 +131,8 @@ def _plain(value: Any, images: list[Image]) -> Any:
     for method in ("model_dump", "to_dicts", "tolist"):
         if hasattr(value, method):
             return _plain(getattr(value, method)(), images)
+    if isinstance(value, Sequence) and hasattr(value, "keys"):  # a database row
+        return _plain(dict(zip(value.keys(), value, strict=True)), images)
     from pydantic_core import to_jsonable_python
 
     try:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
 import sys
@@ -29,9 +30,10 @@ Supply = Callable[[str], Any]
 
 
 class Signature:
-    def __init__(self, function: Callable[..., Any], tool_name: str) -> None:
+    def __init__(self, function: Callable[..., Any], tool_name: str, *, for_schema: bool) -> None:
+        """Unless it is `for_schema`, the types matter only for finding what is supplied."""
         try:
-            parameters = inspect.signature(function).parameters.values()
+            parameters = parameters_of(function).values()
         except (TypeError, ValueError):
             raise UsageError(f"Tool {tool_name!r} has no signature to read. Wrap it in a function.") from None
         self.open: dict[str, inspect.Parameter] = {}  # with their annotations resolved
@@ -41,19 +43,28 @@ class Signature:
         self._positional = [
             parameter for parameter in parameters if parameter.kind is parameter.POSITIONAL_ONLY
         ]
+        self._spread = ""  # the name of *args, for which the model gives a list
         # What a partial has bound, such as a key or an account, is not the model's to see or change.
-        self._bound = function.keywords if isinstance(function, functools.partial) else {}
-        for parameter in parameters:
-            if (
-                parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
-                or parameter.name in self._bound
-            ):
+        self._bound = {
+            name
+            for layer in layers(function)
+            if isinstance(layer, functools.partial)
+            for name in layer.keywords
+        }
+        for position, parameter in enumerate(parameters):
+            if parameter.kind is parameter.VAR_KEYWORD or parameter.name in self._bound:
                 continue
-            hint = _resolve(function, parameter, tool_name)
+            hint = _hint(function, parameter, tool_name, for_schema)
             if what := _supplied(hint):
                 self._supplied.append((parameter, what))
-            else:
+            elif parameter.kind is not parameter.VAR_POSITIONAL:
                 self.open[parameter.name] = parameter.replace(annotation=hint)
+            elif for_schema and not self.takes_any_keyword:  # With both, it only passes its arguments on.
+                self._spread, self._positional = parameter.name, list(parameters)[:position]
+                items = types.GenericAlias(list, Any if hint is parameter.empty else hint)
+                self.open[parameter.name] = parameter.replace(
+                    kind=parameter.KEYWORD_ONLY, annotation=items, default=()
+                )
 
     def bind(self, function: Callable[..., T], values: Mapping[str, Any], supply: Supply) -> Callable[[], T]:
         # Under **kwargs a model could name a parameter that is not its to set.
@@ -66,29 +77,57 @@ class Signature:
                 )
             keywords[parameter.name] = parameter.default if value is None else value
         positional = [keywords.pop(parameter.name, parameter.default) for parameter in self._positional]
+        positional += keywords.pop(self._spread, ())
         return functools.partial(function, *positional, **keywords)
 
 
-def source_of(function: Callable[..., Any]) -> Any:
-    """What lies under any partials and decorators."""
-    function = inspect.unwrap(function)
-    return source_of(function.func) if isinstance(function, functools.partial) else function
+def layers(function: Any) -> list[Any]:
+    """The function, and what lies under each partial and decorator. The last is its source."""
+    inner = (
+        function.func if isinstance(function, functools.partial) else getattr(function, "__wrapped__", None)
+    )
+    return [function] if inner is None else [function, *layers(inner)]
 
 
-def _resolve(function: Callable[..., Any], parameter: inspect.Parameter, tool_name: str) -> Any:
-    if isinstance(parameter.annotation, type):
-        return parameter.annotation
-    source = source_of(function)
-    names = getattr(source, "__globals__", None) or vars(sys.modules.get(source.__module__, typing))
-    # One at a time, so that the error names the parameter and the return type need not resolve.
-    holder = types.SimpleNamespace(__annotations__={"hint": parameter.annotation})
+def parameters_of(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
+    for layer in layers(function):
+        if isinstance(layer, functools.partial) and hasattr(layer, "__wrapped__"):
+            # Named by update_wrapper, after which inspect would overlook what it has bound.
+            function = functools.partial(layer.func, *layer.args, **layer.keywords)
+            break
+    if sys.version_info >= (3, 14):  # Annotations are lazy there, and one that we do not need may fail.
+        from annotationlib import Format
+
+        return inspect.signature(function, annotation_format=Format.FORWARDREF).parameters
+    return inspect.signature(function).parameters
+
+
+def _hint(function: Callable[..., Any], parameter: inspect.Parameter, tool_name: str, needed: bool) -> Any:
+    written = parameter.annotation
+    if isinstance(written, type) or _supplied(written):
+        return written
     try:
-        return typing.get_type_hints(holder, names, include_extras=True)["hint"]
+        return _resolve(written, function)
     except Exception as error:
+        # The T of a Context[T] is never looked at, so it may be imported for type checkers alone.
+        with contextlib.suppress(Exception):
+            text = getattr(written, "__forward_arg__", written)
+            if _supplied(generic := _resolve(text.partition("[")[0], function)):
+                return generic
+        if not needed:
+            return Any
         raise UsageError(
             f"Tool {tool_name!r}: the type of {parameter.name!r} cannot be resolved ({error}). "
             "Define or import that type at the top level of the function's module."
         ) from None
+
+
+def _resolve(written: object, function: Callable[..., Any]) -> Any:
+    source = layers(function)[-1]
+    names = getattr(source, "__globals__", None) or vars(sys.modules.get(source.__module__, typing))
+    # One at a time, so that the error names the parameter and the return type need not resolve.
+    holder = types.SimpleNamespace(__annotations__={"hint": written})
+    return typing.get_type_hints(holder, names, include_extras=True)["hint"]
 
 
 def _supplied(hint: Any) -> str | None:

@@ -15,7 +15,7 @@ from treadle.core.request import ToolSpec
 from treadle.tools import schema as schemas
 from treadle.tools.mending import mend, without_strays
 from treadle.tools.schema import Invalid, Json, Schema
-from treadle.tools.signature import Signature, Supply, source_of
+from treadle.tools.signature import Signature, Supply, layers, parameters_of
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -47,13 +47,19 @@ class Tool(Generic[P, R]):
 
     def __init__(self, function: Callable[P, R], **options: Unpack[Options]) -> None:
         if not callable(function):
-            raise UsageError(f"A tool must be a function or other callable, not {function!r}.")
-        source = source_of(function)
+            raise UsageError(
+                f"A tool must be a function or other callable, not {function!r}. "
+                "For an agent, use agent.as_tool(...); for a JSON definition, Tool.from_schema(...)."
+            )
+        beneath = layers(function)
+        source = beneath[-1]
         self.function = self.__wrapped__ = function
         self.__doc__, self.__module__ = source.__doc__, getattr(source, "__module__", __name__)
-        self.name: str = getattr(function, "__name__", None) or getattr(
-            source, "__name__", type(source).__name__
-        )
+        names = (layer.__name__ for layer in beneath if hasattr(layer, "__name__"))
+        self.name: str = next(names, type(source).__name__)
+        # A decorator or a partial round a tool must not switch off its approval, or any other option.
+        if inner := next((layer for layer in beneath if isinstance(layer, Tool)), None):
+            vars(self).update(inner.options, name=self.name, _by_hand=inner._by_hand)
         self._set(options)
 
     @classmethod
@@ -78,6 +84,10 @@ class Tool(Generic[P, R]):
         changed._set(options)
         return changed
 
+    @property
+    def options(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in Options.__annotations__}
+
     def _set(self, options: Options) -> None:
         if unknown := options.keys() - Options.__annotations__.keys():
             raise UsageError(
@@ -87,6 +97,10 @@ class Tool(Generic[P, R]):
             raise UsageError(
                 "A tool's approval= predicate cannot be async. Ask in the agent's approve= instead."
             )
+        if (timeout := options.get("timeout")) is not None and not (
+            isinstance(timeout, int | float) and timeout > 0
+        ):
+            raise UsageError(f"A tool's timeout must be a number above zero, not {timeout!r}.")
         vars(self).update(options)
         for derived in ("spec", "_predicate"):
             vars(self).pop(derived, None)
@@ -97,7 +111,9 @@ class Tool(Generic[P, R]):
 
     def __get__(self, instance: object, owner: type | None = None) -> Tool[..., R]:
         """Lets `@tool` decorate a method."""
-        if instance is None or not inspect.isfunction(self.function):
+        if instance is None or not (
+            inspect.isfunction(self.function) or inspect.ismethoddescriptor(self.function)
+        ):
             return self
         bound = self.replace()
         bound.function = bound.__wrapped__ = self.function.__get__(instance, owner)
@@ -105,19 +121,23 @@ class Tool(Generic[P, R]):
             vars(bound).pop(derived, None)
         return bound
 
+    def is_same_as(self, other: Tool[..., Any]) -> bool:
+        return self is other or (self.function, self.options) == (other.function, other.options)
+
     def __repr__(self) -> str:
         return f"<Tool {self.name}>"
 
     @cached_property
     def signature(self) -> Signature:
-        return Signature(self.function, self.name)
+        return Signature(self.function, self.name, for_schema=self._by_hand is None)
 
     @cached_property
     def _documentation(self) -> tuple[str, dict[str, str]]:
-        source = source_of(self.function)
-        text = (
-            inspect.getdoc(source if inspect.isroutine(source) or source.__doc__ else source.__call__) or ""
-        )
+        source = layers(self.function)[-1]
+        if inspect.isroutine(source) or source.__doc__:
+            text = inspect.getdoc(source) or ""
+        else:  # Not getdoc, which would find Python's own "Call self as a function."
+            text = inspect.cleandoc((inspect.ismethod(source.__call__) and source.__call__.__doc__) or "")
         if "\n" not in text:
             return text, {}
         import docstring_parser
@@ -134,9 +154,10 @@ class Tool(Generic[P, R]):
 
     @cached_property
     def _schema(self) -> Schema:
+        signature = self.signature  # Read in either case, so that a fault shows now and not in a run.
         if self._by_hand is not None:
             return schemas.by_hand(self._by_hand, self.name)
-        return schemas.of_signature(self.signature, self._documentation[1], self.name)
+        return schemas.of_signature(signature, self._documentation[1], self.name)
 
     @property
     def parameters(self) -> Json:
@@ -173,7 +194,7 @@ class Tool(Generic[P, R]):
     @cached_property
     def _predicate(self) -> Signature:
         assert callable(self.approval)
-        return Signature(self.approval, f"{self.name}'s approval predicate")
+        return Signature(self.approval, f"{self.name}'s approval predicate", for_schema=False)
 
     def needs_approval(self, values: Json, supply: Supply) -> bool:
         if not callable(self.approval):
@@ -181,11 +202,15 @@ class Tool(Generic[P, R]):
         defaults = {name: p.default for name, p in self.signature.open.items() if p.default is not p.empty}
         values = defaults | values
         wanted = list(self._predicate.open)
-        if len(wanted) == 1 and wanted[0] not in values and wanted[0] not in self.parameters["properties"]:
+        if len(wanted) == 1 and wanted[0] not in values and not self._has_parameter(wanted[0]):
             values = {wanted[0]: values}
         elif not self._predicate.takes_any_keyword:
             values = {name: values[name] for name in wanted if name in values}
         return bool(self._predicate.bind(self.approval, values, supply)())
+
+    def _has_parameter(self, name: str) -> bool:
+        """Hidden ones count: a predicate that wants one must fail, and so ask, not judge the wrong thing."""
+        return name in self.parameters["properties"] or name in parameters_of(layers(self.function)[-1])
 
 
 @overload
