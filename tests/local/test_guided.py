@@ -174,3 +174,17 @@ def test_a_later_turn_starts_with_the_earlier_prompts():
     chat.run("And the cellar?")
     assert small.prompts[-1].startswith(before)
     assert small.chats[1]["messages"][:2] == small.chats[0]["messages"]
+
+
+def test_a_failed_action_is_not_retried_as_its_opposite():
+    def set_lamp(state: str):
+        raise Retry("The lamp is not responding")
+
+    arguments = {"set_lamp": [{"state": "on"}, {"state": "off"}]}
+    assert made(run("Lamp on", [set_lamp], plan=["set_lamp"], arguments=arguments)) == [("set_lamp", "on")]
+
+
+def test_an_action_that_was_asked_for_and_left_out_is_taken():
+    arguments = {"get_rate": [{"room": "attic"}], "cancel_booking": [{"booking_id": "B-10"}]}
+    result = run("Get the attic's rate, then cancel B-10", plan=["get_rate"], arguments=arguments)
+    assert made(result) == [("get_rate", "attic"), ("cancel_booking", "B-10")]

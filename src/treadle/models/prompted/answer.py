@@ -138,7 +138,7 @@ class _Checker:
 
     def _is_empty(self, claim: re.Match[str]) -> bool:
         deed = words.stem(_IRREGULAR.get(claim[1].lower(), claim[1].lower()))
-        asked = words.orders(self._talk.wish) & words.ACTING
+        asked = words.asks_for_action(self._talk.wish)
         if claim[0][0] != "I" and not asked:  # "It was opened in 1889" is no claim to have done it.
             return False
         return deed in words.ACTING - self._deeds - {words.stem("write")}

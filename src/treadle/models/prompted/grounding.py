@@ -91,7 +91,7 @@ def _doubt(name: str, value: Any, call: Call, conversation: Conversation) -> Dou
     if (
         isinstance(value, bool)
         or value is None
-        or mentions(_notes(tool, name, "enum", "default"), str(value))
+        or (value != "" and mentions(_notes(tool, name, "enum", "default"), str(value)))
     ):
         return None
     if kind := kind_of(name, tool, str(value)):

@@ -8,9 +8,7 @@ saved with the conversation and nothing is kept here between steps.
 
 from __future__ import annotations
 
-import json
 import logging
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -21,8 +19,9 @@ from treadle.core.request import ToolSpec
 from treadle.core.turn import identity
 from treadle.models.prompted import prompts, words
 from treadle.models.prompted.completion import Completer
-from treadle.models.prompted.grounding import Doubt, follows_from, kind_of, leaves, mentions, vet
+from treadle.models.prompted.grounding import Doubt, vet
 from treadle.models.prompted.mending import lookalikes, mend
+from treadle.models.prompted.rules import Rules
 from treadle.models.prompted.turns import Conversation
 from treadle.models.prompted.writer import Writer
 
@@ -32,6 +31,8 @@ log = logging.getLogger(__name__)
 # is wanted. These log-odds divide the two, in a fresh conversation and after earlier calls.
 _THRESHOLDS = {1_711_376_384: (5.6, 2.5)}
 _HINT = 2.0  # what it is worth that the request uses a tool's own words
+# Small models close a list of calls too soon. These log-odds are enough while some of the request is left.
+_WITH_COMMANDS_LEFT, _WITH_NUMBERS_LEFT = -8, -3
 _MOST_CALLS = 12
 _MOST_LOOKUPS = 3
 _GOALS = "goals"
@@ -42,6 +43,7 @@ class Planner:
         self._model, self._talk, self._turn = model, conversation, conversation.now
         recent = " ".join(turn.request for turn in conversation.turns[-2:])
         self._tools = prompts.relevant(list(conversation.tools.values()), recent)
+        self._rules = Rules(conversation, self._tools)
         self._writer: Writer | None = None
         self.missing: tuple[str, str] | None = None  # a tool, and the argument for which it has no value
 
@@ -56,11 +58,11 @@ class Planner:
         for index, goal in enumerate(goals):
             if (calls := (yield from self._pursue(goal, goals[index + 1 :]))) or self.missing:
                 return calls
-        return (yield from self._extend(self._still_wanted()))
+        return (yield from self._extend(self._rules.still_wanted()))
 
     def work_out(self) -> Flow[list[Call]]:
         """A call in place of an answer that was about to give a figure of the model's own."""
-        return (yield from self._extend([tool for tool in self._unused() if _computes(tool)]))
+        return (yield from self._extend([tool for tool in self._rules.unused() if words.computes(tool)]))
 
     def _begin(self) -> Flow[list[Call]]:
         if words.is_small_talk(self._talk.wish) or not (yield from self._is_call_wanted()):
@@ -75,13 +77,13 @@ class Planner:
             plan.append(call)
         log.debug("plan: %s", plan)
 
-        vetted = [self._vet(call) for call in plan if self._is_allowed(call)]
+        vetted = [self._vet(call) for call in plan if self._rules.is_allowed(call)]
         ready: list[Call] = []
         for index, (call, doubts) in enumerate(vetted):
             later = [call.name for call, _ in vetted[index + 1 :]]
-            if ready and (self._is_blocked(call, doubts) or self._waits_for(call, ready)):
+            if ready and (self._rules.is_blocked(call, doubts) or self._rules.waits_for(call, ready)):
                 return _with_goals(ready, [call.name, *later])
-            if self._is_blocked(call, doubts):
+            if self._rules.is_blocked(call, doubts):
                 return (yield from self._look_up(call, doubts, later))
             ready.append(call)
         return ready
@@ -103,17 +105,9 @@ class Planner:
     def _goes_on(self, plan: Sequence[Call]) -> Flow[bool]:
         odds = yield from (yield from self._start()).goes_on(plan)
         log.debug("goes on %.1f", odds)
-        return odds > (-3 if self._unused_numbers(plan) else 0)
-
-    def _waits_for(self, call: Call, ready: Sequence[Call]) -> bool:
-        """An action after a lookup may depend on what is found, as when it is to pass the result on."""
-        tools = self._talk.tools
-        text = " ".join(leaf for leaf in leaves(call.arguments) if isinstance(leaf, str))
-        return (
-            words.acts(tools[call.name])
-            and words.is_harmless(tools[ready[-1].name])
-            and bool(words.content(text) - words.content(self._talk.known))
-        )
+        if len(words.commands(self._talk.wish)) > len(plan):
+            return odds > _WITH_COMMANDS_LEFT
+        return odds > (_WITH_NUMBERS_LEFT if self._rules.unused_numbers(plan) else 0)
 
     def _pursue(self, name: str, later: Sequence[str], depth: int = 0) -> Flow[list[Call]]:
         """A call of this tool if it can be made now, or else of one that leads to it."""
@@ -122,9 +116,9 @@ class Planner:
         if any(identity(call) == identity(old) for old in self._turn.calls if old.error is not None):
             call = yield from self._vary(call)
         log.debug("pursuing %s: %s", call, doubts)
-        if self._is_blocked(call, doubts, later):
+        if self._rules.is_blocked(call, doubts, later):
             return (yield from self._look_up(call, doubts, later, depth))
-        return _with_goals([call], later) if self._is_allowed(call) else []
+        return _with_goals([call], later) if self._rules.is_allowed(call) else []
 
     def _vary(self, failed: Call) -> Flow[Call]:
         """The model insists on what failed, so leave it only the like values that were found since."""
@@ -139,7 +133,7 @@ class Planner:
     def _look_up(
         self, call: Call, doubts: list[Doubt], later: Sequence[str], depth: int = 0
     ) -> Flow[list[Call]]:
-        sources = [tool.name for doubt in doubts for tool in self._sources(call, doubt, later)]
+        sources = [tool.name for doubt in doubts for tool in self._rules.sources(call, doubt, later)]
         if sources and depth < _MOST_LOOKUPS:
             name = yield from (yield from self._start()).name(self._turn.done, list(dict.fromkeys(sources)))
             if calls := (yield from self._pursue(name, [call.name, *later], depth + 1)):
@@ -147,76 +141,17 @@ class Planner:
         self.missing = call.name, max(doubts, key=lambda doubt: doubt.invented).parameter
         return []
 
-    def _is_blocked(self, call: Call, doubts: list[Doubt], later: Sequence[str] = ()) -> bool:
-        return any(doubt.invented or self._sources(call, doubt, later) for doubt in doubts)
-
-    def _sources(self, call: Call, doubt: Doubt, later: Sequence[str]) -> list[ToolSpec]:
-        """The harmless tools that are most likely to give the doubted argument."""
-        goal = self._talk.tools[call.name]
-        unguessable = kind_of(doubt.parameter, goal, str(call.arguments.get(doubt.parameter)))
-        scores: dict[str, float] = {}
-        for tool in self._unused():
-            needs = tool.parameters.get("required", ())
-            if tool.name in (call.name, *later) or not words.is_harmless(tool) or _computes(tool):
-                continue
-            # An ordinary word may be the model's fair knowledge, unless a tool exists only to tell it.
-            if doubt.parameter in needs or (needs and not unguessable and not _computes(goal)):
-                continue
-            scores[tool.name] = 2 * len(doubt.topic & words.about(tool))
-            if unguessable:
-                related = words.content(f"{goal.name} {self._talk.wish}") & words.about(tool)
-                scores[tool.name] += (
-                    bool(related) + (doubt.invented and words.verb(tool) in words.SEARCHING) / 2
-                )
-        best = max(scores.values(), default=0)
-        return [self._talk.tools[name] for name, score in scores.items() if score == best > 0]
-
     def _recover(self, failed: Call, goals: Sequence[str]) -> Flow[list[Call]]:
         tool, told = self._talk.tools[failed.name], failed.content or ""
         if not told.startswith(f"{notes.spell(failed)} failed") or notes.UNKNOWN in told:
             return []  # It was refused, or may have had its effect.
-        if tool.recover_with in [other.name for other in self._unused()]:
+        if tool.recover_with in [other.name for other in self._rules.unused()]:
             return (yield from self._pursue(str(tool.recover_with), [tool.name, *goals]))
         writer = yield from self._start()
         call, doubts = self._vet((yield from writer.call([*self._turn.done, failed], tool)))
         log.debug("retrying %s: %s", call, doubts)
-        changed = {
-            name: value for name, value in call.arguments.items() if value != failed.arguments.get(name)
-        }
-        # Another wording is worth a try, but acting on another thing or amount is not what was asked for.
-        rewords = all(
-            isinstance(value, str) and not kind_of(name, tool, value) for name, value in changed.items()
-        )
-        if (
-            self._is_blocked(call, doubts)
-            or not self._is_allowed(call)
-            or not (rewords or words.is_harmless(tool))
-        ):
-            return []
-        return _with_goals([call], goals)
-
-    def _still_wanted(self) -> list[ToolSpec]:
-        """The tools that the request points to in words or numbers that no call so far accounts for."""
-        wish, done = self._talk.wish, self._turn.done
-        used = [self._talk.tools[call.name] for call in done if call.name in self._talk.tools]
-        given = json.dumps([call.arguments for call in done], ensure_ascii=False)
-        left = words.content(wish) - words.content(given) - words.FINDING
-        unanswered = left.difference(words.content(self._turn.found), *map(words.about, used))
-        orders = words.orders(wish) & left.difference(*(words.content(tool.name) for tool in used))
-        if any(map(_computes, used[-1:])) and words.clause_count(wish) <= len(done):
-            unanswered = set()  # A calculation leads to no lookup: "times" is not about the time.
-        wanted = []
-        for tool in self._unused():
-            if not words.is_harmless(tool):
-                fits = bool(orders & ({words.verb(tool)} | words.content(tool.name)))
-            elif _computes(tool):
-                fits = bool(self._unused_numbers(done) and words.numbers(self._turn.found))
-            else:
-                fits = bool(unanswered & words.about(tool))
-            wanted += [tool] * fits
-        if not wanted and words.clause_count(wish) > len(done):
-            return [tool for tool in used[-1:] if words.is_harmless(tool) and not _computes(tool)]
-        return wanted
+        fair = self._rules.is_fair_retry(call, failed) and not self._rules.is_blocked(call, doubts)
+        return _with_goals([call], goals) if fair else []
 
     def _extend(self, tools: Sequence[ToolSpec]) -> Flow[list[Call]]:
         """One more call that the model did not plan, if it can be made with what is known."""
@@ -227,39 +162,14 @@ class Planner:
             names.remove(tool.name)
             call, doubts = self._vet((yield from writer.call(self._turn.done, tool)))
             log.debug("extending with %s: %s", call, doubts)
-            if not doubts and self._is_allowed(call):
+            if not doubts and self._rules.is_allowed(call):
                 return [call]
             if doubts and words.acts(tool):
                 return (yield from self._pursue(tool.name, []))
         return []
 
-    def _is_allowed(self, call: Call) -> bool:
-        """No call is made twice for one request. No action answers a question, or is repeated unasked."""
-        if identity(call) in map(identity, self._turn.calls):
-            return False
-        tool, wish = self._talk.tools[call.name], self._talk.wish
-        if words.is_harmless(tool):
-            return True
-        forbidden = words.content(self._turn.request) - words.content(wish)
-        if words.verb(tool) in forbidden or (words.acts(tool) and words.only_asks(wish)):
-            return False
-        if any(identity(call) == identity(old) for turn in self._talk.turns for old in turn.done):
-            named = any(mentions(wish, str(leaf)) for leaf in leaves(call.arguments))
-            return bool(
-                re.search(r"(?i)\b(?:again|another|once more)\b", wish) or (named and words.orders(wish))
-            )
-        return True
-
     def _vet(self, call: Call) -> tuple[Call, list[Doubt]]:
         return vet(mend(call, self._talk), self._talk)
-
-    def _unused(self) -> list[ToolSpec]:
-        called = {call.name for call in self._turn.calls}
-        return [tool for tool in self._tools if tool.name not in called]
-
-    def _unused_numbers(self, calls: Sequence[Call]) -> set[float]:
-        used = words.quantities(json.dumps([call.arguments for call in calls]))
-        return {number for number in words.numbers(self._talk.wish) if not follows_from(number, used)}
 
     def _start(self) -> Flow[Writer]:
         if self._writer is None:
@@ -272,10 +182,6 @@ class Planner:
                 yield from load_prefix(self._model.server, "".join(prompt.partition(system)[:2]))
             self._writer = Writer(self._model, prompt)
         return self._writer
-
-
-def _computes(tool: ToolSpec) -> bool:
-    return words.is_harmless(tool) and words.verb(tool) in words.COMPUTING | {words.stem("add")}
 
 
 def _with_goals(calls: list[Call], goals: Sequence[str]) -> list[Call]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -115,7 +116,7 @@ def for_answer(conversation: Conversation) -> Messages:
             facts = "\n".join(_fact(call, call.content or "") for call in calls)
             tool = conversation.tools.get(calls[-1].name)
             if tool and words.acts(tool) and not conversation.output:
-                text = f"{facts}\n\nYou did this because I said: {text}\nTell me the outcome."
+                text = f"{facts}\n\nYou did this because I said: {text}\nTell me in one sentence what you did, and the result."
             else:
                 text = f"{facts}\n\nUsing these results, reply to: {text}"
         messages += [("user", defuse(text)), ("assistant", defuse(turn.answer) or "I did not finish that.")]
@@ -133,7 +134,7 @@ def _excerpt(text: str, request: str) -> str:
     """The lines or records that share the most words with the request, in their order."""
     if len(text) <= _EXCERPT:
         return text
-    topic, pieces = words.content(request), text.replace("}, {", "},\n{").splitlines()
+    topic, pieces = words.content(request), re.split(r"\n|(?<=[}\"],) ?(?=\{)", text)
     room, kept = _EXCERPT, {}
     for index in sorted(range(len(pieces)), key=lambda index: -len(topic & words.content(pieces[index]))):
         if room > 1:

@@ -107,17 +107,24 @@ def is_small_talk(request: str) -> bool:
     return not means_more and content(request) <= _PLEASANTRIES
 
 
-def orders(request: str) -> set[str]:
-    """The words that open its clauses, where a command has its verb."""
-    clauses = re.split(rf"{_SENTENCE_END}|[,;]|\b(?:and|then|to)\b", request)
-    openings = ([stem(word) for word in split(clause) if stem(word) not in _POLITE][:1] for clause in clauses)
-    return {word for opening in openings for word in opening} - _FILLER
+def commands(request: str) -> list[tuple[str, set[str]]]:
+    """The clauses that open with a verb of the kind that tools have: that verb, and their content."""
+    found = []
+    for clause in re.split(rf"{_SENTENCE_END}|[,;]|\b(?:and|then|(?:want|like|need|you) to)\b", request):
+        opening = next((stem(word) for word in split(clause) if stem(word) not in _POLITE), "")
+        if opening in ACTING | FINDING | COMPUTING:
+            found.append((opening, content(clause)))
+    return found
+
+
+def asks_for_action(request: str) -> bool:
+    return any(opening in ACTING for opening, _ in commands(request))
 
 
 def only_asks(request: str) -> bool:
     """Whether it wants to know something, and not to have something done."""
     asks = re.match(_QUESTION, request) and not re.search(r"(?i)\b(?:please|(?:can|could) you)\b", request)
-    return bool(asks) and not orders(request.replace(" to ", " ")) & ACTING
+    return bool(asks) and not asks_for_action(request)
 
 
 def clause_count(request: str) -> int:
@@ -158,3 +165,7 @@ def is_harmless(tool: ToolSpec) -> bool:
 def acts(tool: ToolSpec) -> bool:
     """Whether it clearly changes something. Some tools are neither this nor harmless."""
     return not is_harmless(tool) and verb(tool) in ACTING
+
+
+def computes(tool: ToolSpec) -> bool:
+    return is_harmless(tool) and verb(tool) in COMPUTING | {stem("add")}

@@ -1,0 +1,130 @@
+"""Which calls a request allows and which it still needs, judged without the model."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from treadle.core.messages import Call
+from treadle.core.request import ToolSpec
+from treadle.core.turn import identity
+from treadle.models.prompted import words
+from treadle.models.prompted.grounding import Doubt, follows_from, kind_of, leaves, mentions
+from treadle.models.prompted.turns import Conversation
+
+
+class Rules:
+    def __init__(self, conversation: Conversation, offered: Sequence[ToolSpec]) -> None:
+        self._talk, self._turn, self._offered = conversation, conversation.now, offered
+
+    def is_allowed(self, call: Call) -> bool:
+        """No call is made twice for one request. No action answers a question, or is repeated unasked."""
+        if identity(call) in map(identity, self._turn.calls):
+            return False
+        tool, wish = self._talk.tools[call.name], self._talk.wish
+        if words.is_harmless(tool):
+            return True
+        forbidden = words.content(self._turn.request) - words.content(wish)
+        if words.verb(tool) in forbidden or (words.acts(tool) and words.only_asks(wish)):
+            return False
+        if any(identity(call) == identity(old) for turn in self._talk.turns for old in turn.done):
+            named = all(mentions(wish, str(leaf)) for leaf in leaves(call.arguments))
+            again = re.search(r"(?i)\b(?:again|another|once more)\b", wish) and not words.only_asks(wish)
+            return bool(again) or (named and words.asks_for_action(wish))
+        return True
+
+    def is_fair_retry(self, call: Call, failed: Call) -> bool:
+        """Another wording is worth a try. Another thing, amount or setting is not what was asked for."""
+        tool = self._talk.tools[call.name]
+
+        def is_fair(name: str, new: Any, old: Any) -> bool:
+            exact = kind_of(name, tool, str(new))
+            if words.is_harmless(tool):
+                return not exact or mentions(failed.content or "", str(new))
+            if exact or not (isinstance(new, str) and isinstance(old, str)):
+                return False
+            return bool(
+                words.content(new) & words.content(old) or words.quantities(new) & words.quantities(old)
+            )
+
+        changes = ((name, new, failed.arguments.get(name)) for name, new in call.arguments.items())
+        return self.is_allowed(call) and all(
+            new == old or is_fair(name, new, old) for name, new, old in changes
+        )
+
+    def waits_for(self, call: Call, ready: Sequence[Call]) -> bool:
+        """An action after a lookup may depend on what is found, as when it is to pass the result on."""
+        text = " ".join(leaf for leaf in leaves(call.arguments) if isinstance(leaf, str))
+        return (
+            words.acts(self._talk.tools[call.name])
+            and words.is_harmless(self._talk.tools[ready[-1].name])
+            and bool(words.content(text) - words.content(self._talk.known))
+        )
+
+    def is_blocked(self, call: Call, doubts: Sequence[Doubt], goals: Sequence[str] = ()) -> bool:
+        return any(doubt.invented or self.sources(call, doubt, goals) for doubt in doubts)
+
+    def sources(self, call: Call, doubt: Doubt, goals: Sequence[str]) -> list[ToolSpec]:
+        """The harmless tools that are most likely to give the doubted argument."""
+        goal = self._talk.tools[call.name]
+        exact = kind_of(doubt.parameter, goal, str(call.arguments.get(doubt.parameter)))
+        scores: dict[str, float] = {}
+        for tool in self.unused():
+            needs = tool.parameters.get("required", ())
+            if tool.name in (call.name, *goals) or not words.is_harmless(tool) or words.computes(tool):
+                continue
+            # An ordinary word may be the model's fair knowledge, unless a tool exists only to tell it.
+            if doubt.parameter in needs or (needs and not exact and not words.computes(goal)):
+                continue
+            scores[tool.name] = 2 * len(doubt.topic & words.about(tool))
+            if exact:
+                related = words.content(f"{goal.name} {self._talk.wish}") & words.about(tool)
+                scores[tool.name] += (
+                    bool(related) + (doubt.invented and words.verb(tool) in words.SEARCHING) / 2
+                )
+        best = max(scores.values(), default=0)
+        return [self._talk.tools[name] for name, score in scores.items() if score == best > 0]
+
+    def still_wanted(self) -> list[ToolSpec]:
+        """The tools that the request points to, in words or numbers that no call so far accounts for."""
+        wish, done = self._talk.wish, self._turn.done
+        used = [self._talk.tools[call.name] for call in done if call.name in self._talk.tools]
+        given = json.dumps([call.arguments for call in done], ensure_ascii=False)
+        unanswered = words.content(wish) - words.content(f"{given} {self._turn.found}") - words.FINDING
+        unanswered = unanswered.difference(*map(words.about, used))
+        clauses_left = words.clause_count(wish) > len(done)
+        if any(map(words.computes, used[-1:])) and not clauses_left:
+            unanswered = set()  # A calculation leads to no lookup: "times" is not about the time.
+
+        def is_wanted(tool: ToolSpec) -> bool:
+            if words.computes(tool):
+                return bool(self.unused_numbers(done) and words.numbers(self._turn.found))
+            if words.is_harmless(tool):
+                return bool(unanswered & words.about(tool))
+            return any(_is_ordered(tool, *command, used) for command in words.commands(wish))
+
+        if wanted := list(filter(is_wanted, self.unused())):
+            return wanted
+        return [
+            tool
+            for tool in used[-1:]
+            if clauses_left and words.is_harmless(tool) and not words.computes(tool)
+        ]
+
+    def unused(self) -> list[ToolSpec]:
+        called = {call.name for call in self._turn.calls}
+        return [tool for tool in self._offered if tool.name not in called]
+
+    def unused_numbers(self, calls: Sequence[Call]) -> set[float]:
+        used = words.quantities(json.dumps([call.arguments for call in calls]))
+        return {number for number in words.numbers(self._talk.wish) if not follows_from(number, used)}
+
+
+def _is_ordered(tool: ToolSpec, verb: str, command: set[str], used: Sequence[ToolSpec]) -> bool:
+    """Whether the command has the tool's verb, and fits it better than any action that was taken."""
+    fit = len(command & words.about(tool))
+    rivals = (other for other in used if not words.is_harmless(other))
+    has_verb = verb == words.verb(tool) or (verb in words.ACTING & words.about(tool) and fit > 1)
+    return has_verb and all(fit > len(command & words.about(rival)) for rival in rivals)
