@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import pytest
 from fakes.provider import Stall
 
-from treadle import Agent, Context, Text, ToolFinished, ToolOutput, UsageError, chain, tool
+from treadle import Agent, Context, Hooks, Text, ToolFinished, ToolOutput, UsageError, chain, tool
 from treadle.loop import calling
 from treadle.testing import ScriptedModel, call
 
@@ -140,3 +140,18 @@ def test_a_chain_starts_no_write_while_its_agents_write_may_be_running(driver, m
     [blocked] = driver.run(boss(steps), "Go.").calls
     release.set()
     assert "may still be running" in blocked.content and written == []
+
+
+def test_what_a_hook_raises_in_a_nested_agent_reaches_the_caller_who_can_resume(driver):
+    requests, paid = [], []
+
+    def limit():
+        requests.append(1)
+        if len(requests) == 3:
+            raise LookupError("Not now.")
+
+    child = helper([call("pay"), "Paid."], tool(lambda: paid.append(1), name="pay"))
+    chat = boss(child, hooks=Hooks(on_request=limit)).chat()
+    with pytest.raises(LookupError, match="Not now"):
+        driver.run(chat, "Go.")
+    assert ([c.result for c in driver.resume(chat).calls], paid) == (["Paid."], [1])

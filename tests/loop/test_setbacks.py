@@ -177,3 +177,11 @@ def test_a_mismatch_is_retried_and_then_given_up(driver):
     assert driver.run(agent, "Go.").output == Forecast("Oslo", 3)
     assert "degrees: Field required" in model.requests[1].messages[-1].text
     assert driver.run(agent, "Go.").stop_reason == "stuck"
+
+
+def test_going_in_circles_is_seen_in_results_that_were_cut(driver):
+    def dump():
+        return "x" * 100_000
+
+    result = driver.run(Agent(ScriptedModel([call("dump")] * 9), tools=[dump]), "Go.")
+    assert (result.stop_reason, len(result.calls)) == ("stuck", 4)

@@ -97,7 +97,7 @@ class Started:
 
 @dataclass(frozen=True)
 class Suspended:
-    """A started call's nested agent paused for approval, at a point from which it can go on."""
+    """A started call's nested agent paused, as for approval, at a point from which it can go on."""
 
     call_id: str
 

@@ -197,7 +197,7 @@ class State:
         if all(slot.finished for slot in reversed(self.slots.values())):
             calls, self.slots = tuple(slot.call for slot in self.slots.values()), {}
             self._add(Results(calls))
-            self.turn.add_step(calls)
+            self.turn.add_step(calls, self.window.wholes)
 
     def _close(self, slot: Slot, why: str) -> None:
         self._finish(slot, Finished(slot.call.id, why, error=why, unknown=slot.started))

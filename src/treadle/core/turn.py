@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from treadle.core.messages import Call, Said
 
@@ -33,11 +33,12 @@ class Turn:
         self._seen: set[int] = set()
         self._repeats: Counter[int] = Counter()
 
-    def add_step(self, calls: Sequence[Call]) -> None:
+    def add_step(self, calls: Sequence[Call], wholes: Mapping[str, str]) -> None:
         self.calls += calls
         self.answers = 0
         self.failed_steps = self.failed_steps + 1 if all(call.error is not None for call in calls) else 0
-        outcomes = {hash((identity(call), call.content, call.images)) for call in calls}
+        # A result that was cut names its call's id, so it is the whole texts that are compared.
+        outcomes = {hash((identity(call), wholes.get(call.id, call.content), call.images)) for call in calls}
         if not outcomes <= self._seen:
             # Anything new is progress: the same test run between different edits is no circle.
             self._seen |= outcomes

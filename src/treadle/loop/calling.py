@@ -159,9 +159,12 @@ class Calling:
         span, value, error = run.span.tool(call), None, None
         try:
             value = yield from chain.serve(run, slot, valid.values, span)
-        except Paused:
-            span.end(None)
-            return run.journal.append(Suspended(call.id))
+        except Paused as paused:
+            span.end(paused.error)
+            run.journal.append(Suspended(call.id))
+            if paused.error:
+                raise paused.error from paused.error.__cause__
+            return None
         except (StoreError, UsageError):
             raise
         except (Exception, SystemExit) as caught:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from treadle.core import notes
 from treadle.core.effects import Flow, Invoke
 from treadle.core.entries import StopReason
-from treadle.core.errors import Retry, UsageError
+from treadle.core.errors import ModelError, Retry, StoreError, UsageError
 from treadle.core.messages import Said
 from treadle.core.relay import relay
 from treadle.core.state import Slot
@@ -29,7 +29,10 @@ if TYPE_CHECKING:
 
 
 class Paused(Exception):
-    """An agent in the chain waits for approval."""
+    """An agent in the chain can go on later: it waits for approval, or raised this for the caller."""
+
+    def __init__(self, error: Exception | None = None) -> None:
+        self.error = error
 
 
 def chain(
@@ -134,7 +137,12 @@ def _delegate(parent: Run, slot: Slot, stage: int, agent: Agent[Any], task: Any,
         images: list[Any] = []
         journal.append(Said((as_text(task, images).strip() or notes.NO_INPUT, *images), by="agent"))
     run = parent.nested(agent, journal)
-    stopped = yield from relay(run.go(span), lambda event: replace(event, parent=event.parent or call_id))
+    try:
+        stopped = yield from relay(run.go(span), lambda event: replace(event, parent=event.parent or call_id))
+    except (ModelError, StoreError):
+        raise
+    except Exception as error:  # From a hook or `approve`, say. It is no failure of this call.
+        raise Paused(error) from None
     assert stopped
     if stopped.reason is StopReason.DONE:
         return run.output

@@ -43,7 +43,7 @@ class Output:
 
     def _readings(self, text: str) -> Iterator[str]:
         if not text.startswith(("{", "[")):
-            fenced = re.findall(r"```(?:json)?(.*?)```", text, re.DOTALL)
+            fenced = re.findall(r"```(?:json)?(.*?)```", text, re.DOTALL | re.IGNORECASE)
             text = fenced[0].strip() if len(fenced) == 1 else text
         if self._wrapped:
             try:

@@ -82,11 +82,11 @@ def of_signature(signature: Signature, descriptions: Mapping[str, str], tool_nam
 
 def _typed_dict(fields: Mapping[str, Any], open_ended: bool) -> Any:
     # Unlike a model, a TypedDict reserves no names: `json`, `copy` and `_id` are ordinary parameters.
+    from pydantic import with_config
     from typing_extensions import TypedDict
 
     arguments: Any = TypedDict("Arguments", fields)  # type: ignore[misc]
-    arguments.__pydantic_config__ = {"extra": "allow" if open_ended else "forbid"}
-    return arguments
+    return with_config(extra="allow" if open_ended else "forbid")(arguments)
 
 
 def _field(parameter: inspect.Parameter) -> Any:
