@@ -16,22 +16,24 @@ Number = Fraction | float
 
 _SIGNS = str.maketrans(
     {"^": "**", "\N{MULTIPLICATION SIGN}": "*", "÷": "/", "\N{MINUS SIGN}": "-", "π": "pi"}
-    | {"²": "**2", "³": "**3", "$": "", "€": "", "£": ""}
+    | {"²": "**2", "³": "**3", "·": "*", "\N{EN DASH}": "-", "$": "", "€": "", "£": "", "¥": ""}
 )
 _NOTATIONS = {
     r"\bplus\b": "+",
     r"\bminus\b": "-",
-    r"\b(?:times|multiplied by)\b|(?<=[\d)]) x (?=[\d(])": "*",
+    r"\b(?:times|multiplied by)\b|(?<=[\d)]) ?x ?(?=[\d(])": "*",
     r"\bdivided by\b": "/",
-    r"\bmod\b": "%",
     r"\bmath\.|= ?\??$": "",
-    # A percentage only where it is a factor: 48 + 15% has two readings.
-    r"% ?(?:of\b|\*)": "/100*",
-    r"(?<!\*)\* ?([\d.]+) ?%(?= ?(?:$|[)+*/]|- ))": r"*\1/100",
+    r" % (?=-\S)": " mod ",
+    r" ?(?:%|percent\b)": "%",
+    r"% ?of\b": "%*",
     r"(?<![\w.])(\d+)!(?![!=])": r"factorial(\1)",
     r"(?<![\w.])0+(?=\d)": "",
 }
 _THOUSANDS = r"(?<![\d.,])[1-9]\d{0,2}(?:,\d{3})+(?!,?\d)"
+_PERCENTAGE = r"(?<![\d.])([\d.]+)%(?= ?(?:$|[-+*/),]))"  # With a number after it, % gives a remainder.
+# 48 + 15% is 55.2 or 48.15, though (1 + 15%) is the same either way. 10% -3 may be a remainder.
+_TWO_READINGS = rf"[\w)%](?<!\(1) ?[-+] ?{_PERCENTAGE}(?! ?\*)|% ?-\S"
 
 
 @tool(read_only=True)
@@ -59,12 +61,21 @@ def calculate(expression: str) -> int | float:
 
 def _as_python(expression: str) -> str:
     text = " ".join(expression.lower().translate(_SIGNS).split())
-    # In max(1,234) the comma parts two numbers.
-    if not re.search(r"\b(?:min|max|gcd|lcm|pow|log|round|comb)\b", text):
-        text = re.sub(_THOUSANDS, lambda number: number[0].replace(",", ""), text)
+    text = _without_thousands(text)
     for notation, python in _NOTATIONS.items():
         text = re.sub(notation, python, text)
-    return text.strip()
+    if re.search(_TWO_READINGS, text):
+        raise Retry("That % has two readings. Write a percentage as a factor, as in 48 * 1.15, or use mod.")
+    return re.sub(_PERCENTAGE, r"(\1/100)", text).replace("mod", "%").strip()
+
+
+def _without_thousands(text: str) -> str:
+    if not re.search(r"\b(?:min|max|gcd|lcm|pow|log|comb)\b", text):
+        return re.sub(_THOUSANDS, lambda number: number[0].replace(",", ""), text)
+    # In max(1,234) the comma parts two numbers. In max(1,234, 5) or log(1,000) it may not.
+    if re.search(_THOUSANDS, text) and re.search(r", |,0\d\d", text):
+        raise Retry("Those commas have two readings. Put none inside a number, and a space after the others.")
+    return text
 
 
 def _evaluate(text: str) -> Number:
