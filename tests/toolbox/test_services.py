@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -127,3 +129,14 @@ def test_an_old_ticker_is_steered_to_a_search_and_back(driver):
     assert "from FB to META" in search.content
     assert "612.50" in found.content
     assert Path(found.files[0]).exists()
+
+
+@pytest.mark.slow
+def test_another_servers_cookies_stay_out_of_yfinances_own_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "users"))
+    # In a process of its own, since yfinance opens its cache once.
+    subprocess.run(
+        [sys.executable, "-c", "from treadle import toolbox; toolbox.get_stock('META')"], check=True
+    )
+    assert not (tmp_path / "users" / "py-yfinance").exists()
+    assert list((tmp_path / "yfinance").glob("*.db"))

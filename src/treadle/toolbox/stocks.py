@@ -7,6 +7,8 @@ import threading
 from pathlib import Path
 from typing import Any, Literal
 
+from platformdirs import user_cache_path
+
 from treadle import Retry, ToolOutput, tool
 from treadle.toolbox.search import search_web
 from treadle.toolbox.services import relocating
@@ -73,8 +75,11 @@ def _unknown(ticker: str) -> Retry:
 def _session() -> Any:
     if not os.environ.get(_SERVER):
         return None
+    import yfinance
     from curl_cffi import Session
 
+    # Another server's cookies and time zones must not end up in the cache that is kept for Yahoo's.
+    yfinance.set_tz_cache_location(str(_cache("yfinance")))
     session: Any = Session()
     session.request = relocating(session.request, _SERVER)
     return session
@@ -88,7 +93,6 @@ def _figure(value: float) -> str:
 
 def _draw(values: Any, title: str, unit: str) -> str:
     from matplotlib.figure import Figure  # Unlike pyplot, this needs no display and keeps no state.
-    from platformdirs import user_cache_path
 
     figure = Figure(figsize=(8, 4.5))
     axes = figure.subplots()
@@ -96,9 +100,15 @@ def _draw(values: Any, title: str, unit: str) -> str:
     axes.set(title=title, ylabel=unit)
     axes.grid(alpha=0.3)
     figure.autofmt_xdate()
-    folder = Path(os.environ.get("TREADLE_CACHE_DIR") or user_cache_path("treadle"), "charts")
-    folder.mkdir(parents=True, exist_ok=True)
     prefix = re.sub(r"\W+", "-", title).strip("-") + "-"
-    with tempfile.NamedTemporaryFile(dir=folder, prefix=prefix, suffix=".png", delete=False) as file:
+    with tempfile.NamedTemporaryFile(
+        dir=_cache("charts"), prefix=prefix, suffix=".png", delete=False
+    ) as file:
         figure.savefig(file, format="png")
     return file.name
+
+
+def _cache(name: str) -> Path:
+    folder = Path(os.environ.get("TREADLE_CACHE_DIR") or user_cache_path("treadle"), name)
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
