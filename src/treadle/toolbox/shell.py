@@ -35,11 +35,15 @@ async def run_shell(command: str, timeout: int = 60) -> str:
         start_new_session=True,
     )
     with closing(process):
-        with _ending(process.get_pid()):
-            go = cast(asyncio.WriteTransport, process.get_pipe_transport(0))
-            go.write(b"\n")
-            go.close()
-            finished, _ = await asyncio.wait([output.exited], timeout=timeout)
+        try:
+            with _ending(process.get_pid()):
+                go = cast(asyncio.WriteTransport, process.get_pipe_transport(0))
+                go.write(b"\n")
+                go.close()
+                finished, _ = await asyncio.wait([output.exited], timeout=timeout)
+        finally:
+            # After a cancel too: closing first would race asyncio for the exit code, and it would complain.
+            await asyncio.wait([output.exited], timeout=1)
         # Not for long: a daemon that has left the group may hold the pipe open for ever.
         await asyncio.wait([output.drained], timeout=2)
     if not finished:
