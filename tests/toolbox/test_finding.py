@@ -26,6 +26,7 @@ def test_a_listing_marks_folders():
     assert list_files() == "a/\nb.txt"
     assert list_files("a") == "c.py\nd/\nf.md"
     assert list_files("*.py") == list_files("a/**/*.py") == "a/c.py\na/d/e.py"
+    assert list_files("a/*.{md,py}") == "a/c.py\na/f.md\na/d/e.py"
     assert list_files("*.rs") == "There are no files in *.rs."
 
 
@@ -48,6 +49,7 @@ def test_a_long_listing_is_cut():
         ("add(", [2]),
         ("a || b", [3]),
         ("c++", [5]),
+        (".*", [1, 2, 3, 4, 5]),
         (r"^\s+return|\d{3}$", [3, 4]),
         ("CAFÉ", [4]),
         ("$5.00 #1 a&b ~x-y", [5]),

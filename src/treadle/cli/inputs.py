@@ -14,7 +14,6 @@ from typing import BinaryIO
 from treadle import Image, UsageError, toolbox
 from treadle.cli.plain import one_line
 from treadle.cli.screen import Screen
-from treadle.toolbox.workspace import has_secret_name, holds_private_key, unix_newlines
 
 MAX_BYTES = 20 * 2**20
 PATIENCE_SECONDS = 3.0
@@ -43,7 +42,7 @@ def _attachment(name: str) -> Part:
     if isinstance(content, Image):
         return content
     # The @ may have come along in pasted text.
-    if has_secret_name(path) or has_secret_name(os.path.realpath(path)) or holds_private_key(content):
+    if toolbox.looks_secret(path, content):
         raise UsageError(f"{name} looks like a secret, so nothing was sent. Drop the @, or pipe the file in.")
     return f"Contents of {name}:\n{content}"
 
@@ -75,7 +74,7 @@ def _read(file: BinaryIO, name: str) -> Part:
     data = file.read(MAX_BYTES + 1)
     if len(data) > MAX_BYTES:
         raise UsageError(f"{name} is over {MAX_BYTES // 2**20} MB. Send a part of it.")
-    return Image(data) if _PICTURE.match(data) else unix_newlines(toolbox.decode_text(data, name))
+    return Image(data) if _PICTURE.match(data) else re.sub(r"\r\n?", "\n", toolbox.decode_text(data, name))
 
 
 def _is_ready() -> bool:

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from treadle.toolbox.shell import run_shell as run_shell
     from treadle.toolbox.stocks import get_stock as get_stock
     from treadle.toolbox.weather import get_weather as get_weather
+    from treadle.toolbox.workspace import looks_secret as looks_secret
     from treadle.toolbox.writing import edit_file as edit_file
     from treadle.toolbox.writing import write_file as write_file
 
@@ -52,6 +53,7 @@ _MODULES = {
     "get_stock": "stocks",
     "get_weather": "weather",
     "list_files": "finding",
+    "looks_secret": "workspace",
     "notify": "notifications",
     "preview": "previews",
     "read_file": "reading",

@@ -64,8 +64,9 @@ def search_files(pattern: str, path: str = ".") -> str:
                 return "\n".join(
                     [*found.values(), f"[Out of time at {name}. Narrow the pattern or the path.]"]
                 )
-            lines = block.split("\n") if matches(block) else []
-            for number, line in enumerate(lines, first_line):
+            if not matches(block) or has_secret_name(os.path.abspath(name)):
+                continue
+            for number, line in enumerate(block.split("\n"), first_line):
                 if (name, number) in found or not matches(line):
                     continue
                 if len(found) == MAX_MATCHES:
@@ -92,7 +93,7 @@ def _blocks(names: Iterable[str]) -> Iterator[tuple[str, int, str]]:
 
 
 def _searchable(name: str) -> str:
-    """A file's text, or none if it is secret, binary, huge, unreadable or a link."""
+    """A file's text, or none if it holds a key or is binary, huge, unreadable or a link."""
     try:
         data = read_bytes(name, name, _GLANCE)
         # Most of a tree's bytes are often in binary files, so these are not read to the end.
@@ -104,7 +105,7 @@ def _searchable(name: str) -> str:
         text = data.decode() if data.isascii() and b"\0" not in data else decode_text(data)
     except (Retry, UsageError):
         return ""
-    return "" if has_secret_name(os.path.abspath(name)) or holds_private_key(text) else unix_newlines(text)
+    return "" if holds_private_key(text) else unix_newlines(text)
 
 
 def _matcher(pattern: str) -> Callable[[str], bool]:
@@ -120,8 +121,8 @@ def _matcher(pattern: str) -> Callable[[str], bool]:
 
     literal = re.escape(pattern)
     try:
-        # Read as expressions, "a || b" would match every line, and "c++" every c.
-        if "++" not in pattern and not compiled(pattern).isinstance_python(""):
+        # Read as expressions, "a || b" and "$" would match every line, and "c++" every c.
+        if pattern == ".*" or not ("++" in pattern or compiled(pattern).isinstance_python("")):
             return compiled(f"{literal}|{pattern}").isinstance_python
     except SchemaError:
         if re.search(r"\(\?<?[=!]|\\[1-9]", pattern):
@@ -152,10 +153,18 @@ def _files(top: Path, pattern: str) -> Iterator[str]:
         yield os.path.relpath(top)
         return
     prefix = "" if top.samefile(".") else os.path.relpath(top) + os.sep
-    pattern = pattern.replace("**/", "*") or "*"
+    fits = _glob(pattern or "*").match
     # A pattern that fits only ignored files, as "*.log" may, is meant for those.
-    names = fnmatch.filter(_names(top), pattern) or fnmatch.filter(_walk(top), pattern)
+    names = [*filter(fits, _names(top))] or filter(fits, _walk(top))
     yield from (prefix + name for name in names)
+
+
+def _glob(pattern: str) -> re.Pattern[str]:
+    """A wildcard spans folders, and "*.{py,js}" is two patterns."""
+    pattern = os.path.normpath(pattern.replace("**/", "*"))
+    braces = re.fullmatch(r"([^{]*)\{([^},]*,[^}]*)\}(.*)", pattern)
+    each = [braces[1] + choice + braces[3] for choice in braces[2].split(",")] if braces else [pattern]
+    return re.compile("|".join(map(fnmatch.translate, each)))
 
 
 def _names(top: Path) -> Iterator[str]:

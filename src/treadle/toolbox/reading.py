@@ -6,14 +6,7 @@ from pathlib import Path
 
 from treadle import Retry, tool
 from treadle.toolbox.decoding import decode_text
-from treadle.toolbox.workspace import (
-    explained,
-    has_secret_name,
-    holds_private_key,
-    locate,
-    read_bytes,
-    split_lines,
-)
+from treadle.toolbox.workspace import explained, locate, looks_secret, read_bytes, split_lines
 
 PAGE_CHARACTERS = 20_000
 
@@ -24,10 +17,9 @@ def read_text(target: Path, path: str) -> str:
 
 
 def is_secret(path: str) -> bool:
-    """Whether the name, the name that it links to, or the contents look like a secret."""
     try:
         target = locate(path)
-        return has_secret_name(path) or has_secret_name(target) or holds_private_key(read_text(target, path))
+        return looks_secret(path) or looks_secret(path, read_text(target, path))
     except Retry:
         return False  # Reading will fail in the same way, so there is nothing to ask about.
 

@@ -71,8 +71,14 @@ def explained(path: str) -> Iterator[None]:
         raise Retry(str(error)) from None
 
 
-def has_secret_name(path: Path | str) -> bool:
-    return re.search(_SECRET_PATH, os.fspath(path).replace(os.sep, "/")) is not None
+def looks_secret(path: str, text: str = "") -> bool:
+    """Whether a file's name, the name that it links to, or its text is that of a secret."""
+    target = os.path.realpath(os.path.expanduser(path))
+    return has_secret_name(path) or has_secret_name(target) or holds_private_key(text)
+
+
+def has_secret_name(path: str) -> bool:
+    return re.search(_SECRET_PATH, path.replace(os.sep, "/")) is not None
 
 
 def holds_private_key(text: str) -> bool:
