@@ -8,18 +8,24 @@ from __future__ import annotations
 
 import io
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from rich import box
+from rich.color import ColorSystem
 from rich.console import Console, RenderableType
+from rich.segment import Segment
+from rich.style import Style
 from rich.table import Table
 from rich.text import Text
 
+from treadle.cli.plain import plain
 from treadle.cli.spans import Highlighter, inline
 
 LONG_LINE = 1500  # Past this many characters, the start of a line is settled without waiting for its end.
 TABLE_ROWS = 200  # A table is held back to size its columns, but only for this many rows.
 
+_DIM = Style(dim=True)
 _FENCE = re.compile(r"(?P<indent>\s*(?:[-*+] |\d+[.)] )?)(?P<mark>`{3,}|~{3,})\s*(?P<language>[^\s`]*)[^`]*")
 _HEADING = re.compile(r" {0,3}(#{1,6}) +")
 _RULE = re.compile(r" {0,3}([-*_])( *\1){2,} *")
@@ -39,9 +45,7 @@ class MarkdownStream:
     def __init__(self, width: int, colour: bool) -> None:
         self._width = width
         self._colour = colour
-        self._console = Console(
-            file=io.StringIO(), width=width, height=25, color_system="standard" if colour else None
-        )
+        self._console = Console(file=io.StringIO(), width=width, height=25)
         self._partial = ""
         self._code: _Code | None = None
         self._table: list[str] = []
@@ -67,7 +71,7 @@ class MarkdownStream:
 
     def unsettled(self) -> list[str]:
         if self._code:
-            return self._print(Highlighter("").line(self._partial), wrap=True) if self._partial else []
+            return self._laid_out(Highlighter("").line(self._partial)) if self._partial else []
         waiting = [*self._table[-5:], self._partial]
         rows = [row for line in waiting if line.strip() for row in self._prose(line)]
         return [""] * self._gap + rows if rows else []
@@ -76,8 +80,8 @@ class MarkdownStream:
         if self._code:
             if line.strip().startswith(self._code.mark) and not line.strip().strip(self._code.mark[0]):
                 self._code = None
-                return self._print(Text(line, "dim"))
-            return self._print(self._code.highlighter.line(line))
+                return self._dimmed(line)
+            return self._unwrapped(self._code.highlighter.line(line))
         if self._margin is not None:
             return self._prose(line) if line.strip() else []
         if line.lstrip().startswith("|"):
@@ -90,7 +94,7 @@ class MarkdownStream:
             return rows
         if fence := _FENCE.fullmatch(line):
             self._code = _Code(fence["mark"], Highlighter(fence["language"] if self._colour else ""))
-            return rows + self._spaced(self._print(Text(Highlighter("").line(line).plain, "dim")))
+            return rows + self._spaced(self._dimmed(line))
         return rows + self._spaced(self._prose(line))
 
     def _settle_start(self, line: str) -> tuple[list[str], str]:
@@ -100,7 +104,7 @@ class MarkdownStream:
             piece = line[at : at + LONG_LINE]
             if self._code:
                 piece = piece[: max(1, LONG_LINE // self._width) * self._width]
-                rows += self._print(Highlighter("").line(piece))
+                rows += self._unwrapped(Highlighter("").line(piece))
             else:
                 piece = self._whole_rows(piece)
                 rows += self._spaced(self._prose(piece))
@@ -137,17 +141,19 @@ class MarkdownStream:
 
     def _prose(self, line: str) -> list[str]:
         if _RULE.fullmatch(line):
-            return self._print(Text("─" * self._width, "dim"))
+            return self._dimmed("─" * self._width)
         first, margin, rest = self._parts(line)
         heading = _HEADING.match(rest) if self._colour and self._margin is None else None
         text = inline(rest[heading.end() :] if heading else rest, self._colour)
         if heading:
             text.stylize("bold underline" if heading[1] == "#" else "bold")
-        rows = text.wrap(self._console, self._room(margin), overflow="fold")
-        for row in rows:
+        room = self._room(margin)
+        fits = text.cell_len <= room and text.plain.isprintable()
+        lines = []
+        for at, row in enumerate([text] if fits else text.wrap(self._console, room, overflow="fold")):
             row.rstrip()
-        joined = (Text.assemble((margin if at else first, "dim"), row) for at, row in enumerate(rows))
-        return self._print(Text("\n").join(joined))
+            lines.append(self._ansi([Segment(margin if at else first, _DIM), *row.render(self._console)]))
+        return lines
 
     def _end_table(self) -> list[str]:
         lines, self._table = self._table, []
@@ -166,10 +172,19 @@ class MarkdownStream:
             table.add_column(title, overflow="fold", justify="right" if right else "left")
         for row in body:
             table.add_row(*(inline(cell, self._colour) for cell in row))
-        return self._spaced([row.rstrip() for row in self._print(table, wrap=True)])
+        return self._spaced([row.rstrip() for row in self._laid_out(table)])
 
-    def _print(self, renderable: RenderableType, *, wrap: bool = False) -> list[str]:
-        """Unless told to wrap, leave that to the terminal, so that code can be copied as it was written."""
-        with self._console.capture() as captured:
-            self._console.print(renderable, soft_wrap=not wrap)
-        return captured.get().removesuffix("\n").split("\n")
+    def _laid_out(self, renderable: RenderableType) -> list[str]:
+        return [self._ansi(row) for row in self._console.render_lines(renderable, pad=False)]
+
+    def _unwrapped(self, line: Text) -> list[str]:
+        """Wrapping is left to the terminal, so that code can be copied as it was written."""
+        line.expand_tabs()
+        return [self._ansi(line.render(self._console))]
+
+    def _dimmed(self, line: str) -> list[str]:
+        return [self._ansi([Segment(plain(line).expandtabs(4), _DIM)])]
+
+    def _ansi(self, row: Iterable[Segment]) -> str:
+        colours = ColorSystem.STANDARD if self._colour else None
+        return "".join(style.render(text, color_system=colours) if style else text for text, style, _ in row)

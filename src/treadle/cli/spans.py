@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import deque
 
 from markdown_it import MarkdownIt
@@ -17,6 +18,7 @@ from treadle.cli.plain import plain
 
 # With HTML on, List<String> would lose its type.
 _PARSER = MarkdownIt("commonmark", {"html": False}).enable("strikethrough").disable("image")
+_MARKS = re.compile(r"[*_`~\[<&\\\r\0]")  # Most lines have none, and need no parsing.
 _STYLES = {"strong": "bold", "em": "italic", "s": "strike", "a": "underline"}
 _THEME = ANSISyntaxTheme(ANSI_DARK)  # the terminal's own colours, so it suits light ones too
 _LOOKBACK = 20  # lines of an unclosed string or comment that are read again with each new line
@@ -25,6 +27,8 @@ _LONGEST = 300  # Lexers are regular expressions, and some crawl on long lines.
 
 def inline(source: str, colour: bool) -> Text:
     """Made plain after parsing, because an entity such as &#8238; becomes a control only then."""
+    if not _MARKS.search(source):
+        return Text(plain(source))
     text = Text()
     opened: list[tuple[Token, int]] = []
     for token in _PARSER.parseInline(source)[0].children or []:
@@ -74,8 +78,8 @@ class Highlighter:
         still_open = False
         for at, kind, value in self._lexer.get_tokens_unprocessed(f"{before}{source}\n"):
             start, end = at - len(before), at - len(before) + len(value)
-            if end > 0 and value.strip():
-                text.stylize(_THEME.get_style_for_token(kind), max(0, start), end)
+            if end > 0 and value.strip() and (style := _THEME.get_style_for_token(kind)):
+                text.stylize(style, max(0, start), end)
             still_open = is_token_subtype(kind, String) or is_token_subtype(kind, Comment.Multiline)
         if not still_open:
             self._opening = ""
