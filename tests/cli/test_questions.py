@@ -1,9 +1,11 @@
 import json
+import os
+import signal
 import subprocess
 import sys
 
 import pytest
-from fakes.provider import Say, Status, use
+from fakes.provider import Say, Stall, Status, use
 
 from treadle.cli import commands
 
@@ -68,13 +70,14 @@ def test_a_run_with_no_answer_says_so_in_its_exit_code(treadle, model, provider,
     [
         ([], "There is no question"),
         (["--modle", "x", "Hi"], "--model"),
-        (["what", "is", "-2"], "put it in quotes"),
+        (["what", "is", "-2"], "put -- before it"),
         (["-m", "nobody:x", "Hi"], "nobody"),
         (["--tools", "fils", "Hi"], "no tool set called fils"),
         (["--tools", "absent.py", "Hi"], "no Python file"),
         (["--mcp", "server 'x", "Hi"], "--mcp"),
         (["--max-steps", "0", "Hi"], "--max-steps"),
         (["-c", "Hi"], "no chat to continue"),
+        (["--chat", "", "Hi"], "name"),
         (["--resume"], "go with -c"),
         (["--chat", "new", "--resume"], "Nothing has been asked"),
         (["chats", "show", HOSTILE], r"no chat called \x1b]52"),
@@ -227,3 +230,29 @@ def test_a_slow_command_before_the_pipe_is_waited_for(spawn, model, provider):
         slow.stdin.write(b"late")
     assert process.wait() == 0
     assert provider.requests[0].turns[0].text == "late\n\nWhy?"
+
+
+def test_a_question_may_start_with_a_minus(treadle, model, provider):
+    provider.script("Ok.")
+    assert treadle(*model, "--", "-5 plus 3").code == 0
+    assert provider.requests[0].turns[0].text == "-5 plus 3"
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs signals")
+def test_json_lines_tell_of_a_retry_and_end_with_a_record_at_ctrl_c(spawn, model, provider):
+    provider.script(Status(429, "Slow down.", {"retry-after": "0"}), Stall())
+    process = spawn(
+        *model, "--json", "Hi", stdin=subprocess.DEVNULL, preexec_fn=lambda: signal.signal(2, signal.SIG_DFL)
+    )
+    assert provider.waiting.wait(60)
+    process.send_signal(signal.SIGINT)
+    out, err = process.communicate()
+    assert [json.loads(line)["type"] for line in out.splitlines()] == ["retrying", "error"]
+    assert (process.returncode, "Trying again" in err) == (130, True)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs fork")
+def test_stderr_may_be_closed(spawn, model, provider):
+    provider.script(use("calculate", expression="1"), "Hi.")
+    process = spawn(*model, "Hi", stdin=subprocess.DEVNULL, preexec_fn=lambda: os.close(2))
+    assert (process.stdout.read(), process.wait()) == ("Hi.\n", 0)

@@ -1,9 +1,15 @@
 import re
 import threading
 
-import platformdirs
 import pytest
 from fakes.provider import Say, Status, use
+from prompt_toolkit.completion import CompleteEvent
+from prompt_toolkit.document import Document
+
+from treadle import Agent
+from treadle.cli import editor
+from treadle.store import open_store
+from treadle.testing import ScriptedModel
 
 CTRL_C, CTRL_D, UP = "\x03", "\x04", "\x1b[A"
 QUESTION = "[y/n/a]"
@@ -55,12 +61,11 @@ def test_a_chat_remembers_and_outlives_ctrl_c_and_errors(terminal, model, provid
     screen.wait_for_prompt()
     screen.type(CTRL_D)
     assert screen.finish() == 0
-    assert (platformdirs.user_data_path("treadle") / "history").stat().st_mode & 0o777 == 0o600
 
 
 def test_commands(treadle, model, provider):
     provider.default = "Ok."
-    lines = b"One\n/model chat:other\n/usr/bin is?\n/new\nThree\n/tools\n/help\n/nope\n"
+    lines = b"One\n/model chat:other\n/usr is?\n/new\nThree\n/tools\n/help\n/nope\n"
     code, _, err = treadle(*model, "-i", stdin=lines)
     assert [(seen.body["model"], len(seen.turns)) for seen in provider.requests] == [
         ("fake", 1),
@@ -156,3 +161,25 @@ def test_a_reopened_chat_recalls_its_end_and_its_history(terminal, model, provid
     screen.wait_for("15 tokens")
     screen.type(UP)
     screen.wait_for("> Remember me", 2)
+
+
+def test_line_history_is_what_was_typed_in_the_chats_that_remain(treadle, model, provider):
+    provider.default = "Ok."
+    treadle(*model, "--chat", "kept", "First", stdin=b"piped")
+    treadle("-c", "Second")
+    treadle(*model, "--chat", "gone", "My password")
+    Agent(ScriptedModel(["Hi."])).chat("visitor", store=open_store()).run("Not typed here")
+    treadle("chats", "delete", "gone")
+    assert list(editor._SavedMessages().load_history_strings()) == ["Second", "First"]
+
+
+@pytest.mark.parametrize(
+    "typed, completed",
+    [("See @my", 'See @"my dir/'), ('See @"my dir/', 'See @"my dir/a.txt"'), ('See @"no', "See @notes.txt")],
+)
+def test_completion_goes_on_inside_a_folder_with_spaces(workspace, typed, completed):
+    (workspace / "my dir").mkdir()
+    (workspace / "my dir" / "a.txt").touch()
+    (workspace / "notes.txt").touch()
+    (found,) = editor._Completer({}).get_completions(Document(typed), CompleteEvent())
+    assert typed[: len(typed) + found.start_position] + found.text == completed

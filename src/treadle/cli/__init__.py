@@ -17,8 +17,10 @@ from treadle.cli.plain import one_line, plain
 
 
 def main(args: Sequence[str] | None = None) -> NoReturn:
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
+    for name in ("stdout", "stderr"):
+        if (stream := getattr(sys, name)) is None:  # closed, as by 2>&-
+            setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
+        elif isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     warnings.showwarning = _show_warning
     try:
@@ -50,7 +52,7 @@ def _run(args: list[str]) -> int:
     except click.UsageError as error:
         if (isinstance(error, click.NoSuchOption) and not name) or "extra argument" in error.message:
             raise click.UsageError(
-                f"{error.format_message()} If this is a question, put it in quotes."
+                f"{error.format_message()} If this is a question, put -- before it."
             ) from None
         raise
     return Exit.DONE

@@ -5,19 +5,22 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 
-import platformdirs
 from prompt_toolkit import PromptSession
 from prompt_toolkit.completion import CompleteEvent, Completer, Completion, PathCompleter
 from prompt_toolkit.document import Document
-from prompt_toolkit.history import FileHistory
+from prompt_toolkit.history import History, ThreadedHistory
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.output import create_output
 from prompt_toolkit.styles import Style
 
-from treadle.cli.plain import plain
+from treadle import Said, StoreError
 from treadle.cli.screen import Screen
+from treadle.store import open_store
 
+RECALLED_CHATS = 200
+RECALLED_CHARACTERS = 10_000  # A longer message was piped or pasted in.
 _STYLE = {"prompt": "ansicyan bold", "bottom-toolbar": "noreverse ansibrightblack"}
 
 
@@ -25,7 +28,7 @@ class Editor:
     def __init__(self, screen: Screen, commands: Mapping[str, str]) -> None:
         self._session: PromptSession[str] = PromptSession(
             [("class:prompt", "> ")],
-            history=FileHistory(_private_history()),
+            history=ThreadedHistory(_SavedMessages()),
             completer=_Completer(commands),
             key_bindings=_keys(),
             multiline=True,
@@ -40,13 +43,21 @@ class Editor:
         return self._session.prompt(bottom_toolbar=status)
 
 
-def _private_history() -> str:
-    folder = platformdirs.user_data_path("treadle", appauthor=False)
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    path = folder / "history"
-    path.touch(mode=0o600)
-    path.chmod(0o600)
-    return str(path)
+class _SavedMessages(History):
+    """What the user said in the saved chats. With no second copy, deleting a chat deletes its lines."""
+
+    def load_history_strings(self) -> Iterator[str]:
+        store = open_store()
+        for info in store.chats(limit=RECALLED_CHATS):
+            with suppress(StoreError):  # One damaged chat should not cost the others' lines.
+                # Only the command saves settings. Other chats may be a web visitor's or a batch's.
+                for entry in reversed(store.read(info.name) if info.settings else []):
+                    typed = entry.parts[-1] if isinstance(entry, Said) and entry.by == "user" else None
+                    if isinstance(typed, str) and len(typed) <= RECALLED_CHARACTERS:
+                        yield typed
+
+    def store_string(self, string: str) -> None:
+        """The chat saves it."""
 
 
 def _keys() -> KeyBindings:
@@ -77,14 +88,17 @@ class _Completer(Completer):
             for name, summary in self._commands.items():
                 if name.startswith(typed):
                     yield Completion(name, -len(typed), display_meta=summary)
-        elif mention := re.search(r"(?:^|\s)@(\S*)\Z", document.current_line_before_cursor):
+        elif mention := re.search(r"""(?:^|\s)@("[^"]*|[^\s"]*)\Z""", document.current_line_before_cursor):
             yield from _paths(mention[1], complete_event)
 
 
-def _paths(typed: str, event: CompleteEvent) -> Iterator[Completion]:
+def _paths(mention: str, event: CompleteEvent) -> Iterator[Completion]:
+    typed = mention.removeprefix('"')
     for found in PathCompleter(expanduser=True).get_completions(Document(typed), event):
         name, path = found.display_text, typed + found.text
         hidden = name.startswith(".") and not os.path.basename(typed)
-        if not hidden and name.isprintable() and plain(name) == name:
-            path += "/" if name.endswith("/") else ""
-            yield Completion(f'"{path}"' if " " in path else path, -len(typed), display=name)
+        if not hidden and name.isprintable():
+            # A folder leaves its quote open, so that completion can go on inside it.
+            quote = '"' * (" " in path)
+            path = quote + path + ("/" if name.endswith("/") else quote)
+            yield Completion(path, -len(mention), display=name)

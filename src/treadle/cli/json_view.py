@@ -16,6 +16,8 @@ class JsonView(View):
         if not isinstance(event, Result):
             record["parent"] = event.parent
         write_record(self.screen, record)
+        if isinstance(event, Retrying):  # Whoever is watching should know why nothing happens.
+            super().show(event)
 
 
 def write_record(screen: Screen, record: dict[str, Any]) -> None:
@@ -35,7 +37,7 @@ def _record(event: Event) -> dict[str, Any]:
             outcome = {"ok": call.error is None, "content": call.content, "files": call.files}
             return {"type": "tool_finished", **_call(call), **outcome, "seconds": round(call.seconds, 3)}
         case Retrying(reason, delay):
-            return {"type": "retrying", "reason": reason, "delay": delay}
+            return {"type": "retrying", "reason": reason, "delay": round(delay, 3)}
         case Compacted(before, after):
             return {"type": "compacted", "tokens_before": before, "tokens_after": after}
     usage = ("input_tokens", "output_tokens", "cached_tokens", "cost")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterable
 
@@ -118,7 +119,9 @@ def _attempt(session: Session, line: str) -> Exit:
 
 def _obey(session: Session, line: str) -> Exit:
     screen = session.screen
-    if not re.match(r"/[a-z]+(\s|$)", line):  # So a message may start with /usr/bin.
+    word = line.split()[0]
+    # A message may start with a path, such as /usr/bin or /tmp.
+    if word not in COMMANDS and (not re.fullmatch("/[a-z]+", word) or os.path.exists(word)):
         return session.ask(prompt_from(line, screen))
     match line.split():
         case ["/retry"]:

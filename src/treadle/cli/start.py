@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from typing import Any
 
-from treadle import TreadleError, UsageError
+from treadle import UsageError, redact
 from treadle.cli import repl
 from treadle.cli.config import Settings, layered, read_config
 from treadle.cli.exits import Exit
@@ -57,9 +57,10 @@ def start(
             if going_on:
                 return _with_advice(session, session.resume(approve, deny, reason))
             return _converse(session, question, bool(words), interactive)
-        except TreadleError as error:
+        except (Exception, KeyboardInterrupt) as error:
             if as_json:
-                write_record(screen, {"type": "error", "message": str(error)})
+                message = "Interrupted." if isinstance(error, KeyboardInterrupt) else redact(str(error))
+                write_record(screen, {"type": "error", "message": message})
             raise
 
 
@@ -67,12 +68,12 @@ def _reopen(latest: bool, name: str | None) -> tuple[str | None, Settings]:
     """The chat's name, if it has one yet, and the settings that it goes on with."""
     if latest and name:
         raise UsageError("Give -c or --chat, not both.")
-    info = open_store().info(name) if name else None
+    info = open_store().info(name) if name is not None else None
     if latest:
         found = open_store().chats(directory=os.getcwd(), limit=1)
         if not found:
             raise UsageError("There is no chat to continue in this directory. Leave out -c to start one.")
-        name, info = found[0].name, open_store().info(found[0].name)
+        name, info = found[0].name, found[0]
     if info is None or not info.settings:
         return name, {"model": "local"} | read_config()
     # Not mixed with the config file: a chat on the local model must not move to a newer default.
