@@ -3,11 +3,13 @@
 python benchmarks/peers.py [--only treadle,agno,llm] [--work start,chunk] [--rounds 3]
 
 Each contender has an environment of its own, which uv makes under .tools/. Every measurement is a fresh
-process whose answers and tool calls are checked. The first round tries both the sync and the async API,
-later rounds repeat the cheaper, and the median counts. Peers stream only where the work calls for it.
+process whose answers and tool calls are checked. The first round tries both the sync and the async API.
+Later rounds repeat those that could still be the best, and each contender's lowest median counts. Peers
+stream only where the work calls for it, since it costs them more.
 """
 
 import argparse
+import math
 import statistics
 import subprocess
 import sys
@@ -17,7 +19,8 @@ from typing import NamedTuple
 from harness import HERE, Failed, add_choices, figure, figures_from, print_header, print_row, scripted_server
 
 ENVIRONMENTS = HERE.parent / ".tools" / "benchmarks"
-OUT_OF_THE_RACE = 2.5  # A peer that costs this many times the best is not measured again.
+CLOSE_METHOD = 1.2  # times the cost of the contender's cheapest method
+CLOSE_PEER = 2  # times the cost of the best peer
 EVERY_METHOD = ("run", "arun", "stream", "astream")
 
 
@@ -45,16 +48,16 @@ CONTENDERS = {
 class Workload(NamedTuple):
     methods: tuple[str, ...]
     tries_each: bool = True  # or only the first that the contender has
-    repeats: int = 1  # in each round
+    share_of_rounds: float = 1
 
 
 WORKLOADS = {
-    "start": Workload(("run", "arun"), tries_each=False, repeats=2),
+    "start": Workload(("run", "arun"), tries_each=False, share_of_rounds=2),
     "short": Workload(("run", "arun")),
     "long": Workload(("run", "arun")),
     "chunk": Workload(("stream", "astream")),
     "crowd": Workload(("arun",)),
-    "early": Workload(("run", "arun"), tries_each=False),
+    "early": Workload(("run", "arun"), tries_each=False, share_of_rounds=0.3),
 }
 
 
@@ -93,36 +96,40 @@ def install(name):
     return len(uv("pip", "freeze", "--python", python).splitlines())
 
 
-def measure(name, work, methods, server):
-    """The cheapest of these methods, and its figures."""
-    tried = {}
-    for method in methods:
-        tried[method] = figures_from(python_of(name), HERE / "contest.py", name, work, method, server)
-        print(f"{work:6} {name:14} {method:8} {figure(tried[method][work])}", file=sys.stderr)
-    return min(tried.items(), key=lambda item: item[1][work])
+def ways_of(name, workload):
+    methods = [method for method in workload.methods if method in CONTENDERS[name].methods]
+    return [(name, method) for method in (methods if workload.tries_each else methods[:1])]
 
 
-def compete(names, work, rounds, server, samples):
-    workload = WORKLOADS[work]
-    methods = {
-        name: [method for method in workload.methods if method in CONTENDERS[name].methods] for name in names
-    }
-    for _ in range(rounds * workload.repeats):
-        for name in list(methods):
+def is_close(way, costs):
+    """Whether more rounds could make this way its contender's best and, for a peer, the best peer's."""
+    own = min(cost for (name, _), cost in costs.items() if name == way[0])
+    rivals = [cost for (name, _), cost in costs.items() if name in PEERS and way[0] in PEERS]
+    return costs[way] <= CLOSE_METHOD * own and costs[way] <= CLOSE_PEER * min(rivals, default=own)
+
+
+def compete(names, work, rounds, server):
+    """Each contender's median figures, by its cheapest method. One that fails has none."""
+    ways = [way for name in names for way in ways_of(name, WORKLOADS[work])]
+    samples, failed = defaultdict(list), set()
+    for _ in range(rounds):
+        for name, method in ways:
             try:
-                candidates = methods[name] if workload.tries_each else methods[name][:1]
-                cheapest, figures = measure(name, work, candidates, server)
+                figures = figures_from(python_of(name), HERE / "contest.py", name, work, method, server)
             except Failed as failure:
                 print(f"{name} failed at {work}:\n{failure}", file=sys.stderr)
-                samples[work][name] = []
-                del methods[name]
-                continue
-            methods[name] = [cheapest]
-            for row, value in figures.items():
-                samples[row][name].append(value)
-        peers = {name: min(samples[work][name]) for name in methods if name in PEERS}
-        for name in [name for name, cost in peers.items() if cost > OUT_OF_THE_RACE * min(peers.values())]:
-            del methods[name]
+                failed.add(name)
+            else:
+                print(f"{work:6} {name:14} {method:8} {figure(figures[work])}", file=sys.stderr)
+                samples[name, method].append(figures)
+        medians = {
+            way: {row: statistics.median(figures[row] for figures in taken) for row in taken[0]}
+            for way, taken in samples.items()
+            if way[0] not in failed
+        }
+        costs = {way: figures[work] for way, figures in medians.items()}
+        ways = [way for way in costs if is_close(way, costs)]
+    return {name: medians[name, method] for name, method in sorted(costs, key=costs.get, reverse=True)}
 
 
 def comparison(row, medians):
@@ -138,13 +145,12 @@ def comparison(row, medians):
     return best or "", f"{ratio:.2f}x" if ratio else "", target
 
 
-def report(names, samples):
+def report(names, table):
     print_header("Work", *names, "Best peer", "Ratio", "Target")
     for key, row in ROWS.items():
-        if key in samples:
-            medians = {name: statistics.median(values) for name, values in samples[key].items() if values}
-            cells = [figure(medians[name]) if name in medians else "failed" for name in names]
-            print_row(row.label, *cells, *comparison(row, medians))
+        if key in table:
+            cells = [figure(table[key][name]) if name in table[key] else "failed" for name in names]
+            print_row(row.label, *cells, *comparison(row, table[key]))
 
 
 def main():
@@ -153,15 +159,18 @@ def main():
     add_choices(parser, "--work", WORKLOADS)
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
-    samples = defaultdict(lambda: defaultdict(list))
-    for name in options.only:
-        samples["packages"][name].append(install(name))
+    if options.rounds < 1:
+        parser.error("--rounds must be at least 1")
+    table = {"packages": {name: install(name) for name in options.only}}
     with scripted_server() as server:
         for work in options.work:
-            # Sleeping takes the same time in every round.
-            compete(options.only, work, 1 if work == "early" else options.rounds, server, samples)
-    report(options.only, samples)
-    sys.exit(not all(values for row in samples.values() for values in row.values()))
+            table[work] = {}
+            rounds = math.ceil(options.rounds * WORKLOADS[work].share_of_rounds)
+            for name, figures in compete(options.only, work, rounds, server).items():
+                for row, value in figures.items():
+                    table.setdefault(row, {})[name] = value
+    report(options.only, table)
+    sys.exit(any(row.keys() != set(options.only) for row in table.values()))
 
 
 if __name__ == "__main__":
