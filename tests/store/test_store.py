@@ -217,9 +217,13 @@ def test_a_postgres_password_is_never_shown():
 def test_a_chat_goes_on_after_postgres_hung_up():
     url = server().new_database()
     store = open_store(url)
-    [(backend,)] = store.database.execute("SELECT pg_backend_pid()")
+    with store.hold("a"):
+        store.chats()
     with server().psycopg.connect(url) as other:
-        other.execute("SELECT pg_terminate_backend(%s, 10000)", [backend])
+        other.execute(
+            """SELECT pg_terminate_backend(pid, 10000) FROM pg_stat_activity
+            WHERE datname = current_database() AND pid <> pg_backend_pid()"""
+        )
     with store.hold("a"):
         save(store, "a", e.Began())
     assert store.read("a") == [e.Began()]

@@ -166,7 +166,7 @@ def _connect(where: str, closed: threading.Event) -> tuple[str, sqlalchemy.Engin
             return connection
 
         url = "postgresql://" + where.partition("://")[2]
-        options = {"pool_size": 4, "max_overflow": 0, "pool_pre_ping": True}
+        options = {"pool_size": 3, "max_overflow": 0, "pool_pre_ping": True}
         return url, sqlalchemy.create_engine("postgresql+psycopg://", creator=connect, **options)
 
     def connect_file() -> Any:

@@ -30,7 +30,7 @@ from treadle import (
 )
 from treadle.batch.ledger import Batch, Ledger
 from treadle.batch.results import Outcome, is_final
-from treadle.core.entries import Entry, Nested, Spent
+from treadle.entries import Entry, Nested, Spent
 from treadle.store import Store
 
 DEAD_AFTER = 20.0  # seconds of silence
@@ -69,7 +69,7 @@ def run_worker(
 
 
 def shared_store(url: str) -> Store:
-    """A connection of its own, since the server is told to end it if the process falls silent."""
+    """Not the one that `open_store` shares, since its locks are only leased."""
     if not url.startswith(("postgres://", "postgresql://")):
         raise UsageError("A shared database is a URL that starts with postgresql://.")
     from treadle.store.postgres import Postgres
@@ -133,9 +133,7 @@ class Worker:
                 self.ledger.beat(self.id, self.signature, -1)
 
     def _beat(self) -> None:
-        if self.ledger.shared:
-            # The server then frees the chats that a frozen or unplugged worker holds.
-            self.ledger.store.database.execute(f"SET idle_session_timeout = {int(self._dead_after * 1000)}")
+        self.ledger.store.database.lease(self._dead_after)
         self.ledger.beat(self.id, self.signature, self._dead_after)
 
     def close(self) -> None:

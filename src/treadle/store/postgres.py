@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import queue
 import threading
 import weakref
 from collections.abc import Callable, Iterator, Sequence
@@ -18,23 +19,24 @@ try:
 except ImportError:
     raise needs_extra("batch", "A Postgres store") from None
 
-_LOCK_KEY = "hashtextextended('treadle:' || ?, 0)"
+CONNECTIONS = 3  # at most, beside the one that holds the locks
+_LOCK_KEY = "hashtextextended('treadle:' || %s, 0)"
 
 
 class Postgres:
     now = "extract(epoch FROM clock_timestamp())::float8"
 
     def __init__(self, url: str) -> None:
-        self.location = "postgresql://" + url.partition("://")[2].rpartition("@")[2].partition("?")[0]
-        self._url = url
-        self._turn = threading.RLock()
-        self._connection: psycopg.Connection[Any] | None = None
-        self._disconnect: Callable[[], object] = lambda: None
-        self._process = 0
+        self._locks = _Link(url)
         self._held: set[str] = set()  # Postgres would let one connection take a lock twice
+        self._links = [_Link(url) for _ in range(CONNECTIONS)]
+        self._free: queue.LifoQueue[_Link] = queue.LifoQueue()  # so that one thread uses one connection
+        for link in self._links:
+            self._free.put(link)
+        self.location = self._locks.location
 
     def execute(self, sql: str, values: Sequence[object] = (), *, durable: bool = False) -> list[Any]:
-        with self._using() as connection:
+        with self._borrowed() as connection:
             if durable:
                 connection.execute("RESET synchronous_commit")
             cursor = connection.execute(sql.replace("?", "%s"), values)
@@ -44,38 +46,58 @@ class Postgres:
             return rows
 
     def create(self, table: str, schema: Sequence[str]) -> None:
-        with self._using() as connection:
+        with self._borrowed() as connection:
             _create(connection, table, schema)
 
     @contextmanager
     def lock(self, name: str) -> Iterator[None]:
-        with self._turn:
-            with suppress(StoreError):
-                self.execute("SELECT 1")  # finds out if the server hung up while the chat was idle
-            if (
-                name in self._held
-                or not self.execute(f"SELECT pg_try_advisory_lock({_LOCK_KEY})", [name])[0][0]
-            ):
+        with self._locks.using() as connection:
+            take = f"SELECT pg_try_advisory_lock({_LOCK_KEY})"
+            if name in self._held or connection.execute(take, [name]).fetchone() != (True,):
                 raise busy(name)
             self._held.add(name)
         try:
             yield
         finally:
             # If the connection is lost, so is the lock.
-            with self._turn, suppress(StoreError):
-                self._held.discard(name)
-                self.execute(f"SELECT pg_advisory_unlock({_LOCK_KEY})", [name])
+            with suppress(StoreError), self._locks.using() as connection:
+                connection.execute(f"SELECT pg_advisory_unlock({_LOCK_KEY})", [name])
+            self._held.discard(name)
+
+    def lease(self, seconds: float) -> None:
+        with self._locks.using() as connection:
+            connection.execute(f"SET idle_session_timeout = {int(seconds * 1000)}")
 
     def scrub(self) -> None:
         """The server's own vacuuming does this."""
 
     def close(self) -> None:
-        with self._turn:
-            self._connection = None
-            self._disconnect()
+        for link in (self._locks, *self._links):
+            link.close()
 
     @contextmanager
-    def _using(self) -> Iterator[psycopg.Connection[Any]]:
+    def _borrowed(self) -> Iterator[psycopg.Connection[Any]]:
+        link = self._free.get()
+        try:
+            with link.using() as connection:
+                yield connection
+        finally:
+            self._free.put(link)
+
+
+class _Link:
+    """One connection, made when it is needed, and again if it is lost."""
+
+    def __init__(self, url: str) -> None:
+        self.location = "postgresql://" + url.partition("://")[2].rpartition("@")[2].partition("?")[0]
+        self._url = url
+        self._turn = threading.RLock()
+        self._connection: psycopg.Connection[Any] | None = None
+        self._disconnect: Callable[[], object] = lambda: None
+        self._process = 0
+
+    @contextmanager
+    def using(self) -> Iterator[psycopg.Connection[Any]]:
         with self._turn:
             try:
                 yield self._connected()
@@ -83,9 +105,18 @@ class Postgres:
                 reason = redact(str(error).replace(self._url, self.location)).strip()
                 raise StoreError(f"Cannot use the store {self.location}: {reason}") from None
 
+    def close(self) -> None:
+        with self._turn:
+            self._connection = None
+            self._disconnect()
+
     def _connected(self) -> psycopg.Connection[Any]:
-        if self._connection and not self._connection.closed and self._process == os.getpid():
-            return self._connection
+        if self._connection and self._process == os.getpid():
+            with suppress(psycopg.OperationalError):
+                # If the server hung up meanwhile, these read its last words and then fail. Neither waits.
+                self._connection.pgconn.consume_input()
+                self._connection.pgconn.consume_input()
+                return self._connection
         self.close()
         connection = psycopg.connect(self._url, autocommit=True, connect_timeout=10)
         self._process = os.getpid()

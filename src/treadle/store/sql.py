@@ -69,6 +69,9 @@ class Database(Protocol):
     def lock(self, name: str) -> AbstractContextManager[object]:
         """Hold this name until exit or this process's death. Raises `ChatBusy`."""
 
+    def lease(self, seconds: float) -> None:
+        """On a server: drop this process's locks if it then freezes, or is unplugged, for this long."""
+
     def scrub(self) -> None:
         """Clear what deleted rows left behind."""
 

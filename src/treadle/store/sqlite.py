@@ -60,6 +60,9 @@ class SQLite:
         finally:
             locks.release(path, descriptor)
 
+    def lease(self, seconds: float) -> None:
+        """A file's locks last as long as their process."""
+
     def scrub(self) -> None:
         self.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
