@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Callable, Collection, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -113,7 +113,10 @@ def run_batch(
         # On a thread, Ctrl-C cannot land in the middle of a write, and DBOS sees no notebook's event loop.
         with ThreadPoolExecutor(1, "treadle-batch") as thread:
             try:
-                thread.submit(coordinate).result()
+                job = thread.submit(coordinate)
+                while not job.done():
+                    wait([job], 0.1)  # A signal that lands on another thread does not end a wait.
+                job.result()
             finally:
                 worker.leaving.set()
         batch = coordinator.batch
