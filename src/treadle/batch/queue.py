@@ -170,7 +170,7 @@ def _connect(where: str, closed: threading.Event) -> tuple[str, sqlalchemy.Engin
         return url, sqlalchemy.create_engine("postgresql+psycopg://", creator=connect, **options)
 
     def connect_file() -> Any:
-        connection = sqlite3.connect(where, 30, isolation_level="IMMEDIATE", check_same_thread=False)
+        connection = sqlite3.connect(where, timeout=30, isolation_level="IMMEDIATE", check_same_thread=False)
         # Each run starts with an empty file, so nothing needs to reach the disk.
         connection.executescript("PRAGMA journal_mode = MEMORY; PRAGMA synchronous = OFF")
         return connection

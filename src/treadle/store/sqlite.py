@@ -91,7 +91,9 @@ class SQLite:
         status = os.stat(self.location)
         if 0 < status.st_size < _SMALLEST_DATABASE:  # SQLite would overwrite a file of one byte
             raise self._foreign()
-        connection = sqlite3.connect(self.location, PATIENCE, isolation_level=None, check_same_thread=False)
+        connection = sqlite3.connect(
+            self.location, timeout=PATIENCE, isolation_level=None, check_same_thread=False
+        )
         self._disconnect = weakref.finalize(self, connection.close)
         try:
             self._prepare(connection)
