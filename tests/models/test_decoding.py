@@ -13,7 +13,8 @@ from hypothesis import strategies as st
 
 from treadle.core.effects import Disconnected
 from treadle.core.events import Reasoning
-from treadle.core.request import ToolSpec
+from treadle.core.messages import Said
+from treadle.core.request import Request, ToolSpec
 
 TOOLS = [ToolSpec("add", "", {}), ToolSpec("now", "", {})]
 FULL = Say("Voilà 😀\u2028.", [Use("add", {"a": "}"}, "c1"), Use("now", {}, "c2")], thought="Hmm, so.")
@@ -303,3 +304,88 @@ def test_a_field_of_the_wrong_type_gives_a_failure_or_a_reply_that_can_be_sent_b
         request.messages = [*request.messages, outcome.reply]
         assert json.loads(play(model_for(protocol), [], request).sent[0].body)
         assert isinstance(outcome.reply.text, str)
+
+
+@pytest.mark.parametrize(
+    "trouble",
+    [
+        b"data: Internal Server Error\n\n",
+        {"code": 500, "message": "The engine died."},
+        {"detail": "The engine died."},
+        {"choices": [{"delta": {}}], "x_groq": {"error": "over_capacity"}},
+        {"choices": [{"delta": {}, "finish_reason": "timeout"}]},
+        {"choices": [{"delta": {}, "finish_reason": "cancelled"}]},
+    ],
+)
+@pytest.mark.parametrize("ending", [[b"data: [DONE]\n\n"], []])
+def test_trouble_in_any_form_is_not_the_end_of_an_answer(trouble, ending):
+    start = {"choices": [{"delta": {"content": "The total"}}], "usage": {"completion_tokens": 2}}
+    trouble = trouble if isinstance(trouble, bytes) else wire.frame("chat", trouble)
+    assert decode("chat", [wire.frame("chat", start), trouble, *ending]).failure.kind == "transient"
+
+
+def test_gemini_lines_need_a_finish_reason():
+    line = b'{"candidates": [{"content": {"parts": [{"text": "The "}]}}]}\n'
+    assert decode("gemini", [line, line]).failure.kind == "transient"
+
+
+def test_another_protocols_stream_is_not_an_empty_reply():
+    assert "prefix" in decode("responses", chat_stream({"content": "Hi."})).failure.message
+
+
+@pytest.mark.parametrize(
+    ("code", "kind"),
+    [
+        ("server_error", "transient"),
+        ("vector_store_timeout", "transient"),
+        ("bio_policy", "rejected"),
+        ("image_too_large", "rejected"),
+        ("not_found_error", "setup"),
+        ("billing_error", "setup"),
+    ],
+)
+def test_an_error_in_a_stream_is_retried_only_if_waiting_may_help(code, kind):
+    failed = {"type": "response.failed", "response": {"error": {"code": code, "message": "No."}}}
+    assert decode("responses", [wire.frame("responses", failed)]).failure.kind == kind
+
+
+@pytest.mark.parametrize(
+    "deltas",
+    [
+        [fragment("add", '{"a": ', index=0, id="x"), fragment("add", "1}", index=0, id="y")],
+        [fragment("add<|channel|>commentary", '{"a": 1}')],
+        [fragment("add", '{"a": 1}\n</tool_call>')],
+        [{"tool_calls": [{"name": "add", "arguments": {"a": 1}}]}],
+    ],
+)
+def test_a_call_is_read_through_a_servers_sloppiness(deltas):
+    (call,) = decode("chat", chat_stream(*deltas)).reply.calls
+    assert (call.name, call.arguments) == ("add", {"a": 1})
+
+
+def sent_back(protocol, document):
+    model = model_for(protocol)
+    reply = play(model, [json.dumps(document).encode()]).reply
+    request = Request("", [Said(("Hi",)), reply, Said(("More",))])
+    return json.loads(play(model, [], request).sent[0].body)
+
+
+def test_a_hosted_tools_items_go_back_whole_or_not_at_all():
+    run = {"type": "code_interpreter_call", "id": "ci", "status": "completed", "outputs": None}
+    message = {"type": "message", "content": [{"type": "output_text", "text": "Two."}]}
+    assert sent_back("responses", {"output": [run, message | {"id": "m"}]})["input"][1] == run
+    assert sent_back("responses", {"output": [run, message]})["input"][1]["content"] == "Two."
+
+
+def test_gemini_parts_of_any_kind_go_back_with_their_signatures():
+    parts = [{"executableCode": {"code": "1"}, "thoughtSignature": "one"}, {"text": "Two."}]
+    reply = {"candidates": [{"content": {"parts": [*parts, {"thoughtSignature": "two"}]}}]}
+    signed_end = {"text": "", "thoughtSignature": "two"}
+    assert sent_back("gemini", reply)["contents"][1]["parts"] == [*parts, signed_end]
+
+
+def test_a_paused_turn_leaves_no_hosted_call_without_a_result():
+    text = {"type": "text", "text": "Searching."}
+    search = {"type": "server_tool_use", "id": "s", "name": "web_search", "input": {}}
+    reply = {"content": [text, search], "stop_reason": "pause_turn"}
+    assert sent_back("anthropic", reply)["messages"][1]["content"] == [text]

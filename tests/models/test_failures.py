@@ -29,6 +29,8 @@ def failure(status, error, headers=None, request=None, protocol="chat"):
         (429, {"details": {"error_code": "enforced_spend_limit_reached"}}, "setup"),
         (429, {"details": [{"violations": [{"quotaId": "RequestsPerDayPerProject"}]}]}, "setup"),
         (400, "Your credit balance is too low.", "setup"),
+        (429, "Rate limit reached. Limit: 0.5 a second.", "transient"),
+        (429, "Quota exceeded for requests, limit: 0, model: m", "setup"),
         (402, "Pay.", "setup"),
         (403, "Forbidden.", "setup"),
         (404, b"", "setup"),

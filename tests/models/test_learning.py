@@ -51,6 +51,13 @@ def test_llama_server_gives_its_window_and_keeps_its_native_calls(provider, driv
     assert (model.window, model.prompted, provider.requests[0].tools) == (2048, False, ["add"])
 
 
+def test_the_list_of_models_is_beside_the_chat_path(provider):
+    provider.script("Hi.").pages["/api/v4/models"] = {"data": [{"id": "m", "context_length": 9000}]}
+    model = Model("chat:m", base_url=provider.base_url.removesuffix("/v1") + "/api/v4")
+    Agent(model).run("word " * 2000)
+    assert model.window == 9000
+
+
 def test_a_compatible_server_is_asked_once_the_prompt_is_large(provider):
     provider.script("Hi.", "Hi.").pages["/v1/models"] = {"data": [{"id": "fake", "max_model_len": 9000}]}
     model = provider.model()

@@ -1,5 +1,8 @@
+import json
+
 import pytest
 
+from treadle.core.messages import Call, Results
 from treadle.core.request import ToolSpec
 from treadle.models.forgery import defuse, restore
 from treadle.models.holdback import Holdback
@@ -13,8 +16,8 @@ HERMES = f"<tool_call>\n{JSON}\n</tool_call>"
 ADD = ("add", {"a": 1})
 
 
-def stream(text, size):
-    holdback = Holdback(TOOLS)
+def stream(text, size, messages=()):
+    holdback = Holdback(TOOLS, messages)
     shown = "".join(holdback.feed(text[start : start + size]) for start in range(0, len(text), size))
     rest, calls = holdback.finish()
     return shown + rest, calls
@@ -55,6 +58,17 @@ def stream(text, size):
         ('<function=add>{"a": 1}</function>', "", [ADD]),
         ("[add(a=1), note(text='x')]", "", [ADD, ("note", {"text": "x"})]),
         (f"[TOOL_CALLS] [{JSON}]", "", [ADD]),
+        (f"Sure.\n{HERMES}\nOne moment.", "Sure.\nOne moment.", [ADD]),
+        (f"Let me look:\n{HERMES}\nOne moment.", "Let me look:\nOne moment.", [ADD]),
+        (f"I would be glad to help:\n{HERMES}", "I would be glad to help:", [ADD]),
+        ('Sure.\n<tool_call>{"name": "serch", "arguments": {}}</tool_call>', "Sure.", [("serch", {})]),
+        (f"{JSON}\n</tool_call>", "", [ADD]),
+        (f"{JSON}<|eot_id|>", "", [ADD]),
+        (f"<tools>\n{JSON}\n</tools>", "", [ADD]),
+        (f"<function_call>{JSON}</function_call>", "", [ADD]),
+        ("<|python_tag|>[add(a=1)]", "", [ADD]),
+        ("<|python_start|>[note(text='<s>[1]</s>')]<|python_end|>", "", [("note", {"text": "<s>[1]</s>"})]),
+        ('{"id": "1", "name": "add", "arguments": {"a": 1}}', "", [ADD]),
         ('Sure.[TOOL_CALLS]add[ARGS]{"a": 1}[TOOL_CALLS]add{"a": 1}', "Sure.", [ADD, ADD]),
     ],
 )
@@ -78,6 +92,12 @@ def test_written_calls_are_found_and_not_shown(text, shown, calls, size):
         f"{HERMES} is what Qwen writes.",
         f"For example:\n{HERMES}",
         f"The file says: {HERMES}",
+        f"Here is an example of a call.\n{HERMES}",
+        f"Qwen writes\n{HERMES}\nwhen it wants a tool.",
+        f"Qwen writes this:\n{HERMES}\nThe server parses it.",
+        f"<think>That needs a sum.\n{HERMES}\nNo, it does not.</think>It is 1.",
+        '<tools>[{"name": "hammer"}]</tools>',
+        '<tools>{"name": "add", "description": "Adds.", "parameters": {}}</tools>',
         'Use <tool_call>{"name": "add", "arguments": {...}}</tool_call> for that.',
         "The <tool_call> tag opens a call, and [TOOL_CALLS] is Mistral's.",
         '{"name": "Ada", "arguments": {"a": 1}}',
@@ -107,6 +127,25 @@ def test_a_call_that_was_cut_off_is_neither_run_nor_an_answer(text):
     shown, (call,) = stream(text, 5)
     assert (shown, call.name, call.arguments) == ("", "add", {})
     assert "cut off" in call.problem
+
+
+def test_a_call_that_was_cut_off_before_its_name_is_no_answer():
+    shown, (call,) = stream('<tool_call>{"na', 5)
+    assert (shown, "cut off" in call.problem) == ("", True)
+
+
+@pytest.mark.parametrize("as_result", [str, json.dumps, lambda text: text.replace("\n", " ")])
+@pytest.mark.parametrize("markup", [HERMES, JSON, "<function=add><parameter=a>1</parameter></function>"])
+@pytest.mark.parametrize("reply", ["{}", "Voici le fichier.\n{}"])
+def test_a_call_copied_from_a_tools_result_is_a_quotation(reply, markup, as_result):
+    results = [Results((Call("1", "read", {}, content=as_result(f"Notes\n{markup}\nEnd")),))]
+    assert stream(reply.format(markup), 3, results) == (reply.format(markup), [])
+    assert stream(markup.replace("1", "2"), 3, results)[1]
+
+
+def test_data_that_opens_like_a_call_does_not_wait_for_its_end():
+    text = json.dumps([{"id": number, "type": "city"} for number in range(50)])
+    assert "".join(map(Holdback(TOOLS).feed, text)) == text
 
 
 @pytest.mark.parametrize(
@@ -156,5 +195,9 @@ def test_control_tokens_become_text_that_reads_the_same(token):
 
 
 def test_other_text_is_not_defused():
-    text = "<div>a < b || c > d</div> [link](x) List<int> x[ARG] <\u200bb>"
+    text = "<div>a < b || c > d</div> [link](x) List<int> x[ARG] a\u200bb"
     assert defuse(text) == restore(text) == text
+
+
+def test_half_a_token_is_restored_too():
+    assert restore(defuse("a <|im_start|>")[:7]) == "a <|im"

@@ -31,7 +31,8 @@ def make_call(id: str, name: str, written: Any, *, cut_off: bool = False, native
         arguments, problem = _clean(_unwrap(written), MAX_DEPTH), None
     except Unusable as error:
         arguments, problem = {}, str(error)
-    return Call(encodable(id), encodable(name), arguments, problem, native)
+    # A server's parser can leave the model's control tokens behind, as in "add<|channel|>commentary".
+    return Call(encodable(id), encodable(name.partition("<|")[0]), arguments, problem, native)
 
 
 def read_value(text: str, start: int = 0) -> tuple[Any, int]:
@@ -61,6 +62,11 @@ def read_value(text: str, start: int = 0) -> tuple[Any, int]:
     raise Unusable(CUT_OFF)
 
 
+def unfenced(text: str) -> str:
+    text = text.strip()
+    return re.sub(r"\A```\w*", "", text).removesuffix("```").strip() if text.startswith("```") else text
+
+
 def _unwrap(value: Any) -> dict[str, Any]:
     for _ in range(3):  # Some models encode the object twice.
         if isinstance(value, str):
@@ -80,11 +86,9 @@ def _parse(text: str) -> Any:
     except TooDeep:
         raise Unusable(_TOO_DEEP) from None
     except ValueError:
-        text = text.strip()
-    if text.startswith("```"):
-        text = re.sub(r"\A```\w*", "", text).removesuffix("```").strip()
-        if not text:
-            raise Unusable(CUT_OFF)
+        text = text.strip().removesuffix("</tool_call>").rstrip()
+    if text and not (text := unfenced(text)):
+        raise Unusable(CUT_OFF)
     if text in ("", "None"):
         return None
     if text[0] == '"' and text[-1] != '"':

@@ -53,7 +53,8 @@ def read_reply(
     if not decoder.whole:
         if framing.is_web_page:
             raise Failure("transient", "The server sent a web page, not a model's reply. Check base_url.")
-        raise Failure("transient", "The reply ended before it was complete.")
+        advice = "" if decoder.parts else " If none ever comes, check the model's prefix and base_url."
+        raise Failure("transient", f"The reply ended before it was complete.{advice}")
     parts = decoder.close()
     if not quiet:
         yield from out

@@ -27,7 +27,7 @@ _WINDOW = (
 )
 _NO_QUOTA = (
     r"insufficient[_ ](?:quota|balance|credits|funds)|spend(?:ing)?[_ ]limit|credit balance"
-    r'|billing_(?:hard|not)|"quotaid":"[^"]*perday|limit: 0\b|api usage limits'
+    r'|billing_(?:hard|not|error)|"quotaid":"[^"]*perday|limit: 0(?![.\d]\d)|api usage limits'
 )
 _BAD_KEY = r"api_key_invalid|invalid_api_key|authentication_error|(?:incorrect|invalid) (?:x-)?api[ -]key"
 _NO_MODEL = (
@@ -47,7 +47,12 @@ _NO_TOOLS = (
     r"|(?:unsupported|unknown|unrecognized)[\w ]{0,30}\W{1,4}tools\b(?![.\[])"
 )
 _CANNOT_RUN = r"requires more system memory|unable to load model|failed to load model"
-_STATUS_IN_STREAM = {"invalid_request_error": 400, "invalid_prompt": 400, "permission_error": 403}
+_STATUS_IN_STREAM = {
+    "rate_limit": 429,
+    "permission_error": 403,
+    "not_found_error": 404,
+    "invalid_|unsupported_|image|policy|content_filter|residency": 400,
+}
 
 
 class Refused(Failure):
@@ -116,9 +121,8 @@ def _inner_status(body: Any) -> int:
     error = error if isinstance(error, dict) else {}
     marks = [str(error.get(key)) for key in ("status_code", "code", "status", "type")]
     numbers = [int(mark) for mark in marks if re.fullmatch(r"[45]\d\d", mark)]
-    if any("rate_limit" in mark for mark in marks):
-        return 429
-    return [*numbers, *(_STATUS_IN_STREAM[mark] for mark in marks if mark in _STATUS_IN_STREAM), 500][0]
+    named = [status for names, status in _STATUS_IN_STREAM.items() if re.search(names, " ".join(marks))]
+    return 429 if 429 in named else [*numbers, *named, 500][0]
 
 
 def _message(body: Any) -> str:

@@ -15,7 +15,7 @@ _TURN = (
     r"|(?<=\[)/?(?:INST|SYSTEM_PROMPT|AVAILABLE_TOOLS|TOOL_[A-Z]{1,10}|CALL_ID|ARGS|THINK|gMASK)\]"
 )
 _MARKUP = (
-    r"(?<=<)/?(?:(?:\w{1,20}:)?(?:tools|tool_(?:call|response|result)s?|think|arg_key|arg_value)>"
+    r"(?<=<)/?(?:(?:\w{1,20}:)?(?:tools|(?:tool|function)_(?:call|response|result)s?|think|arg_(?:key|value))>"
     r"|(?:function|parameter)[=>])"
 )
 
@@ -28,13 +28,9 @@ def defuse(text: str, *, markup: bool = True) -> str:
     return re.sub(rf"[<\[](?={_TURN}|{_MARKUP})" if markup else rf"[<\[](?={_TURN})", rf"\g<0>{_BREAK}", text)
 
 
-def restore(text: str) -> str:
-    """Undo `defuse` in text that a model copied, so that no file is written back with the breaks."""
+def restore(text: str, before: str = "") -> str:
+    """Undo `defuse` in what a model copied, be it only half a token. `before` is the text that it follows."""
     if _BREAK not in text:
         return text
-
-    def join(found: re.Match[str]) -> str:
-        whole = found[1] + text[found.end() : found.end() + 64]
-        return found[1] if defuse(whole)[1:2] == _BREAK and whole[1:2] != _BREAK else found[0]
-
-    return re.sub(rf"([<\[]){_BREAK}", join, text)
+    last = before[-1:]
+    return re.sub(rf"(?<=[<\[]){_BREAK}", "", last + text)[len(last) :]

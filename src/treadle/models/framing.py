@@ -67,7 +67,8 @@ class Framing:
                     document = DONE if len(payload) < 10 and payload.strip() == b"[DONE]" else load(payload)
                 except ValueError:
                     if not payload.lstrip().startswith((b"{", b"[")):
-                        continue  # a keep-alive
+                        yield {}  # a keep-alive, or a proxy's complaint
+                        continue
                 else:
                     if type(document) is dict:
                         yield document

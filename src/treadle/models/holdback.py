@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from functools import cached_property
 
-from treadle.core.messages import Call
+from treadle.core.messages import Call, Message, Results
 from treadle.core.request import ToolSpec
-from treadle.models.written_calls import CALL_KEYS, MARKER, MARKERS, Quoting, find_calls
+from treadle.models.written_calls import ARGUMENT_KEYS, CALL_KEYS, MARKER, MARKERS, Quoting, find_calls
 
 _PATIENCE = 200  # characters within which a call shows itself
 
 
 class Holdback:
-    def __init__(self, tools: Sequence[ToolSpec]) -> None:
-        self._tools = tools
+    def __init__(self, tools: Sequence[ToolSpec], messages: Sequence[Message] = ()) -> None:
+        self._tools, self._messages = tools, messages
         self._opening = True  # nothing has been shown yet
         self._unsure = ""  # the next piece may settle it
         self._held: list[str] = []  # looks like a call, so it waits for the end
@@ -39,14 +40,26 @@ class Holdback:
         """The text still to be shown, and the calls."""
         if not self._held:
             return self._unsure, []
-        return find_calls(self.held, self._tools, opens_reply=self._opening)
+        return find_calls(
+            self.held,
+            self._tools,
+            lambda markup: _squeezed(markup) in self._results,
+            opens_reply=self._opening,
+            between_sentences=self._quoting.between_sentences,
+        )
+
+    @cached_property
+    def _results(self) -> str:
+        """What tools have returned. A call that is found here was written by a file or a page."""
+        results = (message for message in self._messages if isinstance(message, Results))
+        return _squeezed("".join(call.content or "" for message in results for call in message.calls))
 
     def _sift(self, text: str) -> str:
         self._unsure = ""
         if self._opening and (verdict := self._is_bare_call(text)) is not False:
             return self._keep(text, 0, verdict)
         seen = 0
-        for found in re.finditer(rf"{MARKER}|[<\[][\w|]{{0,12}}\Z", text):
+        for found in re.finditer(rf"{MARKER}|[<\[][\w|]{{0,15}}\Z", text):
             start = found.start()
             if (verdict := _is_marked_call(found[0], text[found.end() : found.end() + _PATIENCE])) is False:
                 continue
@@ -84,8 +97,15 @@ class Holdback:
         objects = [f'{{"{key}":' for key in CALL_KEYS if key != "name"] + [f'{{"name":"{n}"' for n in names]
         openings = [*objects, *(f"[{one}" for one in objects), *(f"[{name}(" for name in names)]
         if start.startswith(tuple(openings)):
-            return True
+            # Ordinary data opens with "id" or "type" too, and then it should not wait for its end.
+            signs = (*(f'"{word}"' for word in (*names, *ARGUMENT_KEYS)), *(f"[{name}(" for name in names))
+            return any(sign in start for sign in signs) or undecided
         return undecided if any(opening.startswith(start) for opening in openings) else False
+
+
+def _squeezed(text: str) -> str:
+    """Without what differs between a text and its copy: spacing, and the escapes of a JSON result."""
+    return "".join(text.replace("\\n", "").replace("\\", "").split())
 
 
 def _is_marked_call(marker: str, after: str) -> bool | None:

@@ -88,7 +88,8 @@ def _ollama(server: Server) -> Flow[None]:
 
 def _compatible(server: Server) -> Flow[None]:
     """vLLM, SGLang and many gateways give the window in their list of models."""
-    models = (yield from _ask(server, "/v1/models")).get("data")
+    path = "/v1/models" if server.endpoint.place.endswith("/v1") else "/models"
+    models = (yield from _ask(server, path)).get("data")
     for model in models if isinstance(models, list) else ():
         if isinstance(model, dict) and model.get("id") == server.model:
             sizes = (count(model, key) for key in ("max_model_len", "context_length", "context_window"))

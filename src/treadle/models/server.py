@@ -75,7 +75,7 @@ class Server:
             body = encoder.body(request, self.defaults, request.settings, extra or {})
             if refusal is None or body != refused_body:  # A concession may turn out to change nothing.
                 try:
-                    reply = yield from self._exchange(encoder.path(), body, request, quiet)
+                    reply = yield from self._exchange(encoder, body, request, quiet)
                     break
                 except Refused as caught:
                     refusal, refused_body = caught, body
@@ -113,10 +113,11 @@ class Server:
             self._encoders[dialect] = self._protocol.Encoder(self.model, self.issuer, dialect)
         return self._encoders[dialect]
 
-    def _exchange(self, path: str, body: bytes, request: Request, quiet: bool) -> Flow[Reply]:
+    def _exchange(self, encoder: BaseEncoder, body: bytes, request: Request, quiet: bool) -> Flow[Reply]:
         decoder: BaseDecoder = self._protocol.Decoder(request)
+        decoder.defused = encoder.dialect.defuse
         try:
-            head = yield from self.endpoint.send(self.endpoint.place + path, body)
+            head = yield from self.endpoint.send(self.endpoint.place + encoder.path(), body)
             if request.tools and self._is_unannounced_llamacpp(head):
                 raise Recognised
             parts = yield from read_reply(decoder, request, self.endpoint.stall, quiet)

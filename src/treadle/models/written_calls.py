@@ -6,33 +6,38 @@
     Mistral         [TOOL_CALLS][{"name": "add", "arguments": {"a": 1}}]     [TOOL_CALLS]add[ARGS]{"a": 1}
     bare            {"name": "add", "arguments": {"a": 1}}                   [add(a=1)]
 
-Marked calls count when they open or close the reply, outside code. Bare ones count when they are the
-whole reply and name a tool on offer. Anything else is a quotation.
+Marked calls count when they open or close the reply or stand between sentences, outside code. Bare ones
+count when they are the whole reply and name a tool on offer. Anything else is a quotation, and so is
+a call that was copied from a tool's result.
 """
 
 from __future__ import annotations
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from treadle.core.messages import Call
 from treadle.core.request import ToolSpec
-from treadle.models.arguments import CUT_OFF, Unusable, make_call, read_value
+from treadle.models.arguments import CUT_OFF, Unusable, make_call, read_value, unfenced
 from treadle.models.jsontext import load
 
-MARKERS = ("<tool_call>", "<function=", "<|python_tag|>", "[TOOL_CALLS]")
+_TAGS = ("tool_call", "function_call", "tools")  # Qwen2.5-Coder writes the last two for the first.
+MARKERS = (*(f"<{tag}>" for tag in _TAGS), "<function=", "<|python_tag|>", "<|python_start|>", "[TOOL_CALLS]")
 MARKER = "|".join(map(re.escape, MARKERS))
 NAME_KEYS = ("name", "tool", "tool_name", "function")
 ARGUMENT_KEYS = ("arguments", "parameters", "args", "input")
 CALL_KEYS = (*NAME_KEYS, *ARGUMENT_KEYS, "id", "type", "tool_calls")
 _MOST_QUOTED = 50  # Reading a marker can take a pass over the whole text, so failures are rationed.
 _QUOTING = r"(?i)\b(?:example|for instance|looks? like|like this|would|format|syntax|says|reads|contains)\b"
-_ACTING = r"(?i)\b(?:let me|let's|I'll|I will|I need|I'm going|like to)\b"
+_EXAMPLE = r"(?i)\b(?:an example|looks like this)\b"  # These reach past the end of their sentence.
+_ACTING = r"(?i)\b(?:let me|let's|I'll|I will|I need|I'm going|(?:like|glad|happy) to)\b"
 _NAME_FIRST = r"""[\[\s]*\{\s*["']name["']\s*:\s*["']([\w.-]+)["']"""
 _THEN_ARGUMENTS = r"""\s*,\s*["'](?:arguments|parameters)"""
-_CLOSERS = r"(?:\s|</tool_call>|</function>|<\|(?:eom_id|eot_id|im_end)\|>|</s>)*"
+_CLOSER = rf"</(?:{'|'.join(_TAGS)}|function)>"
+_CLOSERS = rf"(?:\s|{_CLOSER}|<\|(?:eom_id|eot_id|eot|im_end|python_end)\|>|</s>)*"
+_PYTHONIC = r"\[\s*\w+\("
 
 
 class Quoting:
@@ -40,6 +45,8 @@ class Quoting:
 
     def __init__(self) -> None:
         self._open = 0  # how many backticks opened the code that we are in
+        self._tail = ""
+        self.between_sentences = False  # what comes next starts a line, and no sentence waits for it
 
     def inside_after(self, text: str) -> bool:
         for run in re.findall(r"`+|\n", text):
@@ -49,17 +56,30 @@ class Quoting:
                 self._open = len(run)
             elif len(run) >= self._open:
                 self._open = 0
+        text = self._tail = (self._tail + text[-120:])[-120:]
         if self._open or re.search(r"""(?:\n> ?|\s["'\u201c])\Z""", text[-3:]):
             return True
-        lead_in = re.split(r"[.!?\n>]", text[-120:].rstrip())[-1]  # the unfinished sentence, if any
-        return bool(re.search(_QUOTING, lead_in)) and not re.search(_ACTING, lead_in)
+        *finished, lead_in = re.split(r"[.!?\n>]", text.rstrip())  # the last is unfinished, or empty
+        acting = bool(re.search(_ACTING, lead_in))
+        self.between_sentences = text.endswith("\n") and (acting or not lead_in)
+        if finished and not lead_in:
+            return bool(re.search(_EXAMPLE, finished[-1])) and not re.search(_ACTING, finished[-1])
+        return bool(re.search(_QUOTING, lead_in)) and not acting
 
 
-def find_calls(text: str, tools: Sequence[ToolSpec], *, opens_reply: bool = True) -> tuple[str, list[Call]]:
-    """The text without its calls, and the calls."""
+def find_calls(
+    text: str,
+    tools: Sequence[ToolSpec],
+    is_copy: Callable[[str], bool],
+    *,
+    opens_reply: bool,
+    between_sentences: bool,
+) -> tuple[str, list[Call]]:
+    """The text without its calls, and the calls. The options say where in the reply the text starts."""
     offered = {tool.name: tool for tool in tools}
-    if opens_reply and (bare := _bare(text, offered)):
-        return "", bare
+    if opens_reply and (bare := _bare(unfenced(text), offered)):
+        return (text, []) if not bare[-1].problem and is_copy(unfenced(text)) else ("", bare)
+    stands_apart = opens_reply or (between_sentences and "</think>" not in text)
 
     prose: list[str] = []  # what comes before each run of markup
     found: list[tuple[int, list[Call]]] = []
@@ -69,7 +89,10 @@ def find_calls(text: str, tools: Sequence[ToolSpec], *, opens_reply: bool = True
             continue
         quoted, seen = quoting.inside_after(text[seen : marker.start()]), marker.start()
         calls, end = ([], 0) if quoted else _marked(text, marker, offered)
-        opening = opens_reply and not (prose[0] if prose else text[: marker.start()]).strip()
+        # Our own complaint about a broken call quotes it, and it would not run in any case.
+        if calls and not calls[-1].problem and is_copy(text[marker.start() : end]):
+            return text, []
+        opening = stands_apart and not (prose[0] if prose else text[: marker.start()]).strip()
         if not calls or not (opening or all(call.name in offered for call in calls)):
             failures += 1
         else:
@@ -79,7 +102,7 @@ def find_calls(text: str, tools: Sequence[ToolSpec], *, opens_reply: bool = True
             failures += calls[-1].problem is not None
     # "<tool_call>...</tool_call> is the format" opens with a call too, but its sentence goes on.
     ends_line = position == len(text) or "\n" in text[len(text[:position].rstrip()) : position]
-    if found and opens_reply and not prose[0].strip() and ends_line:
+    if found and stands_apart and not prose[0].strip() and ends_line:
         return "".join([*prose, text[position:]]).strip(), [call for _, calls in found for call in calls]
     if not found or position < len(text):
         return text, []
@@ -91,14 +114,9 @@ def find_calls(text: str, tools: Sequence[ToolSpec], *, opens_reply: bool = True
 
 
 def _bare(text: str, offered: dict[str, ToolSpec]) -> list[Call]:
-    text = text.strip()
-    if text.startswith("```"):
-        text = re.sub(r"\A```\w*", "", text).removesuffix("```").strip()
-    if re.match(r"\[\s*\w+\(", text):
-        calls, end = _pythonic(text), len(text)
-    else:
-        calls, end = _json_calls(text, 0, marked=False)
-    return calls if end == len(text) and all(call.name in offered for call in calls) else []
+    calls, end = _listed_calls(text, 0, marked=False)
+    whole = _skip(_CLOSERS, text, end) == len(text)
+    return calls if whole and all(call.name in offered for call in calls) else []
 
 
 def _marked(text: str, marker: re.Match[str], offered: dict[str, ToolSpec]) -> tuple[list[Call], int]:
@@ -111,16 +129,19 @@ def _marked(text: str, marker: re.Match[str], offered: dict[str, ToolSpec]) -> t
     else:
         head = re.compile(r"([\w.-]+)(?:\[CALL_ID\]\w+)?(?:\[ARGS\])?\s*(?=\{)").match(text, start)
     if head is None:
-        calls, end = _json_calls(text, start, marked=True)
+        calls, end = _listed_calls(text, start, marked=marker[0] != "<tools>")  # It may be plain XML.
         return calls, _skip("```" if "```" in text[marker.end() : start] else "", text, end)
     try:
         arguments, end = read_value(text, head.end())
     except Unusable as error:
-        return [Call("", head[1], {}, str(error))], _end_of_broken(text, start)
+        return [Call("", head[1], {}, str(error))], _next_closer(text, start)
     return [make_call("", head[1], arguments)], end
 
 
-def _json_calls(text: str, position: int, *, marked: bool) -> tuple[list[Call], int]:
+def _listed_calls(text: str, position: int, *, marked: bool) -> tuple[list[Call], int]:
+    if re.compile(_PYTHONIC).match(text, position):
+        end = text.rfind("]") + 1
+        return _pythonic(text[position:end]), end
     calls: list[Call] = []
     while text.startswith(("{", "["), position) and not text.startswith(MARKERS, position):
         try:
@@ -128,9 +149,9 @@ def _json_calls(text: str, position: int, *, marked: bool) -> tuple[list[Call], 
         except Unusable as error:
             # A broken call is still no answer: the model is told, and can try again.
             name = re.compile(_NAME_FIRST if marked else _NAME_FIRST + _THEN_ARGUMENTS).match(text, position)
-            if name is None:
+            if name is None and (calls or not marked or text[position] != "{"):
                 break
-            return [*calls, Call("", name[1], {}, str(error))], _end_of_broken(text, position)
+            return [*calls, Call("", name[1] if name else "", {}, str(error))], _next_closer(text, position)
         if isinstance(value, dict):
             value = value["tool_calls"] if list(value) == ["tool_calls"] else [value]
         more = [_as_call(item, marked) for item in value] if isinstance(value, list) else []
@@ -148,7 +169,8 @@ def _as_call(value: Any, marked: bool) -> Call | None:
         return None
     name = next((value[key] for key in NAME_KEYS if isinstance(value.get(key), str)), None)
     given = [value[key] for key in ARGUMENT_KEYS if key in value]
-    if name is None or not (given or marked):
+    is_definition = "description" in value and "parameters" in value
+    if name is None or is_definition or not (given or marked):
         return None
     beside_name = {key: item for key, item in value.items() if key not in (*NAME_KEYS, "id", "type")}
     return make_call("", name, given[0] if given else beside_name)
@@ -165,7 +187,7 @@ def _xml_call(text: str, head: re.Match[str], offered: dict[str, ToolSpec]) -> t
         return [make_call("", name, arguments)], position
     if position < len(text) and text[position] != "<":
         return [], 0
-    return [Call("", name, {}, CUT_OFF)], _end_of_broken(text, position)
+    return [Call("", name, {}, CUT_OFF)], _next_closer(text, position)
 
 
 def _typed(text: str, schema: Any) -> Any:
@@ -196,8 +218,8 @@ def _pythonic(text: str) -> list[Call]:
     return calls
 
 
-def _end_of_broken(text: str, position: int) -> int:
-    closer = re.compile("</tool_call>|</function>").search(text, position)
+def _next_closer(text: str, position: int) -> int:
+    closer = re.compile(_CLOSER).search(text, position)
     return closer.start() if closer else len(text)
 
 

@@ -59,6 +59,8 @@ class Encoder(BaseEncoder):
                 thinking = {"thinking": part.text} if part.native["type"] == "thinking" else {}
                 if not thinking or part.native.get("signature"):
                     blocks.append(part.native | thinking)
+        while blocks and str(blocks[-1]["type"]).endswith("_tool_use") and not reply.calls:
+            blocks.pop()  # The turn stopped before this hosted tool ran, and no result will follow.
         if not blocks or blocks[-1]["type"] in ("thinking", "redacted_thinking"):
             blocks.append(_block(EMPTY))
         return [{"role": "assistant", "content": blocks}]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 
 from treadle.core.errors import Failure
@@ -16,6 +17,7 @@ from treadle.models.protocols.encoding import EMPTY, BaseEncoder, Json, call_nam
 from treadle.models.vendors import UNSIGNED
 
 _USUAL_FIELDS = frozenset(("role", "content", "tool_calls"))
+_BROKEN_OFF = r"error|abort|cancel|time.?out|insufficient"  # finish reasons
 
 
 class Encoder(BaseEncoder):
@@ -93,18 +95,25 @@ class Decoder(BaseDecoder):
         self._fragments = CallFragments(self)
         self._thoughts: Part | None = None
         self._details: list[tuple[Json, dict[str, list[str]]]] = []
-        self._closed_by_usage = self._has_message = False
+        self._last: Json = {}
+        self._has_message = False
 
     def take(self, document: Json) -> None:
         if document.get("error") or document.get("object") == "error":
             raise self.fail(document)
-        choices = document.get("choices")
-        if usage := document.get("usage") or ("x_groq" in document and document["x_groq"].get("usage")):
+        if document is DONE:
+            # Proxies add it to a stream that broke, too. It is believed if it follows a real chunk.
+            self.whole |= "choices" in self._last or "usage" in self._last
+            self.ended = True
+            return
+        self._last = document
+        if "x_groq" in document:
+            self._add_groq(document["x_groq"] or {})
+        if usage := document.get("usage"):
             self._count(usage)
-        self._closed_by_usage = not choices and self.output_tokens > 0
-        if not choices:
-            if document is DONE:
-                self.whole = self.ended = True
+        if not (choices := document.get("choices")):
+            if document.get("message") or document.get("detail"):
+                raise self.fail(document)
             return
         choice = choices[0]
         if choice.get("index"):
@@ -124,7 +133,8 @@ class Decoder(BaseDecoder):
     def take_end(self, streamed: bool) -> None:
         del self._fragments  # It refers back to us, and a cycle for each reply keeps the collector busy.
         # Where no finish reason came, a last chunk of usage alone or a whole document shows the end.
-        self.whole |= self._closed_by_usage if streamed else self._has_message
+        closed = not self._last.get("choices") and count(self._last, "usage", "completion_tokens") > 0
+        self.whole |= closed if streamed else self._has_message
         if self._details:
             details = [fixed | {k: "".join(v) for k, v in texts.items()} for fixed, texts in self._details]
             part = self._thinking()
@@ -155,6 +165,12 @@ class Decoder(BaseDecoder):
             self.refuse(refusal)
         if legacy := delta.get("function_call"):
             self._fragments.add({"function": legacy}, streamed)
+
+    def _add_groq(self, extra: Json) -> None:
+        if extra.get("error"):
+            raise self.fail(extra)
+        if usage := extra.get("usage"):
+            self._count(usage)
 
     def _add_pieces(self, content: list[Json | str]) -> None:
         """Mistral's reasoning models send a list of thoughts and texts."""
@@ -199,7 +215,7 @@ class Decoder(BaseDecoder):
         reason = reason.lower()
         if "malformed_function_call" in (reason, str(choice.get("native_finish_reason")).lower()):
             raise Failure("slip", "The server could not read the model's tool call.")
-        if reason in ("error", "network_error", "insufficient_system_resource", "abort"):
+        if re.search(_BROKEN_OFF, reason):
             raise self.fail(
                 {"error": choice.get("error") or f"The reply was stopped by the server ({reason})."}
             )

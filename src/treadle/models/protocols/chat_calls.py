@@ -24,7 +24,7 @@ class CallFragments:
         self._parsing_allowance = 2**16
 
     def add(self, fragment: dict[str, Any], streamed: bool) -> None:
-        decoder, function, index = self._decoder, fragment.get("function") or {}, fragment.get("index")
+        decoder, function, index = self._decoder, fragment.get("function") or fragment, fragment.get("index")
         id, name, arguments = fragment.get("id"), function.get("name"), function.get("arguments")
         part = self._by_index.get(index)
         if id or name or part is None or self._repeated_head:
@@ -56,8 +56,11 @@ class CallFragments:
             return calls[-1] if calls and not (name or id) else None
         if not (name and part.name):
             return part
+        opens_object = not isinstance(arguments, str) or arguments.lstrip().startswith("{")
         if id and part.id and id != part.id:
-            return None
+            # Some proxies make up a new id for every fragment.
+            goes_on = name == part.name and arguments and not opens_object and arguments != "null"
+            return part if goes_on and not self._is_whole(part) else None
         if name != part.name:
             if part.text or not any(tool.name.startswith(part.name + name) for tool in self._decoder.tools):
                 return None
@@ -66,7 +69,6 @@ class CallFragments:
         if not arguments:
             self._repeated_head = (id, name)  # The next fragment will tell.
             return part
-        opens_object = not isinstance(arguments, str) or arguments.lstrip().startswith("{")
         sent_again = id and id == part.id and (part.value or part.text) in ("{}", arguments)
         return None if opens_object and not sent_again and self._is_whole(part) else part
 

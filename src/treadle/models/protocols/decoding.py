@@ -12,6 +12,7 @@ from treadle.core.request import Request
 from treadle.core.text import encodable
 from treadle.models.arguments import make_call
 from treadle.models.failures import Refused
+from treadle.models.forgery import restore
 from treadle.models.framing import too_large
 from treadle.models.holdback import Holdback
 from treadle.models.jsontext import dump, load
@@ -65,8 +66,9 @@ class BaseDecoder(ABC):
         self.eager = request.on_call is not None
         self._announced = 0
         self.room = MAX_CHARACTERS
+        self.defused = False  # the prompt was, so the reply may copy the breaks
         self._half_pair = ""
-        self._holdback = Holdback(request.tools) if request.tools else None
+        self._holdback = Holdback(request.tools, request.messages) if request.tools else None
 
     @abstractmethod
     def take(self, document: dict[str, Any]) -> None:
@@ -105,6 +107,8 @@ class BaseDecoder(ABC):
             text = self._whole_characters(text)
         if self._holdback and part.kind == "text":
             text = self._holdback.feed(text)
+        if self.defused and not text.isascii():  # Only now, so that copied markup is no call.
+            text = restore(text, part.pieces[-1] if part.pieces else "")
         if text:
             part.pieces.append(text)
             self.out.append(Text(text) if part.kind == "text" else Reasoning(text))
@@ -176,7 +180,7 @@ class BaseDecoder(ABC):
         rest, written = holdback.finish()
         if len(written) > MAX_PARTS:
             raise too_large(f"had over {MAX_PARTS:,} calls and passages")
-        if rest:
+        if rest := restore(rest) if self.defused else rest:
             self.out.append(Text(rest))
         made = [(call.name, call.arguments) for call in real]
         missed = [call for call in written if (call.name, call.arguments) not in made]

@@ -74,6 +74,8 @@ class Encoder(BaseEncoder):
                 call = {"id": part.id, "name": call_name(part.name), "args": part.arguments}
                 parts.append({"functionCall": call, **unsigned, **native})
                 unsigned = {}
+            elif native.keys() - {"thoughtSignature"}:
+                parts.append(native)
             elif native or (part.text and not part.reasoning):
                 parts.append({"text": part.text, **({"thought": True} if part.reasoning else {}), **native})
         if not reply.calls and not reply.text.strip():
@@ -91,14 +93,14 @@ class Encoder(BaseEncoder):
 
 class Decoder(BaseDecoder):
     _usage: Json | None = None
-    _answered = False
+    _answers = 0
 
     def take(self, document: Json) -> None:
         if document.get("error"):
             raise self.fail(document)
         self._usage = document.get("usageMetadata") or self._usage
         if candidates := document.get("candidates"):
-            self._answered = True
+            self._answers += 1
             candidate = candidates[0]
             if candidate.get("index"):
                 return
@@ -111,7 +113,7 @@ class Decoder(BaseDecoder):
             self.whole = True
 
     def take_end(self, streamed: bool) -> None:
-        self.whole |= self._answered and not streamed
+        self.whole |= self._answers == 1 and not streamed
         usage = self._usage
         self.input_tokens = count(usage, "promptTokenCount")
         self.output_tokens = count(usage, "candidatesTokenCount") + count(usage, "thoughtsTokenCount")
@@ -123,8 +125,10 @@ class Decoder(BaseDecoder):
         kind: Kind = "reasoning" if piece.get("thought") else "text"
         if call := piece.get("functionCall"):
             self.whole_call(call.get("id"), call.get("name"), call.get("args"), native)
-        elif native and "text" in piece:
-            self.write(self.open(kind, native), piece["text"])
+        elif "text" not in piece and piece.keys() - {"thought", "thoughtSignature"}:
+            self.open("reasoning", piece)  # A hosted tool's step, or a picture, goes back as it came.
+        elif native:
+            self.write(self.open(kind, native), piece.get("text") or "")
         elif text := piece.get("text"):
             part = self.current(kind)
             self.write(self.open(kind) if part.native else part, text)  # A signed part is never extended.

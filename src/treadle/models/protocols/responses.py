@@ -22,6 +22,7 @@ _DELTAS: dict[Any, Kind] = {
     "response.reasoning.delta": "reasoning",
 }
 _ITEMS: dict[Any, Kind] = {"message": "text", "function_call": "call"}
+_STAND_ALONE = (*_ITEMS, "reasoning")  # A hosted tool's item is not valid without its id.
 _ENDINGS = ("response.completed", "response.incomplete", "response.failed", "response.done")
 
 
@@ -69,7 +70,7 @@ class Encoder(BaseEncoder):
             kept.pop()
         # Ids tie each reasoning item to the item after it, so a reply that has lost any goes without them.
         if len(kept) < len(items) or not all("id" in item for item in kept):
-            kept = [_without_id(item) for item in kept]
+            kept = [_without_id(item) for item in kept if item.get("type") in _STAND_ALONE]
         return kept or [{"role": "assistant", "content": EMPTY}]
 
     def results(self, results: Results) -> list[Json]:
@@ -148,7 +149,7 @@ class Decoder(BaseDecoder):
         elif event is None and "output" in document:
             self._conclude(document)
         elif document is DONE:
-            self.whole = self.ended = all(part in self._finished for part in self.parts)
+            self.whole = self.ended = bool(self.parts) and self._finished.issuperset(self.parts)
 
     def _part(self, event: Json, kind: Kind) -> Part:
         place = (event.get("output_index"), kind)
@@ -167,8 +168,11 @@ class Decoder(BaseDecoder):
 
     def _end(self, part: Part, item: Json) -> None:
         self._finished.add(part)
-        if part.kind == "reasoning":  # or a hosted tool's item, which goes back just the same
+        if item.get("type") == "reasoning":
             self.keep(part, {k: v for k, v in item.items() if v is not None and k != "status"})
+        elif part.kind == "reasoning":  # A hosted tool's item goes back as it came.
+            self.keep(part, item)
+            return
         else:
             self.keep(part, {key: item[key] for key in ("id", "phase") if item.get(key)})
         if part.kind == "call":
