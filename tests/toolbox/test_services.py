@@ -140,3 +140,8 @@ def test_another_servers_cookies_stay_out_of_yfinances_own_cache(tmp_path, monke
     )
     assert not (tmp_path / "users" / "py-yfinance").exists()
     assert list((tmp_path / "yfinance").glob("*.db"))
+
+
+def test_a_wrong_column_is_not_taken_for_an_outage():
+    with pytest.raises(Retry, match="must be one of Open"):
+        get_stock("META", column="Price")

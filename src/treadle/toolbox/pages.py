@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import codecs
 import warnings
 from contextlib import aclosing, suppress
 from typing import TYPE_CHECKING
@@ -18,6 +19,7 @@ MAX_BYTES = 5 * 2**20
 MAX_REDIRECTS = 10
 MAX_SECONDS = 30
 _HEADERS = {"User-Agent": "Mozilla/5.0 (compatible; Treadle)", "Accept": "text/html, text/*, */*;q=0.5"}
+_AS_BROWSERS_READ = {"iso8859-1": "cp1252", "ascii": "cp1252", "utf-8": "utf-8-sig"}
 
 
 @tool(read_only=True, approval=is_unsupplied)
@@ -92,7 +94,10 @@ def _media_type(response: httpx2.Response) -> str:
 
 
 def _readable(response: httpx2.Response, body: bytes) -> str:
-    declared = body.decode(response.encoding or "utf-8", "replace") if response.charset_encoding else None
+    codec = codecs.lookup(response.encoding or "utf-8").name
+    declared = (
+        body.decode(_AS_BROWSERS_READ.get(codec, codec), "replace") if response.charset_encoding else None
+    )
     if "html" not in _media_type(response):
         return declared or decode_text(body, "it")
     warnings.filterwarnings("ignore", "SOCKS support in urllib3")  # for trafilatura's unused downloader

@@ -5,7 +5,7 @@ import re
 import tempfile
 import threading
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from platformdirs import user_cache_path
 
@@ -26,6 +26,8 @@ def get_stock(ticker: str, period: Period = "1y", column: Column = "Close") -> T
     ticker = ticker.strip().removeprefix("$").upper()
     if not re.fullmatch(r"[A-Z0-9^][A-Z0-9.=&-]{0,19}", ticker):  # yfinance puts it in a URL as it is.
         raise _unknown(ticker)
+    if column not in get_args(Column):  # A direct call is not checked, and this would pass for an outage.
+        raise Retry(f"The column must be one of {', '.join(get_args(Column))}.")
     with _one_at_a_time:
         values, currency = _history(ticker, period, column)
         unit = "shares" if column == "Volume" else currency
