@@ -4,6 +4,8 @@ import shlex
 import pytest
 from fakes.provider import use
 
+from treadle.store import open_store
+
 
 @pytest.fixture
 def paused(treadle, model, provider):
@@ -86,3 +88,23 @@ def test_chats_are_listed_searched_shown_exported_and_deleted(treadle, model, pr
     assert names() == ["maps", "sums"]
     assert treadle("chats", "delete", "sums").code == 0
     assert names() == ["maps"]
+
+
+def test_a_run_that_finds_the_chat_busy_changes_nothing(treadle, model, provider, monkeypatch, tmp_path):
+    provider.script("Ok.")
+    treadle(*model, "--chat", "mine", "Hi")
+    before = open_store().info("mine")
+    monkeypatch.chdir(tmp_path)
+    with open_store().hold("mine"):
+        assert treadle("--chat", "mine", "-t", "shell", "Hi").code == 2
+    assert open_store().info("mine") == before
+
+
+def test_show_keeps_a_call_that_was_cut_short_in_its_place(treadle, model, provider, workspace):
+    (workspace / "bank.py").write_text("def pay():\n    raise KeyboardInterrupt\n")
+    provider.script(use("pay"), "Who knows?", "Still unsure.")
+    assert treadle(*model, "-t", "bank.py", "Pay").code == 130
+    treadle("-c", "-i", stdin=b"Did it work?\n/retry\n")
+    shown = treadle("chats", "show").out
+    assert shown.count("pay()") == 1
+    assert shown.index("○ pay() has no result: it was started") < shown.index("Did it work?")

@@ -143,3 +143,9 @@ def test_the_shell_is_offered_completions(treadle, monkeypatch, typed, expected)
     monkeypatch.setenv("COMP_WORDS", f"treadle {typed}")
     monkeypatch.setenv("COMP_CWORD", str(len(typed.split())))
     assert f"plain,{expected}" in treadle().out.splitlines()
+
+
+def test_a_name_in_all_that_the_file_lacks_is_wrong_usage(treadle, model, workspace):
+    (workspace / "mine.py").write_text("__all__ = ['absent']\n")
+    code, _, err = treadle(*model, "-t", "mine.py", "Hi")
+    assert (code, "lists absent in __all__" in err) == (2, True)

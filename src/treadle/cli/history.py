@@ -20,8 +20,7 @@ def narrate(records: Iterable[tuple[float, entries.Entry]], full: bool) -> Itera
     narrator = _Narrator(full)
     for saved, entry in records:
         yield from narrator.tell(entry, time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(saved)))
-    for call in narrator.unfinished():
-        yield f"○ {labels.signature(call)} has no result yet"
+    yield from narrator.unfinished()
     yield f"Total: {_spending(Usage.total(narrator.usages))}"
 
 
@@ -33,12 +32,21 @@ class _Narrator:
         self._full = full
         self._model = "Model"
         self._calls: dict[str, Call] = {}
+        self._started: set[str] = set()
         self._nested: dict[tuple[str, int], _Narrator] = {}
 
-    def unfinished(self) -> list[Call]:
-        return [*self._calls.values()]
+    def unfinished(self) -> Iterator[str]:
+        """The calls that got no result before the chat went on, or the log ended. Each is told once."""
+        for narrator in self._nested.values():
+            yield from (textwrap.indent(line, "    ") for line in narrator.unfinished())
+        for call in self._calls.values():
+            began = ": it was started, so its outcome is unknown" if call.id in self._started else ""
+            yield from (f"  ○ {labels.signature(call)} has no result{began}", "")
+        self._calls, self._nested = {}, {}
 
     def tell(self, entry: entries.Entry, when: str) -> Iterator[str]:
+        if isinstance(entry, Said | Reply | entries.Rewound):
+            yield from self.unfinished()
         match entry:
             case entries.Configured(model):
                 self._model = one_line(model)
@@ -52,6 +60,8 @@ class _Narrator:
                 yield f"{self._model} · {when} · {_spending(entry.usage)}"
                 if entry.text.strip():
                     yield from (_indented(entry.text), "")
+            case entries.Started(call_id):
+                self._started.add(call_id)
             case entries.Amended(call_id, arguments) if call_id in self._calls:
                 self._calls[call_id] = replace(self._calls[call_id], arguments=arguments)
             case entries.Finished(call_id) if call_id in self._calls:
@@ -66,7 +76,6 @@ class _Narrator:
             case entries.Summarised():
                 yield from ("Older messages were summarised.", "")
             case entries.Rewound():
-                self._calls.clear()
                 yield from ("That answer was set aside.", "")
 
     def _parts(self, message: Said) -> Iterator[str]:

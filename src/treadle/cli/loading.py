@@ -85,6 +85,8 @@ def _tools_in(file: str) -> list[Any]:
     """What `__all__` lists or else the file's public functions, tools and servers. Not what it imports."""
     module = load_file(file)
     if hasattr(module, "__all__"):
+        if missing := [name for name in module.__all__ if not hasattr(module, name)]:
+            raise UsageError(f"{file} lists {missing[0]} in __all__, but does not define it.")
         return [getattr(module, name) for name in module.__all__]
     found = [
         value for name, value in vars(module).items() if not name.startswith("_") and _is_tool(value, module)

@@ -103,7 +103,8 @@ class Session:
             raise UsageError(f"That run belongs to {info.directory}. Go on from that directory.")
 
     def _turn(self, prompt: list[Part] | None) -> Exit:
-        self._store.describe(self.name, directory=os.getcwd(), settings=self.settings)
+        with self._store.hold(self.name):  # If another run has the chat, its directory must stand.
+            self._store.describe(self.name, directory=os.getcwd(), settings=self.settings)
         view = self._view = self._make_view(self.screen)
         # Echoed keys would break the footer. In a pipeline, the terminal may be a pager's to set.
         hush = self._keyboard.echo(False) if self._keyboard and self.screen.out.isatty() else nullcontext()
