@@ -183,3 +183,10 @@ def test_completion_goes_on_inside_a_folder_with_spaces(workspace, typed, comple
     (workspace / "notes.txt").touch()
     (found,) = editor._Completer({}).get_completions(Document(typed), CompleteEvent())
     assert typed[: len(typed) + found.start_position] + found.text == completed
+
+
+def test_the_spinner_gives_way_to_the_next_command_in_a_pipeline(terminal, model, provider):
+    provider.script(Say("Hello there.", delay=0.05))
+    screen = terminal(*model, "--json", "Hi", before="", after="| cat")
+    assert screen.finish() == 0
+    assert [line[:9] for line in screen.lines[:4]] == ['{"type": '] * 4

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import re
+import textwrap
 import threading
 
 from treadle import Call, toolbox
@@ -43,11 +44,9 @@ class Approver:
             # What was typed before the question was in sight is no answer to it.
             self._keyboard.discard_typed()
             self._screen.note(*describe(call, self._screen))
-            self._screen.note(
-                self._screen.style(
-                    f"  y yes · n no · n REASON · a always allow {scope} in this chat", dim=True
-                )
-            )
+            keys = f"y yes · n no · n REASON · a always allow {scope} in this chat"
+            for row in textwrap.wrap(keys, max(10, self._screen.size.columns - 2)):
+                self._screen.note(self._screen.style(f"  {row}", dim=True))
             while True:
                 word, reason = self._read(call)
                 if word in ("n", "no"):

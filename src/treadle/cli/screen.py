@@ -57,6 +57,8 @@ class Screen:
             return
         with self.lock:
             self._erase()
+            if stream is not self.err and not stream.isatty():
+                self._footer = None  # The next command in the pipeline may now print where it stood.
             if own_line and self._mid_line:
                 self.err.write("\n")
             self.err.flush()
