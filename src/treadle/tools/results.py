@@ -24,6 +24,7 @@ from treadle.core.text import encodable, estimate_tokens, head
 MOST_TOKENS = 12_000
 _MOST_KEPT = 32_000_000  # characters that can be paged through
 _MOST_ITEMS = 100_000  # taken from an iterator, which may be endless
+_COMMONEST = frozenset((str, int, float, bool, dict, list, type(None)))
 
 
 class ToolOutput(NamedTuple):
@@ -39,6 +40,8 @@ def token_limit(window: int | None) -> int:
 
 def read_out(value: Any) -> Any:
     """An iterator's items, or an awaitable of them. A generator does its work only as it is read."""
+    if type(value) in _COMMONEST:  # The checks below are slow.
+        return value
     if isinstance(value, Iterator):
         return _capped(list(islice(value, _MOST_ITEMS + 1)))
     return _awaited(value) if isinstance(value, Awaitable | AsyncIterator) else value
