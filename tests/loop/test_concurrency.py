@@ -84,7 +84,7 @@ def test_after_a_timeout_no_write_starts_while_that_one_may_be_running(driver, m
     release.set()
     result = driver.run(chat, "Again.")
     assert written == [1]
-    assert [c.name for c in result.pending] == ["hang"]
+    assert [(c.name, c.may_have_run) for c in result.pending] == [("hang", True)]
 
 
 def test_a_timeout_cancels_an_async_tool(driver):

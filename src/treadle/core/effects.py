@@ -36,8 +36,10 @@ class Head(NamedTuple):
     headers: Mapping[str, str]  # names in any case
 
 
-class Read:
+class Read(NamedTuple):
     """Gives the response's next bytes, b"" at its end, or raises `Disconnected`."""
+
+    stall: float | None = None  # for this read, if it is to be less than the request's
 
 
 class Release:

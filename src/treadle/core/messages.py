@@ -38,6 +38,8 @@ class Call:
     images: tuple[Image, ...] = field(default=(), repr=False)  # for the model
     files: tuple[str, ...] = field(default=(), repr=False)  # paths, for the person
     seconds: float = field(default=0.0, repr=False, compare=False)
+    # Set on a call that waits for approval because the same one may have had its effect already.
+    may_have_run: bool = field(default=False, repr=False, compare=False)
 
 
 @dataclass(frozen=True)

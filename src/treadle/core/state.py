@@ -122,7 +122,10 @@ class State:
                 slot = self.slots[call_id]
                 slot.call, slot.screened = replace(slot.call, arguments=arguments), True
             case Asked(call_id):
-                self.slots[call_id].asked = True
+                slot = self.slots[call_id]
+                slot.asked = True
+                if identity(slot.call) in self.unsafe_to_repeat:
+                    slot.call = replace(slot.call, may_have_run=True)
             case Decided(call_id):
                 self._decide(entry)
             case Suspended(call_id):

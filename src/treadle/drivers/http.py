@@ -7,6 +7,7 @@ import functools
 import ipaddress
 import os
 import ssl
+import time
 import urllib.request
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
@@ -20,6 +21,7 @@ DRAIN_SECONDS = 0.2  # for a response to end after its end marker, before the co
 ERRORS = (httpx2.RequestError, ssl.SSLError)
 _CONNECT_SECONDS = 15.0
 _MOST_IDLE = 256  # for one address
+_CROWD_SECONDS = 5.0
 _MOST_ADDRESSES = 16
 _ONE_CONNECTION = httpx2.Limits(max_connections=None, max_keepalive_connections=1, keepalive_expiry=60)
 
@@ -34,6 +36,7 @@ class Line(Generic[Transport]):
         self.transport = transport
         self.socket: Any = None
         self.address = address
+        self.idle_since = 0.0
 
 
 class Pool(Generic[Transport]):
@@ -61,10 +64,13 @@ class Pool(Generic[Transport]):
     def put_back(self, line: Line[Transport]) -> list[Line[Transport]]:
         """Gives the lines for which there is no room, for the caller to close."""
         home = self.idle.setdefault(line.address, [])
-        if len(home) >= _MOST_IDLE:
-            return [line]
+        line.idle_since = time.monotonic()
         home.append(line)
         surplus: list[Line[Transport]] = []
+        # Runs that move in step all want their lines back a moment later, so a crowd is thinned slowly.
+        with contextlib.suppress(IndexError):
+            while len(home) > _MOST_IDLE and home[0].idle_since < line.idle_since - _CROWD_SECONDS:
+                surplus.append(home.pop(0))
         for address in list(self.idle)[:-_MOST_ADDRESSES]:
             oldest = self.idle.pop(address, [])
             with contextlib.suppress(IndexError):

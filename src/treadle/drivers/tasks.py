@@ -117,9 +117,9 @@ class _Driver:
         self._connection = Connection()
         return await self._connection.send(send)
 
-    def read(self, _: Read) -> Awaitable[bytes]:
+    def read(self, read: Read) -> Awaitable[bytes]:
         self._control.check()
-        return self._connection.read() if self._connection else asyncio.sleep(0, b"")
+        return self._connection.read(read.stall) if self._connection else asyncio.sleep(0, b"")
 
     async def release(self, _: Release) -> None:
         if self._connection:

@@ -11,6 +11,7 @@ import httpx2
 
 from treadle.core.effects import Head, Send
 from treadle.drivers import http
+from treadle.drivers.watchdog import Watchdog
 
 _Pool = http.Pool[httpx2.AsyncHTTPTransport]
 _pools: dict[asyncio.AbstractEventLoop, tuple[_Pool, object]] = {}
@@ -46,6 +47,7 @@ class Connection:
         self._response: httpx2.Response | None = None
         self._chunks: AsyncIterator[bytes]
         self._ended = False
+        self._watchdog = Watchdog(None, asyncio.get_running_loop().call_later)
 
     async def send(self, send: Send) -> Head:
         client = http.own_client(send, httpx2.AsyncClient)
@@ -60,17 +62,25 @@ class Connection:
         except http.ERRORS as error:
             raise http.disconnected(error) from None
         self._response = response
+        # An HTTP/2 socket carries others' requests too.
+        if response.http_version != "HTTP/2" and (stream := response.extensions.get("network_stream")):
+            self._watchdog.socket = stream.get_extra_info("socket")
         plain = client is None and "content-encoding" not in response.headers
         self._chunks = aiter(response.stream) if plain else response.aiter_bytes()  # type: ignore[arg-type]
         return Head(response.status_code, response.headers)
 
-    async def read(self) -> bytes:
+    async def read(self, stall: float | None) -> bytes:
+        if stall:
+            self._watchdog.start(stall)
         try:
             async for chunk in self._chunks:
                 if chunk:
                     return chunk
         except http.ERRORS as error:
             raise http.disconnected(error) from None
+        finally:
+            if stall:
+                self._watchdog.stop()
         self._ended = True
         return b""
 
@@ -82,6 +92,7 @@ class Connection:
             self._ended = True
 
     async def close(self) -> None:
+        self._watchdog.socket = None
         if self._response:
             await self._response.aclose()
         if self._line:

@@ -80,8 +80,8 @@ class _Driver:
         self._connection = Connection(self._control)
         return self._connection.send(send)
 
-    def read(self, _: Read) -> bytes:
-        return self._connection.read() if self._connection else b""
+    def read(self, read: Read) -> bytes:
+        return self._connection.read(read.stall) if self._connection else b""
 
     def release(self, _: Release) -> None:
         if self._connection:

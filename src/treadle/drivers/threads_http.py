@@ -7,7 +7,7 @@ import math
 import os
 import socket
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import httpx2
@@ -15,10 +15,15 @@ import httpx2
 from treadle.core.effects import Head, Send
 from treadle.drivers import background, http
 from treadle.drivers.control import Control
+from treadle.drivers.watchdog import Watchdog
 
 _pool = http.Pool(httpx2.HTTPTransport)
 if hasattr(os, "register_at_fork"):  # Two processes on one connection would read each other's replies.
     os.register_at_fork(after_in_child=_pool.idle.clear)
+
+
+def _call_later(seconds: float, ring: Callable[[], None]) -> None:
+    background.set_alarm(ring, time.monotonic() + seconds)
 
 
 class Connection:
@@ -29,6 +34,7 @@ class Connection:
         self._response: httpx2.Response | None = None
         self._chunks: Iterator[bytes] = iter(())
         self._ended = False
+        self._watchdog = Watchdog(None, _call_later)
 
     def send(self, send: Send) -> Head:
         self._control.check()
@@ -49,13 +55,15 @@ class Connection:
         except http.ERRORS as error:
             self._control.check()
             raise http.disconnected(error) from None
-        self._response = response
+        self._response, self._watchdog.socket = response, self._socket
         plain = client is None and "content-encoding" not in response.headers
         self._chunks = iter(response.stream) if plain else response.iter_bytes()  # type: ignore[arg-type]
         return Head(response.status_code, response.headers)
 
-    def read(self) -> bytes:
+    def read(self, stall: float | None) -> bytes:
         self._control.check()
+        if stall:
+            self._watchdog.start(stall)
         try:
             for chunk in self._chunks:
                 if chunk:
@@ -63,6 +71,9 @@ class Connection:
         except http.ERRORS as error:
             self._control.check()
             raise http.disconnected(error) from None
+        finally:
+            if stall:
+                self._watchdog.stop()
         self._control.check()
         self._ended = True
         return b""
@@ -83,6 +94,7 @@ class Connection:
 
     def close(self) -> None:
         background.clear_alarm(self.abort)
+        background.clear_alarm(self._watchdog.look)
         sock, self._socket = self._socket, None
         # These lead back here through the trace, and that cycle would keep the request's body alive.
         response, self._response, self._chunks = self._response, None, iter(())
