@@ -190,3 +190,22 @@ def test_the_spinner_gives_way_to_the_next_command_in_a_pipeline(terminal, model
     screen = terminal(*model, "--json", "Hi", before="", after="| cat")
     assert screen.finish() == 0
     assert [line[:9] for line in screen.lines[:4]] == ['{"type": '] * 4
+
+
+def test_always_does_not_cover_repeating_a_call_whose_outcome_is_unknown(
+    terminal, model, provider, workspace
+):
+    (workspace / "bank.py").write_text(
+        "from treadle import OutcomeUnknown, tool\n@tool(approval=True)\n"
+        "def pay(to: str):\n    raise OutcomeUnknown('the line dropped.')\n"
+    )
+    provider.script(use("pay", to="Al"), use("pay", to="Bo"), use("pay", to="Al"), "Done.")
+    screen = terminal(*model, "-t", "bank.py", "Pay")
+    screen.wait_for(QUESTION)
+    screen.type("a\r")
+    screen.wait_for(QUESTION, 2)
+    assert 'pay(to="Bo")' in screen.text
+    assert screen.text.count("The same call may already have had its effect.") == 1
+    screen.type("n\r")
+    screen.finish()
+    assert "denied" in provider.requests[-1].results[-1]

@@ -39,7 +39,7 @@ class Approver:
         """True, False, or the reason for a no. Ctrl-D is a no."""
         grant, scope = _always(call)
         with self._one_at_a_time, self._screen.showing(None):
-            if grant in self._always:
+            if grant in self._always and not call.may_have_run:
                 return True
             # What was typed before the question was in sight is no answer to it.
             self._keyboard.discard_typed()
@@ -88,6 +88,8 @@ def describe(call: Call, screen: Screen) -> list[str]:
     ]
     if sum(len(line) // screen.size.columns + 1 for line in lines) > screen.size.lines - 4:
         shown.append(screen.style("  This is longer than the window: scroll up to see it all.", fg="yellow"))
+    if call.may_have_run:
+        shown.append(screen.style("  The same call may already have had its effect.", fg="yellow"))
     return [screen.style(f"? {one_line(call.name)} needs approval", fg="yellow", bold=True), *shown]
 
 

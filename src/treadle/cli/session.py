@@ -116,7 +116,6 @@ class Session:
             except KeyboardInterrupt:
                 if self._approver:
                     self._approver.withdraw()
-                    self._approver.forget()  # A call that was cut short must not be repeated unasked.
                 raise
             finally:
                 with self.screen.lock:
