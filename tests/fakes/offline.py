@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from fakes.provider import PREFIXES
 
-from treadle.core.effects import READ, RELEASE, Head, Send
+from treadle.core.effects import RELEASE, Head, Read, Send
 from treadle.core.errors import Failure
 from treadle.core.events import Reasoning, Text
 from treadle.core.messages import Reply, Said
@@ -19,6 +19,7 @@ class Outcome:
     events: list = field(default_factory=list)
     sent: list[Send] = field(default_factory=list)
     released: bool = False
+    stall: float | None = None  # the last read's own limit
 
     @property
     def streamed(self):
@@ -41,7 +42,8 @@ def play(model, pieces, request=None, *, status=200, headers=None):
         while True:
             effect = flow.throw(answer) if isinstance(answer, Exception) else flow.send(answer)
             answer = None
-            if effect is READ:
+            if isinstance(effect, Read):
+                outcome.stall = effect.stall
                 answer = next(remaining, b"")
             elif effect is RELEASE:
                 outcome.released = True

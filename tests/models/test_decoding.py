@@ -389,3 +389,29 @@ def test_a_paused_turn_leaves_no_hosted_call_without_a_result():
     search = {"type": "server_tool_use", "id": "s", "name": "web_search", "input": {}}
     reply = {"content": [text, search], "stop_reason": "pause_turn"}
     assert sent_back("anthropic", reply)["messages"][1]["content"] == [text]
+
+
+@pytest.mark.parametrize(
+    ("protocol", "say", "tools", "limit"),
+    [
+        *[(protocol, Say("The total"), (), 45) for protocol in PROTOCOLS],
+        *[(protocol, Say(thought="Hmm."), (), None) for protocol in ("chat", "responses", "anthropic")],
+        ("chat", FULL, TOOLS, 45),
+        ("anthropic", FULL, TOOLS, None),
+        ("ollama", Say("Writing."), TOOLS, None),
+    ],
+)
+def test_silence_is_cut_short_only_where_a_healthy_server_keeps_talking(protocol, say, tools, limit):
+    assert play(model_for(protocol), events(protocol, say, ending=False), ask(tools)).stall == limit
+
+
+def test_the_short_limit_yields_to_the_users_own_and_is_not_tried_twice():
+    dying = [*events("chat", Say("The total"), ending=False), Disconnected("stalled", "")]
+    model, request = model_for("chat"), ask()
+    assert [play(model, dying, one).stall for one in (request, request, ask())] == [45, None, 45]
+    assert play(model_for("chat", stall=600), dying).stall is None
+
+
+def test_a_finished_reply_waits_only_briefly_for_its_end_marker():
+    outcome = decode("chat", [*chat_stream({"content": "Five."})[:-1], Disconnected("stalled", "")])
+    assert (outcome.reply.text, outcome.stall) == ("Five.", 10)

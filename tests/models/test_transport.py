@@ -12,6 +12,7 @@ from pydantic import BaseModel
 
 from treadle import Agent, Model, ModelError, Retrying, Text, tool
 from treadle.core import recovery
+from treadle.models.vendors import VENDORS
 
 each_protocol = pytest.mark.parametrize("protocol", PROTOCOLS)
 
@@ -68,6 +69,14 @@ def test_a_passing_fault_voids_the_attempt_and_the_same_request_goes_again(provi
 def test_a_stall_is_given_up(provider, driver, stall):
     provider.script(stall).default = "Five."
     assert standing_text(driver.stream(Agent(provider.model(stall=0.3)), "Total?")) == "Five."
+
+
+def test_a_stream_that_dies_in_mid_answer_is_given_up_long_before_the_stall(provider, driver, monkeypatch):
+    monkeypatch.setitem(VENDORS, "chat", VENDORS["chat"]._replace(pause=0.05))
+    provider.script(Say("The total", fault="stall"), "Five.")
+    events = driver.stream(Agent(provider.model(), timeout=60), "Total?")
+    assert standing_text(events) == "Five."
+    assert ["stalled" in event.reason for event in events if isinstance(event, Retrying)] == [True]
 
 
 def test_keep_alives_alone_are_a_stall(provider, driver):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from time import monotonic
 from typing import Any
 
-from treadle.core.effects import READ, RELEASE, Disconnected, Flow
+from treadle.core.effects import READ, RELEASE, Disconnected, Flow, Read
 from treadle.core.errors import Failure
 from treadle.core.messages import Call, Passage
 from treadle.core.request import Request
@@ -14,17 +14,23 @@ from treadle.models.jsontext import load
 from treadle.models.protocols.decoding import BaseDecoder
 
 _STALLS_OF_KEEP_ALIVE = 5  # A server that is alive but says nothing gets this much longer than a silent one.
+_READ_AFTER_FINISH = Read(10.0)  # Only the usage and the end marker are still to come.
 
 
 def read_reply(
-    decoder: BaseDecoder, request: Request, stall: float, quiet: bool
+    decoder: BaseDecoder, request: Request, stall: float, pause: float | None, quiet: bool
 ) -> Flow[tuple[Passage | Call, ...]]:
-    """Yield the reply's text as it comes, and return its parts only if it came whole."""
+    """Yield the reply's text as it comes, and return its parts only if it came whole.
+
+    `stall` is the longest silence at any time, and `pause` the longest in what comes token by token.
+    """
     framing, out, on_call = Framing(), decoder.out, request.on_call
     data, room, idle_since = b"start", decoder.room, 0.0
+    begun, steady, read_on = decoder.parts, decoder.steady_kinds, Read(pause)
     while data and not decoder.ended:
+        flowing = begun and begun[-1].kind in steady
         try:
-            data = yield READ
+            data = yield _READ_AFTER_FINISH if decoder.whole else read_on if flowing else READ
         except Disconnected:
             if not decoder.whole:
                 raise

@@ -137,7 +137,7 @@ class Model(Replier):
         prefix, vendor = find_vendor(self._prefix, self._model, address)
         headers = vendor_headers(vendor, key or self._key_from_environment(vendor)) | self._headers
         endpoint = Endpoint(address, headers, self._stall or vendor.stall, socket, self._client)
-        server = Server(prefix, vendor, self._model, endpoint)
+        server = Server(prefix, vendor._replace(pause=None) if self._stall else vendor, self._model, endpoint)
         server.window, server.price, server.defaults = self.window, self._price, self._settings
         return server
 

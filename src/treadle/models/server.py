@@ -120,10 +120,19 @@ class Server:
             head = yield from self.endpoint.send(self.endpoint.place + encoder.path(), body)
             if request.tools and self._is_unannounced_llamacpp(head):
                 raise Recognised
-            parts = yield from read_reply(decoder, request, self.endpoint.stall, quiet)
+            parts = yield from read_reply(decoder, request, self.endpoint.stall, self._pause(request), quiet)
         except Disconnected as error:
+            if error.how == "stalled":
+                request.messages[-1].wire["stalled", self.issuer] = True
             raise advice.on_disconnection(self, error) from None
         return Reply(parts, self._usage(decoder), decoder.finish, self.issuer, encodable(decoder.refusal))
+
+    def _pause(self, request: Request) -> float | None:
+        """No limit of its own where silence may be a long call that is sent only when it is whole."""
+        if self.kind == "ollama" and request.tools:
+            return None
+        # Some other servers do that too, so a request that stalled once gets all the time that it needs.
+        return None if ("stalled", self.issuer) in request.messages[-1].wire else self.vendor.pause
 
     def _is_unannounced_llamacpp(self, head: Head) -> bool:
         if self.probed or self.kind != "other" or not self.vendor.self_hosted:

@@ -41,6 +41,7 @@ class Vendor(NamedTuple):
     dialect: Dialect = Dialect()
     self_hosted: bool = False
     stall: float = 300.0  # Reasoning models can think this long in silence.
+    pause: float | None = 45.0  # the longest silence in mid-answer
     max_tools: int | None = 128
 
 
@@ -52,12 +53,12 @@ _COMPATIBLE = _OWN_SERVER._replace(stall=300.0, max_tools=128)
 
 
 def _hosted(protocol: Literal["responses", "chat", "anthropic"], name: str, address: str) -> Vendor:
-    stall = 300.0 if protocol == "responses" else 120.0  # The others stream thoughts or keep-alives.
+    stall = 120.0 if protocol == "chat" else 300.0  # The former stream thoughts or keep-alives.
     return Vendor(protocol, address, f"{name}_BASE_URL", (f"{name}_API_KEY",), stall=stall)
 
 
 VENDORS = {
-    "local": _OWN_SERVER,
+    "local": _OWN_SERVER._replace(pause=None),  # It has no network to lose, and may be starved of the CPU.
     "llamacpp": _OWN_SERVER._replace(
         address="http://127.0.0.1:8080",
         address_variable="LLAMACPP_BASE_URL",

@@ -86,6 +86,8 @@ def _block(part: str | Image) -> Json:
 
 
 class Decoder(BaseDecoder):
+    steady_kinds = ("text",)  # Each argument is sent only when it is whole, which can take minutes.
+
     def __init__(self, request: Request) -> None:
         super().__init__(request)
         self._by_index: dict[Any, Part] = {}

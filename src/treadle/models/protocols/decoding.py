@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from treadle.core.errors import Failure
 from treadle.core.events import Reasoning, Text
@@ -52,6 +52,8 @@ class Part:
 
 
 class BaseDecoder(ABC):
+    steady_kinds: ClassVar[tuple[Kind, ...]] = ("text", "call")  # Once begun, these come without long gaps.
+
     def __init__(self, request: Request) -> None:
         self.out: list[Text | Reasoning | Call] = []  # for the caller to pass on, and then clear
         self.whole = False  # the server has said that the reply is complete
