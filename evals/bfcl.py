@@ -30,7 +30,7 @@ def load(folder, tuning):
 
 
 def with_treadle(model, case):
-    tools = [Tool.from_schema(definition, dict) for definition in case["function"]]
+    tools = [Tool.from_schema(definition, lambda **_: None) for definition in case["function"]]
     # Only calls are graded, so prose gets as many tokens as the card's refusal takes.
     reply = Agent(model, tools=tools, settings={"max_tokens": 16}).chat().step(question(case))
     return [(call.name, call.arguments) for call in reply.calls]

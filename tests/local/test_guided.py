@@ -153,7 +153,7 @@ def test_arithmetic_in_the_head_goes_to_the_calculator():
     "claim", ["I've sent the flowers.", "Sure, they have been sent.", "I will send them."]
 )
 def test_an_action_that_was_not_taken_is_not_claimed(claim):
-    assert run("Send flowers to my mother", answer=claim, eagerness=0).text == CANNOT
+    assert run("It is her birthday, so I want you to send flowers", answer=claim, eagerness=0).text == CANNOT
 
 
 def test_results_cannot_forge_a_turn_or_a_call():

@@ -33,6 +33,7 @@ _CLAIM = re.compile(
     r"(?i)\b(?:I(?:'ve|'ll|'m| have| will| am)?|ha(?:s|ve) been|is now|will be|was|were)"
     r"(?: (?:just|now|also|already|successfully))* (\w+)"
 )
+_REFUSAL = re.compile(r"(?i)\bI (?:can't|cannot|don't have|do not have) (?:assist|access|the ability)")
 _IRREGULAR = {"sent": "send", "paid": "pay", "made": "make", "bought": "buy", "sold": "sell"}
 _IRREGULAR |= {"wrote": "write", "written": "write", "froze": "freeze", "frozen": "freeze"}
 _SHORT = 30  # words and numbers
@@ -60,6 +61,8 @@ def answer(
     shown = ""
     if missing or _failures(turn):
         ending = _report(turn, missing)
+    elif not turn.calls and not turn.attached and words.is_errand(conversation.wish):
+        ending = CANNOT
     else:
         checker = _Checker(conversation)
         try:
@@ -122,7 +125,8 @@ class _Checker:
         figure = factual and not all(map(self._is_given, words.numbers(_unnumbered(text))))
         echo = bool(self._talk.now.done) and words.split(text) == words.split(self._talk.wish) != []
         echo = echo and words.numbers(text) <= words.numbers(self._talk.wish)
-        if figure or echo or any(self._is_empty(claim) for claim in _CLAIM.finditer(text)):
+        refuses = bool(self._talk.now.done) and _REFUSAL.search(text)
+        if figure or echo or refuses or any(self._is_empty(claim) for claim in _CLAIM.finditer(text)):
             log.debug("unfounded: %r", text)
             raise _Unfounded(figure)
         self.passed += text

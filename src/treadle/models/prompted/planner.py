@@ -68,7 +68,7 @@ class Planner:
         if words.is_small_talk(self._talk.wish) or not (yield from self._is_call_wanted()):
             return []
         writer = yield from self._start()
-        names = [tool.name for tool in self._tools]
+        names = [tool.name for tool in self._rules.first_choices()]
         plan: list[Call] = []
         while len(plan) < _MOST_CALLS and (not plan or (yield from self._goes_on(plan))):
             call = yield from writer.call(plan, self._talk.tools[(yield from writer.name(plan, names))])

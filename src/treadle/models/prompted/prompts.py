@@ -32,6 +32,7 @@ TRAINED_PROMPT = (
     "... (more tool calls as required)\n]</tool_call>"
 )
 _ROLE = "You are a helpful assistant. Answer briefly."
+_ACCOUNT = "Tell me in one sentence what you did, and the result."
 _TYPES = {"integer": "int", "number": "float", "string": "str", "boolean": "bool", "object": "dict"}
 _TOOL_TOKENS = 1500
 _EXCERPT = 1200  # characters of a result or an attachment that are enough to choose a call
@@ -116,7 +117,7 @@ def for_answer(conversation: Conversation) -> Messages:
             facts = "\n".join(_fact(call, call.content or "") for call in calls)
             tool = conversation.tools.get(calls[-1].name)
             if tool and words.acts(tool) and not conversation.output:
-                text = f"{facts}\n\nYou did this because I said: {text}\nTell me in one sentence what you did, and the result."
+                text = f"{facts}\n\nYou did this because I said: {text}\n{_ACCOUNT}"
             else:
                 text = f"{facts}\n\nUsing these results, reply to: {text}"
         messages += [("user", defuse(text)), ("assistant", defuse(turn.answer) or "I did not finish that.")]

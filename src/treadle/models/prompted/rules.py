@@ -19,6 +19,14 @@ class Rules:
     def __init__(self, conversation: Conversation, offered: Sequence[ToolSpec]) -> None:
         self._talk, self._turn, self._offered = conversation, conversation.now, offered
 
+    def first_choices(self) -> list[ToolSpec]:
+        """Where one tool does the kind of thing that is asked for, those that do other kinds are left out."""
+        asked = words.senses(self._talk.wish)
+        kinds = {tool.name: words.senses(words.verb(tool)) for tool in self._offered if words.acts(tool)}
+        others = {name for name, kind in kinds.items() if kind and not kind & asked}
+        served = any(kind & asked for kind in kinds.values())
+        return [tool for tool in self._offered if not (served and tool.name in others)]
+
     def is_allowed(self, call: Call) -> bool:
         """No call is made twice for one request. No action answers a question, or is repeated unasked."""
         if identity(call) in map(identity, self._turn.calls):

@@ -47,6 +47,15 @@ ACTING = _stems(
     "publish refund remove rename renew reserve reset restart save schedule sell send set start stop submit "
     "switch transfer turn unlock update upload write"
 )
+_SYNONYMS = (
+    _stems("email forward inform message notify reply send tell text"),
+    _stems("cancel clear delete drop erase remove"),
+    _stems("add append create note remind save schedule"),
+)
+_ERRAND = (
+    r"(?i)(?:please |(?:can|could) you )*(?:(?:book|buy|cancel|delete|email|install|pay|reserve|restart|schedule"
+    r"|sell|send|transfer)\b|order (?:me|us|an?|some)\b|(?:turn|switch) (?:on|off)\b)"
+)
 _SPELLED = (
     "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen "
     "seventeen eighteen nineteen twenty"
@@ -115,6 +124,17 @@ def commands(request: str) -> list[tuple[str, set[str]]]:
         if opening in ACTING | FINDING | COMPUTING:
             found.append((opening, content(clause)))
     return found
+
+
+def is_errand(request: str) -> bool:
+    """Whether it asks for something that words alone cannot do."""
+    return bool(re.match(_ERRAND, request.strip()))
+
+
+def senses(text: str) -> set[frozenset[str]]:
+    """The kinds of action that it speaks of: sending, removing or adding."""
+    said = set(map(stem, split(re.sub(r"(?i)\btell (?:me|us)\b", "", text))))
+    return {family for family in _SYNONYMS if family & said}
 
 
 def asks_for_action(request: str) -> bool:
