@@ -45,7 +45,7 @@ class Holdback:
             self._tools,
             lambda markup: _squeezed(markup) in self._results,
             opens_reply=self._opening,
-            between_sentences=self._quoting.between_sentences,
+            announced=self._quoting.announced,
         )
 
     @cached_property

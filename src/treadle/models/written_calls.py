@@ -6,9 +6,9 @@
     Mistral         [TOOL_CALLS][{"name": "add", "arguments": {"a": 1}}]     [TOOL_CALLS]add[ARGS]{"a": 1}
     bare            {"name": "add", "arguments": {"a": 1}}                   [add(a=1)]
 
-Marked calls count when they open or close the reply or stand between sentences, outside code. Bare ones
-count when they are the whole reply and name a tool on offer. Anything else is a quotation, and so is
-a call that was copied from a tool's result.
+Marked calls count when they open or close the reply or follow a line that announces them, outside code.
+Bare ones count when they are the whole reply and name a tool on offer. Anything else is a quotation,
+and so is a call that was copied from a tool's result.
 """
 
 from __future__ import annotations
@@ -46,7 +46,7 @@ class Quoting:
     def __init__(self) -> None:
         self._open = 0  # how many backticks opened the code that we are in
         self._tail = ""
-        self.between_sentences = False  # what comes next starts a line, and no sentence waits for it
+        self.announced = False  # the line before is of the kind "Let me look."
 
     def inside_after(self, text: str) -> bool:
         for run in re.findall(r"`+|\n", text):
@@ -60,11 +60,10 @@ class Quoting:
         if self._open or re.search(r"""(?:\n> ?|\s["'\u201c])\Z""", text[-3:]):
             return True
         *finished, lead_in = re.split(r"[.!?\n>]", text.rstrip())  # the last is unfinished, or empty
-        acting = bool(re.search(_ACTING, lead_in))
-        self.between_sentences = text.endswith("\n") and (acting or not lead_in)
-        if finished and not lead_in:
-            return bool(re.search(_EXAMPLE, finished[-1])) and not re.search(_ACTING, finished[-1])
-        return bool(re.search(_QUOTING, lead_in)) and not acting
+        sentence = lead_in or "".join(finished[-1:])
+        acting = bool(re.search(_ACTING, sentence))
+        self.announced = acting and text.endswith("\n") and not re.search(_QUOTING, sentence)
+        return not acting and bool(re.search(_QUOTING if lead_in else _EXAMPLE, sentence))
 
 
 def find_calls(
@@ -73,13 +72,13 @@ def find_calls(
     is_copy: Callable[[str], bool],
     *,
     opens_reply: bool,
-    between_sentences: bool,
+    announced: bool,
 ) -> tuple[str, list[Call]]:
     """The text without its calls, and the calls. The options say where in the reply the text starts."""
     offered = {tool.name: tool for tool in tools}
     if opens_reply and (bare := _bare(unfenced(text), offered)):
         return (text, []) if not bare[-1].problem and is_copy(unfenced(text)) else ("", bare)
-    stands_apart = opens_reply or (between_sentences and "</think>" not in text)
+    stands_apart = opens_reply or (announced and "</think>" not in text)
 
     prose: list[str] = []  # what comes before each run of markup
     found: list[tuple[int, list[Call]]] = []
