@@ -87,6 +87,18 @@ def test_stepping_by_hand_runs_no_tool(driver, provider):
     assert provider.requests[1].results[0] == "5"
 
 
+def test_by_hand_with_no_tools_declared_calls_are_handed_over_as_they_are(driver, provider):
+    provider.script(use("add", a="3"))
+    [wanted] = driver.step(Agent(provider.model()).chat(), "Sum?").calls
+    assert (wanted.name, wanted.arguments) == ("add", {"a": "3"})
+
+
+def test_by_hand_a_partial_reply_is_no_answer(driver, provider):
+    provider.script(Say("The total is", finish="length"))
+    with pytest.raises(ModelError, match="cut off"):
+        driver.step(Agent(provider.model()).chat(), "Sum?")
+
+
 def test_max_steps_stops_requests_and_resume_renews_it(driver, provider):
     provider.script(*[counting] * 5, "Done.")
     chat = Agent(provider.model(), tools=[add], max_steps=3).chat()

@@ -19,6 +19,7 @@ from treadle.core.errors import UsageError
 
 DRAIN_SECONDS = 0.2  # for a response to end after its end marker, before the connection is dropped
 ERRORS = (httpx2.RequestError, ssl.SSLError)
+_NEVER_CONNECTED = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.UnsupportedProtocol, httpx2.ProxyError)
 _CONNECT_SECONDS = 15.0
 _MOST_IDLE = 256  # for one address
 _CROWD_SECONDS = 5.0
@@ -83,7 +84,12 @@ def request(
     send: Send, client: httpx2.Client | httpx2.AsyncClient | None, seconds_left: float
 ) -> httpx2.Request:
     stall = max(min(send.stall, seconds_left), 0.001)
-    timeout = {"connect": min(_CONNECT_SECONDS, stall), "read": stall, "write": stall, "pool": stall}
+    timeout = {
+        "connect": min(_CONNECT_SECONDS, max(seconds_left, 0.001)),
+        "read": stall,
+        "write": stall,
+        "pool": stall,
+    }
     build = client.build_request if client else httpx2.Request
     method = "GET" if send.body is None else "POST"
     return build(
@@ -101,7 +107,7 @@ def disconnected(error: Exception) -> Disconnected:
     detail = str(error) or type(error).__name__
     if "CERTIFICATE_VERIFY_FAILED" in detail:
         detail += "; SSL_CERT_FILE can name a certificate to trust"
-    if isinstance(error, httpx2.ConnectError | httpx2.UnsupportedProtocol | httpx2.ProxyError):
+    if isinstance(error, _NEVER_CONNECTED):
         return Disconnected("unreachable", detail)
     return Disconnected("stalled" if isinstance(error, httpx2.TimeoutException) else "dropped", detail)
 

@@ -17,6 +17,7 @@ from treadle.core.turn import identity
 from treadle.loop import offering, outcomes
 from treadle.tools.catalog import AnyTool
 from treadle.tools.schema import Invalid, Json
+from treadle.tools.tool import tool
 
 if TYPE_CHECKING:
     from treadle.loop.run import Run
@@ -28,11 +29,17 @@ class Valid(NamedTuple):
     values: Json  # as the function takes them
 
 
+@tool
+def _as_it_is(**arguments: Any) -> None: ...
+
+
 def validate(run: Run, call: Call) -> Valid:
     """Raises `Retry`, with what the model should do about it."""
     catalog = run.calling.catalog
     offered = run.state.configured.tools if run.state.configured else ()
     found = catalog.find(call.name) or (offering.OWN.get(call.name) if call.name in offered else None)
+    if found is None and run.by_hand and not catalog.tools:
+        found = _as_it_is  # The caller keeps the tools, and we have no schema to hold a call to.
     if found is None:
         raise Retry(f"there is no such tool. The tools are: {', '.join(offered) or 'none'}.")
     if call.problem:
