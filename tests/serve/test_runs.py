@@ -199,3 +199,10 @@ def test_one_user_has_only_so_many_runs_at_once(serve, provider, gate, monkeypat
     client = serve()
     with client.following(said("Hi"), until="TEXT_MESSAGE_CONTENT"):
         assert client.post("", json=run_input(said("Hi"), thread="other")).status_code == 429
+
+
+def test_a_long_answer_goes_out_in_fewer_writes_and_its_end_does_not_wait(serve, provider, monkeypatch):
+    monkeypatch.setattr("treadle.serve.runs._FRAME_SECONDS_PER_EVENT", 3600)
+    provider.script(Say("word " * 20, piece=5, delay=0.01))
+    events = serve().run(said("Hi"))
+    assert text(events) == "word " * 20 and len(of_type(events, "TEXT_MESSAGE_CONTENT")) <= 2

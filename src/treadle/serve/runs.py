@@ -18,6 +18,8 @@ from treadle.serve.messages import Json
 
 _HEARTBEAT_SECONDS = 15  # Proxies hang up on a silent stream.
 _FRAME_SECONDS = 0.025  # What comes faster than this goes out in one write.
+# A browser's work for each write grows with the answer, so a long one is written to less often.
+_FRAME_SECONDS_PER_EVENT = 1e-5
 
 
 class Run:
@@ -64,8 +66,8 @@ class Run:
                             await self._news.wait()
                 batch, position = self._events[position:], len(self._events)
                 yield batch
-                if not self.task.done():
-                    await asyncio.sleep(_FRAME_SECONDS)
+                frame = max(_FRAME_SECONDS, position * _FRAME_SECONDS_PER_EVENT)
+                await asyncio.wait([self.task], timeout=frame)
         finally:
             self.followers -= 1
 
