@@ -9,7 +9,7 @@ from serve.harness import TOKEN, Client, answer, contents, interrupts, of_type, 
 from starlette.applications import Starlette
 from starlette.routing import Mount
 
-from treadle import Agent, Context, Image, ToolOutput, UsageError, tool
+from treadle import Agent, Context, Image, ToolOutput, UsageError, tool, toolbox
 from treadle.serve import app
 from treadle.serve.web import MAX_REQUEST_BYTES
 from treadle.testing import ScriptedModel, call
@@ -222,6 +222,18 @@ def test_a_sites_own_write_file_previews_no_file_on_the_server(site, tmp_path, m
     (tmp_path / "settings.txt").write_text("private")
     agent = Agent(ScriptedModel([call("write_file", path="settings.txt", content="")]), tools=[write_file])
     assert interrupts(site(agent)("ada").run(said("Save")))[0]["metadata"]["preview"] is None
+
+
+@pytest.mark.parametrize("inner_is_ready", [True, False])
+def test_a_nested_agents_call_is_previewed_by_its_own_tool(site, tmp_path, monkeypatch, inner_is_ready):
+    ready, own = toolbox.write_file, tool(lambda path, content: None, name="write_file", approval=True)
+    inner, outer = (ready, own) if inner_is_ready else (own, ready)
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "a.txt").write_text("old\n")
+    writer = Agent(ScriptedModel([call("write_file", path="a.txt", content="new\n")]), tools=[inner])
+    agent = Agent(ScriptedModel([call("ask", prompt="Save")]), tools=[outer, writer.as_tool("ask", "Ask.")])
+    preview = interrupts(site(agent)("ada").run(said("Save")))[0]["metadata"]["preview"]
+    assert preview.endswith("-old\n+new") if inner_is_ready else preview is None
 
 
 @pytest.mark.parametrize("user", [True, object()])

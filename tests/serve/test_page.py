@@ -9,7 +9,7 @@ from serve.harness import TOKEN, command, serving
 from starlette.applications import Starlette
 from starlette.routing import Mount
 
-from treadle import Agent, ToolOutput
+from treadle import Agent, OutcomeUnknown, ToolOutput, tool
 from treadle.serve import app
 from treadle.toolbox import edit_file
 
@@ -168,6 +168,22 @@ def test_an_edit_is_approved_by_its_diff(page, visit, provider, tmp_path, monkey
     visit(tools=[edit_file])
     send(page, "Edit")
     expect(page.locator(".preview .added").last).to_have_text("+new\\u{202e}")
+
+
+def test_the_repeat_of_a_call_with_an_unknown_outcome_has_a_warning(page, visit, provider):
+    @tool(approval=True)
+    def pay(amount: int) -> str:
+        """Pay a bill."""
+        raise OutcomeUnknown("The bank hung up.")
+
+    provider.script(use("pay", amount=5), use("pay", amount=5))
+    visit(tools=[pay])
+    send(page, "Pay")
+    expect(page.locator(".approval")).not_to_contain_text("already")
+    button(page, "Approve").click()
+    for _ in ("as it streams", "as it is reopened"):
+        expect(page.locator(".approval")).to_contain_text("may already have had its effect")
+        page.reload()
 
 
 def test_text_stays_text_and_a_chart_stays_a_picture(page, visit, provider, tmp_path):

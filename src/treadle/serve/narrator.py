@@ -20,13 +20,10 @@ from treadle import (
     Retrying,
     StopReason,
     Text,
-    Tool,
     ToolFinished,
     ToolStarted,
-    toolbox,
 )
-from treadle.serve import messages
-from treadle.serve.inputs import Decision
+from treadle.serve import approvals, messages
 from treadle.serve.messages import Json
 
 
@@ -176,7 +173,7 @@ def failure(chat: Chat[Any], code: str, message: str) -> Json:
 
 
 def ending(chat: Chat[Any]) -> Json:
-    """The event that ends a stream. It blocks: the preview of an edit reads the file."""
+    """The event that ends a stream. It may block."""
     result = chat.last_result
     outcome: Json
     if is_unfinished(chat):
@@ -184,30 +181,9 @@ def ending(chat: Chat[Any]) -> Json:
     if result and result.stop_reason is StopReason.CANCELLED:
         outcome = {"type": "cancelled"}
     elif chat.pending:
-        outcome = {"type": "interrupt", "interrupts": [_interrupt(chat, call) for call in chat.pending]}
+        outcome = {"type": "interrupt", "interrupts": approvals.interrupts(chat)}
     elif result and not result.ok:
         return failure(chat, result.stop_reason, result.text)
     else:
         outcome = {"type": "success"}
     return {"type": "RUN_FINISHED", "outcome": outcome, "metadata": {"position": len(chat.log)}}
-
-
-def _is_ready_tool(chat: Chat[Any], name: str) -> bool:
-    """For a site's own `write_file`, a preview would show its users a file on the server."""
-    functions = (tool.function for tool in chat.agent.tools if isinstance(tool, Tool) and tool.name == name)
-    return any(getattr(function, "__module__", "").startswith(toolbox.__name__) for function in functions)
-
-
-def _interrupt(chat: Chat[Any], call: Call) -> Json:
-    return {
-        "id": call.id,
-        "reason": "tool_call",
-        "toolCallId": call.id,
-        "message": f"Allow {call.name} to run?",
-        "responseSchema": Decision.model_json_schema(),
-        "metadata": {
-            "name": call.name,
-            "arguments": messages.arguments(call),
-            "preview": toolbox.preview(call) if _is_ready_tool(chat, call.name) else None,
-        },
-    }

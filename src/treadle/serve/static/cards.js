@@ -34,9 +34,10 @@ function fileLink({ name, image }, href) {
 }
 
 /** `decide` is called with the payload that answers the interrupt. */
-export function approvalCard({ metadata: { name, preview, arguments: json } }, decide) {
+export function approvalCard({ metadata: { name, preview, warning, arguments: json } }, decide) {
   const card = fromTemplate("approval");
   card.querySelector(".name").textContent = name;
+  card.querySelector(".warning").textContent = warning;
   const isDiff = /^--- .*\n\+\+\+ /.test(preview);
   for (const line of revealHidden(preview ?? (describe(json) || "No arguments.")).split("\n")) {
     const className = (isDiff && { "+": "added", "-": "removed" }[line[0]]) || "";
