@@ -6,6 +6,7 @@ import os
 import re
 import shlex
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import PurePath
 from typing import TYPE_CHECKING
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 Target = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 _LAUNCHERS = r"npx|uvx?|pipx|node|deno|bunx?|py|python[\d.]*|docker|cmd|run|-.*|/c"
+_FILLERS = {"mcp", "server", "index", "main", "cli", "dist", "build", "src", "lib", "bin"}
 
 
 @dataclass(frozen=True)
@@ -31,10 +33,13 @@ class Program:
     @property
     def default_name(self) -> str:
         """Such as "filesystem", for `npx -y @modelcontextprotocol/server-filesystem@latest /data`."""
-        stems = [PurePath(word).stem for word in self.command]
-        telling = next((stem for stem in stems if not re.fullmatch(_LAUNCHERS, stem)), stems[0])
-        words = re.findall(r"[A-Za-z0-9]+", telling.partition("@")[0])
-        return "_".join(word for word in words if word not in ("mcp", "server")) or "mcp"
+        paths = [PurePath(word) for word in self.command]
+        telling = next((path for path in paths if not re.fullmatch(_LAUNCHERS, path.stem)), paths[0])
+        for part in (telling.stem, *reversed(telling.parent.parts)):  # Many are some "dist/index.js".
+            words = re.findall(r"[A-Za-z0-9]+", part.lstrip("@").partition("@")[0])
+            if name := "_".join(word for word in words if word not in _FILLERS):
+                return name
+        return "mcp"
 
 
 @dataclass(frozen=True)
@@ -53,6 +58,13 @@ class Endpoint:
 
 def is_url(text: str) -> bool:
     return re.match(r"(?i)https?://", text) is not None
+
+
+def path_of(url: str) -> str:
+    with suppress(ValueError):  # Reading the port checks it.
+        if (parts := urlsplit(url)).hostname and parts.port != 0:
+            return parts.path
+    raise UsageError("The URL of an MCP server needs a valid host and port.")
 
 
 def words_of(command: Target) -> tuple[str, ...]:

@@ -8,12 +8,11 @@ import re
 import threading
 from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, Self
-from urllib.parse import urlsplit
 
 from treadle import Tool, Toolset
 from treadle.core.errors import UsageError, needs_extra
 from treadle.core.secrets import remember
-from treadle.mcp.server import Endpoint, Program, Target, is_url, words_of
+from treadle.mcp.server import Endpoint, Program, Target, is_url, path_of, words_of
 
 if TYPE_CHECKING:
     import httpx2
@@ -56,11 +55,17 @@ class MCP(Toolset):
         auth: httpx2.Auth | None = None,
         transport: Literal["http", "sse"] | None = None,
     ) -> None:
+        if not isinstance(trusted, bool):  # "false" must not switch approvals off.
+            raise UsageError(f"trusted must be True or False, not {trusted!r}.")
+        for option, seconds in ("timeout", timeout), ("start_timeout", start_timeout):
+            if seconds is not None and not (isinstance(seconds, int | float) and seconds > 0):
+                raise UsageError(f"{option} must be a number above zero, not {seconds!r}.")
         self._server: Program | Endpoint
         if isinstance(server, str) and is_url(server):
             if env or cwd:
                 raise UsageError("env and cwd are for a server that is a command. For a URL, use headers.")
-            sse = transport == "sse" if transport else urlsplit(server).path.rstrip("/").endswith("/sse")
+            path = path_of(server)
+            sse = transport == "sse" if transport else path.rstrip("/").endswith("/sse")
             self._server = Endpoint(server, dict(headers or {}), auth, sse)
         else:
             if headers or auth or transport:

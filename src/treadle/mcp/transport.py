@@ -5,12 +5,13 @@ from __future__ import annotations
 import asyncio
 import logging
 import os
+import signal
 import threading
 from collections import deque
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import Future
-from contextlib import AsyncExitStack, asynccontextmanager
-from typing import Any, cast
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from typing import Any
 
 import anyio
 import httpx2
@@ -18,7 +19,6 @@ from anyio.abc import ObjectReceiveStream, Process
 from mcp.client.sse import sse_client
 from mcp.client.stdio import StdioServerParameters, stdio_client
 from mcp.client.streamable_http import streamable_http_client
-from mcp.os.posix.utilities import terminate_posix_process_tree
 
 from treadle.core.secrets import redact
 from treadle.mcp.server import Endpoint, Program
@@ -82,15 +82,14 @@ class Transport:
         try:
             async with opening as streams, anyio.create_task_group() as watchers:
                 # The package overlooks the helpers that a server starts: they outlive a clean exit, and
-                # hide a crash by holding its pipes open. It has no public way to reach the process.
-                if process := cast(Any, opening.gen).ag_frame.f_locals.get("process"):
+                # hide a crash by holding its pipes open.
+                if process := _process_of(opening):
                     watchers.start_soon(self._end_with, process)
                 yield streams
                 watchers.cancel_scope.cancel()
         finally:
             if process and os.name == "posix":
-                with anyio.CancelScope(shield=True):
-                    await terminate_posix_process_tree(process, timeout_seconds=0.5)
+                await _end_group(process.pid)
 
     async def _end_with(self, process: Process) -> None:
         while process.returncode is None:  # `wait` would wait for the pipes too.
@@ -141,6 +140,20 @@ class Transport:
                     if logger.isEnabledFor(logging.DEBUG):
                         logger.debug("%s: %s", self._name, redact(line))
         drained.set_result(None)
+
+
+def _process_of(opening: object) -> Process | None:
+    """The package has no public way to reach it. Without it all still works, but helpers are not ended."""
+    frame = getattr(getattr(opening, "gen", None), "ag_frame", None)
+    values = frame.f_locals.values() if frame else ()
+    return next((value for value in values if isinstance(value, Process)), None)
+
+
+async def _end_group(leader: int) -> None:
+    with anyio.CancelScope(shield=True), suppress(OSError):  # Most often nothing is left of it.
+        os.killpg(leader, signal.SIGTERM)
+        await anyio.sleep(_POLL_SECONDS)
+        os.killpg(leader, signal.SIGKILL)
 
 
 class _Watched(ObjectReceiveStream[Any]):
