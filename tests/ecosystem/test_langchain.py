@@ -188,3 +188,11 @@ def test_messages_go_both_ways():
 def test_langchain_is_never_imported():
     program = "import sys; from treadle.tools.langchain import adapt; adapt(1); print(*sys.modules)"
     assert "langchain_core" not in subprocess.check_output([sys.executable, "-c", program], text=True)
+
+
+@pytest.mark.parametrize("names", [[], ["Oslo", "Lima"]])
+def test_a_list_of_strings_stays_a_list(use, names):
+    assert (
+        use(lc.StructuredTool.from_function(lambda: names, name="cities", description="List.")).result
+        == names
+    )

@@ -112,7 +112,8 @@ def _value(message: Any) -> Any:
     if not hasattr(message, "status"):  # Not a ToolMessage: a LangGraph command, for one.
         return message
     content = message.content
-    if isinstance(content, list):
+    # LangChain takes a list of strings, even an empty one, for content blocks. It is the tool's data.
+    if isinstance(content, list) and not all(isinstance(block, str) for block in content):
         parts = [_block(block) for block in content]
         content = "\n".join(parts) if all(isinstance(part, str) for part in parts) else parts
     if message.status == "error":
