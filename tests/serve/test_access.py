@@ -36,6 +36,8 @@ def test_every_route_wants_the_token(serve):
     [
         {"Host": "rebound.example"},
         {"Host": "localhost.rebound.example"},
+        {"Host": "a{b.rebound.example"},
+        {"Host": "["},
         {"Origin": "https://other.example"},
         {"Origin": "http://127.0.0.1:1"},
         {"Origin": "http://127.0.0.1:1", "Sec-Fetch-Site": "same-site"},
@@ -255,3 +257,12 @@ def test_with_no_user_function_a_mounted_chat_wants_the_logged_token(stack, caps
 def test_mistaken_options_are_refused(options):
     with pytest.raises(UsageError):
         app(Agent(ScriptedModel([])), **options)
+
+
+def test_the_scheme_of_the_token_can_be_in_any_case(serve):
+    assert serve().get("chats", headers={"Authorization": f"bearer {TOKEN}"}).status_code == 200
+
+
+def test_a_missing_thread_is_named(serve):
+    response = serve().get("chat")
+    assert response.status_code == 422 and "thread" in response.text

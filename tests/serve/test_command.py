@@ -88,6 +88,7 @@ def test_mistakes_are_reported_before_anything_is_served(capsys, tmp_path):
             (["--port", taken.getsockname()[1]], "Pick another with --port"),
             ([f"{EXAMPLE}:agent", "--max-steps", 3], "--max-steps cannot change the agent"),
             (["--store", tmp_path / "notes.txt"], "not a Treadle store"),
+            (["--mcp", "no-such-program"], "'no-such-program' was not found"),
         ]:
             with pytest.raises(SystemExit):
                 main(["serve", *map(str, arguments)])

@@ -207,6 +207,14 @@ def test_text_stays_text_and_a_chart_stays_a_picture(page, visit, provider, tmp_
     assert page.evaluate("window.ran") is None and not [url for url in requested if "/pixel" in url]
 
 
+def test_an_answer_runs_in_the_direction_of_its_script(page, visit, provider):
+    provider.script("שלום עולם\n\n```\nprint(1)\n```")
+    visit()
+    send(page, "Hi")
+    expect(page.locator(".answer p")).to_have_css("direction", "rtl")
+    expect(page.locator(".answer pre")).to_have_css("direction", "ltr")
+
+
 def test_saved_chats_on_a_phone_in_a_site(page, provider, stack):
     provider.script("| a |\n|-|\n| " + "wide" * 60 + " |\n\n```\n" + "long " * 60 + "\n```", "Lima.")
     chat = app(Agent(provider.model()), user=lambda request: "ada")

@@ -38,7 +38,9 @@ def command(
     token = os.environ.pop("TREADLE_SERVE_TOKEN", None) or secrets.token_urlsafe(24)
     with load_agent(target) if target else build_agent(**options) as agent:
         app = serve.app(agent, store=store, token=token, origins=origins)
-        app.chats.saved(owner="")  # A store that cannot be read is reported now, and not in the browser.
+        # A store that cannot be read, or an MCP server that does not start, is reported here and now.
+        app.chats.saved(owner="")
+        agent.list_tools()
         with server.listen(port, DEFAULT_PORT) as listener, contextlib.suppress(KeyboardInterrupt):
             click.echo(f"http://127.0.0.1:{listener.getsockname()[1]}/?{urlencode({'token': token})}")
             click.echo("Open that address to chat. Ctrl-C stops the server.", err=True)

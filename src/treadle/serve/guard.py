@@ -5,6 +5,7 @@ from __future__ import annotations
 import hmac
 import inspect
 import logging
+import re
 from collections.abc import Awaitable, Callable, Collection
 from typing import TypeVar, cast
 from uuid import UUID
@@ -21,7 +22,7 @@ T = TypeVar("T")
 UserId = str | int | UUID
 FromRequest = Callable[[Request], T | Awaitable[T]]
 
-_LOOPBACK = ("localhost", "127.0.0.1", "::1")
+_LOOPBACK = r"(?i)(localhost|127\.0\.0\.1|\[::1\])(:\d+)?"
 _HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; connect-src 'self'; "
@@ -64,10 +65,11 @@ class Token:
         self._announce = announce
 
     async def __call__(self, request: Request) -> str:
-        if request.url.hostname not in _LOOPBACK:
+        # Not `request.url`, which has the server's own address in place of a Host that it cannot read.
+        if not re.fullmatch(_LOOPBACK, request.headers.get("Host", "")):
             raise HTTPException(403, "This chat answers only at localhost, unless it has a `user` function.")
         given = request.query_params.get("token") or request.headers.get("Authorization", "")
-        if hmac.compare_digest(given.removeprefix("Bearer ").encode(), self._token.encode()):
+        if hmac.compare_digest(re.sub("(?i)^bearer ", "", given).encode(), self._token.encode()):
             return "token"
         if self._announce:
             # A mounted app learns its own address only from a request.

@@ -10,7 +10,7 @@ from pathlib import Path
 from string import Template
 from typing import Any
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import BaseModel, ValidationError
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
@@ -31,7 +31,10 @@ MAX_REQUEST_BYTES = 8 * 2**20
 _STATIC = Path(__file__).with_name("static")
 # The system's own table can be wrong, as on Windows, and a browser then refuses the script.
 _ASSET_TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
-_THREAD: TypeAdapter[str] = TypeAdapter(Id)
+
+
+class _Query(BaseModel):
+    thread: Id
 
 
 class WebChat(Starlette):
@@ -89,7 +92,7 @@ class WebChat(Starlette):
         return self.chats.owner(await self._identify(request))
 
     async def _key(self, request: Request) -> Key:
-        return Key(await self._owner(request), _THREAD.validate_python(request.query_params.get("thread")))
+        return Key(await self._owner(request), _Query.model_validate(request.query_params).thread)
 
     async def _page(self, request: Request) -> Response:
         await self._owner(request)

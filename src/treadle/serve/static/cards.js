@@ -11,7 +11,7 @@ export function callCard(name) {
 
 export function showArguments(card, json) {
   const text = describe(json);
-  card.querySelector(".gist").textContent = text.slice(0, 200).replaceAll("\n", " · ");
+  card.querySelector(".gist").textContent = text.slice(0, 200).trimEnd().replaceAll("\n", " · ");
   card.querySelector(".arguments").textContent = text || "None.";
 }
 

@@ -5,7 +5,7 @@ import { element, fromTemplate, markup } from "./dom.js";
 
 /** An answer: blocks that are settled, then a tail that the server renders again as it grows. */
 class Answer {
-  node = element("div", { className: "answer" });
+  node = element("div", { className: "answer", dir: "auto" });
   #tail = [];
   #unformatted = element("span", { className: "unformatted" });
 
