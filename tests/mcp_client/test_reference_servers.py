@@ -2,6 +2,7 @@
 
 import json
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import httpx2
 import pytest
@@ -104,9 +105,31 @@ def test_an_http_server_that_goes_down_and_comes_back(transport, path):
     with MCP(f"http://127.0.0.1:{port}{path}", trusted=True) as server:
         with everything_over(transport, port):
             assert use(server, "echo", message="one").content == "Echo: one"
-        assert "127_0_0_1" in use(server, "echo", message="two").error
+        wait_until(lambda: transport != "sse" or not server._link._connection.usable)
+        unsent = use(server, "echo", message="two").content
+        assert "127_0_0_1" in unsent and "unknown" not in unsent
         with everything_over(transport, port):
             assert use(server, "echo", message="three").content == "Echo: three"
+
+
+@SLOW
+def test_an_http_server_that_dies_during_a_call_leaves_its_outcome_unknown():
+    port = free_port()
+    with MCP(f"http://127.0.0.1:{port}/mcp", trusted=True, auth=(heard := Heard())) as server:
+        with everything_over("streamableHttp", port):
+            running = ThreadPoolExecutor().submit(use, server, "trigger-long-running-operation", duration=600)
+            wait_until(lambda: heard.call)
+        assert "outcome is unknown" in running.result().content
+
+
+class Heard(httpx2.Auth):
+    """Notes when the server has begun to answer a call."""
+
+    call = False
+
+    def auth_flow(self, request):
+        yield request
+        self.call |= b"tools/call" in request.content
 
 
 @SLOW

@@ -138,6 +138,8 @@ class Connection:
 def reason(error: BaseException) -> str:
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
+    if isinstance(error.__cause__, httpx2.ConnectError):
+        error = error.__cause__
     if isinstance(error, httpx2.HTTPStatusError):  # Its own message has the whole URL.
         return f"it answered HTTP {error.response.status_code} {error.response.reason_phrase}"
     if isinstance(error, FileNotFoundError):

@@ -6,6 +6,7 @@ import asyncio
 import weakref
 from typing import Any
 
+import httpx2
 import mcp_types as types
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 from pydantic import ValidationError
@@ -70,7 +71,9 @@ class Link:
             result = await client.call_tool(name, arguments)
         except UsageError as error:
             raise Retry(str(error)) from None
-        except ConnectionClosedError:
+        except ConnectionClosedError as error:
+            if _never_sent(error.__cause__):
+                raise Retry(f"The MCP server {self._name!r} could not be reached: {reason(error)}") from None
             await connection.wind_down()
             raise OutcomeUnknown(connection.explain("was lost during this call")) from None
         except MCPError as error:
@@ -84,3 +87,8 @@ class Link:
             # Over HTTP, word of a change travels apart from the result, and can miss the next step.
             connection.changed = True
         return result
+
+
+def _never_sent(cause: BaseException | None) -> bool:
+    """A GET that cannot connect is an attempt to take up the answer to a call that was sent."""
+    return isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout) and cause.request.method == "POST"

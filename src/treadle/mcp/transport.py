@@ -68,6 +68,7 @@ class Transport:
                     server.url,
                     http_client=await stack.enter_async_context(self._http_client(server)),
                     max_sse_event_size=MAX_MESSAGE_BYTES,
+                    keep_open_on_network_error=True,  # or one failed request ends everyone's calls
                 )
             incoming, outgoing = await stack.enter_async_context(streams)
             yield _Watched(incoming, self._on_end), outgoing
