@@ -13,7 +13,7 @@ import time
 from itertools import chain, permutations, zip_longest
 from pathlib import Path
 
-from treadle import Agent, Model, Tool
+from treadle import Agent, Model, ModelError, Reply, Tool
 from treadle.models.prompted.prompts import TRAINED_PROMPT
 
 CATEGORIES = ("simple_python", "multiple", "parallel", "parallel_multiple", "irrelevance")
@@ -31,15 +31,15 @@ def load(folder, tuning):
 
 def with_treadle(model, case):
     tools = [Tool.from_schema(definition, lambda **_: None) for definition in case["function"]]
-    # Only calls are graded, so prose gets as many tokens as the card's refusal takes.
-    reply = Agent(model, tools=tools, settings={"max_tokens": 16}).chat().step(question(case))
+    # Only calls are graded, so prose gets about as many tokens as the card's refusal takes.
+    reply = first_reply(Agent(model, tools=tools, settings={"max_tokens": 16}), case)
     return [(call.name, call.arguments) for call in reply.calls]
 
 
 def with_card(model, case):
     instructions = TRAINED_PROMPT % json.dumps(case["function"])
     agent = Agent(model, instructions=instructions, settings={"temperature": 0, "max_tokens": 512})
-    written = re.search(r"(?s)<tool_call>(.*?)</tool_call>", agent.chat().step(question(case)).text)
+    written = re.search(r"(?s)<tool_call>(.*?)</tool_call>", first_reply(agent, case).text)
     try:
         return [(call["name"], dict(call["arguments"])) for call in json.loads(written[1])]
     except (TypeError, KeyError, ValueError):
@@ -51,6 +51,15 @@ METHODS = {"model card": with_card, "treadle": with_treadle}
 
 def question(case):
     return case["question"][0][-1]["content"]
+
+
+def first_reply(agent, case):
+    try:
+        return agent.chat().step(question(case))
+    except ModelError as error:
+        if "cut off" not in error.message:
+            raise
+        return Reply(())
 
 
 def passes(calls, truth):

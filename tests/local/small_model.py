@@ -52,8 +52,9 @@ class SmallModel:
         if not reply:
             call = 1 / (1 + math.exp(-self.eagerness))
             likely = {"<": call, "The": 1 - call}
-        elif reply.endswith("}}"):
-            likely = {"," if len(calls) < len(self.plan) else "]": 1.0}
+        elif '"arguments"' in calls[-1]:
+            end = "," if len(calls) < len(self.plan) else "]"
+            likely = {'"}}' + end: 0.5, "}}" + end: 0.5}
         else:
             likely = dict.fromkeys((f'{name}"' for name in self.plan[len(calls) - 1 :]), 0.1) or {"?": 1.0}
         tokens = [{"token": token, "logprob": math.log(p)} for token, p in likely.items()]

@@ -17,6 +17,7 @@ from treadle.core.events import Text
 from treadle.core.messages import Call, Passage, Reply, Said
 from treadle.core.request import Request
 from treadle.core.text import estimate_tokens, shorten
+from treadle.models.forgery import restore
 from treadle.models.prompted import prompts, words
 from treadle.models.prompted.completion import Completer
 from treadle.models.prompted.relay import relay
@@ -121,7 +122,7 @@ class _Checker:
         return self._check(self._held)
 
     def _check(self, text: str) -> str:
-        factual = bool(self._talk.now.done) or words.names_a_thing(self._talk.wish)
+        factual = bool(self._talk.now.done) or words.names_a_thing(self._talk.wish) or self._talk.is_sum
         figure = factual and not all(map(self._is_given, words.numbers(_unnumbered(text))))
         echo = bool(self._talk.now.done) and words.split(text) == words.split(self._talk.wish) != []
         echo = echo and words.numbers(text) <= words.numbers(self._talk.wish)
@@ -129,6 +130,7 @@ class _Checker:
         if figure or echo or refuses or any(self._is_empty(claim) for claim in _CLAIM.finditer(text)):
             log.debug("unfounded: %r", text)
             raise _Unfounded(figure)
+        text = restore(text)
         self.passed += text
         return text
 

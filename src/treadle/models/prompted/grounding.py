@@ -77,7 +77,7 @@ def vet(call: Call, conversation: Conversation) -> tuple[Call, list[Doubt]]:
             and (
                 value in (None, "", [])
                 or any(doubt.invented for doubt in found)
-                or (found and not isinstance(value, str))
+                or (found and isinstance(value, int | float))
             )
         ):
             arguments[name] = value

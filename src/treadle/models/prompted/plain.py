@@ -9,7 +9,7 @@ from treadle.core.effects import Flow
 from treadle.core.events import Text
 from treadle.core.messages import Message, Passage, Reply, Results, Said
 from treadle.core.request import Request
-from treadle.models.forgery import defuse
+from treadle.models.forgery import defuse, restore
 from treadle.models.holdback import Holdback
 from treadle.models.prompted.prompts import written
 from treadle.models.prompted.relay import relay
@@ -42,15 +42,16 @@ def converse(server: Server, request: Request) -> Flow[Reply]:
     if not may_call:
         return (yield from server.chat(as_text, verbatim=True))
 
-    holdback, shown = Holdback(request.tools), []
+    holdback, shown = Holdback(request.tools, request.messages), [""]
 
     def show(text: str) -> str:
-        shown.append(holdback.feed(text))
-        return shown[-1]
+        if passed := holdback.feed(text):
+            shown.append(restore(passed, before=shown[-1]))
+        return passed and shown[-1]
 
     reply = yield from relay(server.chat(as_text, verbatim=True), show)
     rest, calls = holdback.finish()
-    if rest:
+    if rest := restore(rest, before=shown[-1]):
         yield Text(rest)
     text = "".join(shown) + rest
     thoughts = [part for part in reply.parts if isinstance(part, Passage) and part.reasoning]

@@ -32,7 +32,7 @@ log = logging.getLogger(__name__)
 _THRESHOLDS = {1_711_376_384: (5.6, 2.5)}
 _HINT = 2.0  # what it is worth that the request uses a tool's own words
 # Small models close a list of calls too soon. These log-odds are enough while some of the request is left.
-_WITH_COMMANDS_LEFT, _WITH_NUMBERS_LEFT = -8, -3
+_WITH_COMMANDS_LEFT, _WITH_NUMBERS_LEFT = -4, -3
 _MOST_CALLS = 12
 _MOST_LOOKUPS = 3
 _GOALS = "goals"
@@ -93,11 +93,15 @@ class Planner:
         wish, topic = self._talk.wish, words.content(self._talk.wish)
         if any(turn.calls for turn in self._talk.turns):
             # Earlier calls make it shy of a different tool, so any hint of one counts.
-            hinted = words.names_a_thing(wish) or any(topic & words.about(tool) for tool in self._tools)
+            hinted = (
+                words.names_a_thing(wish)
+                or self._talk.is_sum
+                or any(topic & words.about(tool) for tool in self._tools)
+            )
             threshold = later - _HINT * 1.5 * hinted
         else:
             named = any(set() < words.content(tool.name) - words.FINDING <= topic for tool in self._tools)
-            threshold = fresh - _HINT * named
+            threshold = fresh - _HINT * (named or self._talk.is_sum)
         eagerness = yield from (yield from self._start()).eagerness()
         log.debug("eagerness %.1f against %.1f", eagerness, threshold)
         return eagerness > threshold
@@ -143,7 +147,7 @@ class Planner:
 
     def _recover(self, failed: Call, goals: Sequence[str]) -> Flow[list[Call]]:
         tool, told = self._talk.tools[failed.name], failed.content or ""
-        if not told.startswith(f"{notes.spell(failed)} failed") or notes.UNKNOWN in told:
+        if not told.startswith(f"{failed.name}(") or notes.UNKNOWN in told:
             return []  # It was refused, or may have had its effect.
         if tool.recover_with in [other.name for other in self._rules.unused()]:
             return (yield from self._pursue(str(tool.recover_with), [tool.name, *goals]))

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from treadle.core.messages import Call, Reply, Results
 from treadle.core.request import Request
-from treadle.models.prompted.words import wanted
+from treadle.models.prompted import words
 
 
 @dataclass
@@ -55,7 +55,17 @@ class Conversation:
     @cached_property
     def wish(self) -> str:
         """What the user asks for now."""
-        return wanted(self.now.request)
+        return words.wanted(self.now.request)
+
+    @cached_property
+    def is_sum(self) -> bool:
+        """Whether the request is mostly numbers, and a tool takes any expression."""
+        count = len(words.numbers(self.wish))
+        calculators = filter(words.computes, self.tools.values())
+        shapes = (list(tool.parameters.get("properties", {}).values()) for tool in calculators)
+        return 1 < count >= len(words.content(self.wish)) and any(
+            len(shape) == 1 and shape != [True] and shape[0].get("type") == "string" for shape in shapes
+        )
 
     @cached_property
     def told(self) -> str:

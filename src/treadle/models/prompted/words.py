@@ -53,8 +53,8 @@ _SYNONYMS = (
     _stems("add append create note remind save schedule"),
 )
 _ERRAND = (
-    r"(?i)(?:please |(?:can|could) you )*(?:(?:book|buy|cancel|delete|email|install|pay|reserve|restart|schedule"
-    r"|sell|send|transfer)\b|order (?:me|us|an?|some)\b|(?:turn|switch) (?:on|off)\b)"
+    r"(?i)(?:please |(?:can|could) you )*(?:(?:book|buy|cancel|delete|email|install|pay|reserve|restart"
+    r"|schedule|sell|send|transfer)\b|order (?:me|us|an?|some)\b|(?:turn|switch) (?:on|off)\b)"
 )
 _SPELLED = (
     "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen "

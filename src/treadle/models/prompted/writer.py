@@ -21,6 +21,7 @@ from treadle.models.prompted.completion import Completer
 from treadle.models.schemas import closed, for_grammar
 
 _ARGUMENT_TOKENS = 1024
+_NEGLIGIBLE = 0.005
 
 
 class Writer:
@@ -58,10 +59,25 @@ class Writer:
         return make_call("", tool.name, arguments)
 
     def goes_on(self, calls: Sequence[Call]) -> Flow[float]:
-        """The log-odds that another call follows these."""
-        likely = yield from self._model.weigh(f"{self._prompt}<tool_call>[{prompts.written(calls)}")
-        more = sum(p for token, p in likely.items() if "," in token)
-        return _log_odds(more, sum(likely.values()) - more)
+        """The log-odds that another call follows these.
+
+        Closing marks are split into tokens differently before a comma and before a bracket, so the model
+        has decided by the first of them. Every likely way through them is followed.
+        """
+        text = f"{self._prompt}<tool_call>[{prompts.written(calls)}"
+        more = ended = 0.0
+        ways = [(len(text.rstrip('{"]} ')), 1.0)]
+        while ways:
+            position, chance = ways.pop()
+            rest = text[position:]
+            for token, p in (yield from self._model.weigh(text[:position])).items():
+                if token and rest.startswith(token):
+                    ways += [(position + len(token), chance * p)] if chance * p > _NEGLIGIBLE else []
+                elif token.startswith(f"{rest},"):
+                    more += chance * p
+                elif token.startswith(rest):
+                    ended += chance * p
+        return _log_odds(more, ended)
 
     def _open(self, before: Sequence[Call]) -> str:
         return f"{self._prompt}<tool_call>[{prompts.written(before)}{', ' if before else ''}"
