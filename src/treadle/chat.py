@@ -22,6 +22,7 @@ from treadle.core.usage import Usage
 from treadle.drivers import threads
 from treadle.drivers.control import Control
 from treadle.loop import outcomes, screening
+from treadle.loop.chains import find_tool
 from treadle.loop.journal import Journal
 from treadle.loop.run import CANCELLED, Run
 from treadle.result import Event, Result
@@ -30,6 +31,7 @@ from treadle.tools import results
 if TYPE_CHECKING:
     from treadle.agent import Agent
     from treadle.store.base import LogStore
+    from treadle.tools.catalog import AnyTool
 
 T = TypeVar("T", default=Any)
 Prompt = str | Image | Sequence[str | Image] | Said
@@ -118,6 +120,10 @@ class Chat(Generic[T]):
             if self._state.turn.request is None:
                 raise UsageError("There is no message to go back to. Send one first.")
             self._journal.append(Rewound())
+
+    def tool_for(self, call: Call) -> AnyTool | None:
+        """The tool that an open call, a nested agent's too, would run; None if it is a server's."""
+        return find_tool(self.agent, self._state, call.id)
 
     @property
     def pending(self) -> list[Call]:

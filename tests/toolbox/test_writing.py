@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from treadle import Agent, Call, Retry
+from treadle import Agent, Call, Retry, chain, tool, toolbox
 from treadle.testing import ScriptedModel, call
 from treadle.toolbox import edit_file, preview, previews, tool_set, write_file
 
@@ -15,7 +15,7 @@ FILE = Path("a.txt")
 
 
 def previewed(name, /, **arguments):
-    return preview(Call("1", name, arguments))
+    return preview(Call("1", name, arguments), getattr(toolbox, name, None))
 
 
 def test_writing_makes_folders_and_leaves_nothing_else():
@@ -160,7 +160,16 @@ def test_other_previews():
     FILE.write_bytes(b"a\r\n")
     assert "only the line ends" in previewed("write_file", path="a.txt", content="a\n")
     assert previewed("run_shell", timeout=5, command="ls\nrm a") == "ls\nrm a"
-    assert previewed("run_shell", command="ls", host="another tool's argument") is None
     assert previewed("edit_file", path="missing", old_text="a", new_text="b") is None
-    assert previewed("write_file", name="another tool's argument") is None
     assert previewed("fetch_page", url="https://a.example") is None
+
+
+def test_only_the_ready_tool_itself_is_previewed():
+    call = Call("1", "write_file", {"path": "new.txt", "content": "x"})
+    assert preview(call, tool(toolbox.write_file, timeout=5)).endswith("+x")
+    for other in (
+        None,
+        tool(lambda path, content: None, name="write_file"),
+        chain(toolbox.write_file, str.upper),
+    ):
+        assert preview(call, other) is None

@@ -7,8 +7,9 @@ import os
 import re
 import textwrap
 import threading
+from typing import Any
 
-from treadle import Call, toolbox
+from treadle import Call, Tool, toolbox
 from treadle.cli.keyboard import Keyboard
 from treadle.cli.plain import one_line, visible
 from treadle.cli.screen import Screen
@@ -35,7 +36,7 @@ class Approver:
     def forget(self) -> None:
         self._always.clear()
 
-    def decide(self, call: Call) -> bool | str:
+    def decide(self, call: Call, tool: Tool[..., Any] | None) -> bool | str:
         """True, False, or the reason for a no. Ctrl-D is a no."""
         grant, scope = _always(call)
         with self._one_at_a_time, self._screen.showing(None):
@@ -43,7 +44,7 @@ class Approver:
                 return True
             # What was typed before the question was in sight is no answer to it.
             self._keyboard.discard_typed()
-            self._screen.note(*describe(call, self._screen))
+            self._screen.note(*describe(call, tool, self._screen))
             keys = f"y yes · n no · n REASON · a always allow {scope} in this chat"
             for row in textwrap.wrap(keys, max(10, self._screen.size.columns - 2)):
                 self._screen.note(self._screen.style(f"  {row}", dim=True))
@@ -71,9 +72,9 @@ class Approver:
         return word.lower(), "".join(reason)
 
 
-def describe(call: Call, screen: Screen) -> list[str]:
+def describe(call: Call, tool: Tool[..., Any] | None, screen: Screen) -> list[str]:
     """All that the call would do. The bar down the side keeps it from passing for our own words."""
-    preview = toolbox.preview(call)
+    preview = toolbox.preview(call, tool)
     is_diff = preview is not None and "command" not in call.arguments
     if preview is None:
         preview = "\n".join(

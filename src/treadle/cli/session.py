@@ -88,7 +88,7 @@ class Session:
         assert self._approver
         with self.screen.lock:
             self._view.end_text()  # The model's reason for the call belongs above the question.
-        return self._approver.decide(call)
+        return self._approver.decide(call, self.chat.tool_for(call))
 
     def _fresh_name(self) -> str:
         name = os.urandom(4).hex()
@@ -129,7 +129,9 @@ class Session:
 
     def _explain_pause(self, result: Result[Any]) -> None:
         for call in result.pending:
-            self.screen.note(*describe(call, self.screen), f"  id: {plain(call.id)}")
+            self.screen.note(
+                *describe(call, self.chat.tool_for(call), self.screen), f"  id: {plain(call.id)}"
+            )
         approve, deny = (
             self.command(*(word for call in result.pending for word in (option, call.id)))
             for option in ("--approve", "--deny")

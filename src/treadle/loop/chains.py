@@ -13,7 +13,7 @@ from treadle.core.entries import StopReason
 from treadle.core.errors import ModelError, Retry, StoreError, UsageError
 from treadle.core.messages import Said
 from treadle.core.relay import relay
-from treadle.core.state import Slot
+from treadle.core.state import Slot, State
 from treadle.drivers.control import Halt
 from treadle.loop import outcomes
 from treadle.loop.journal import NestedJournal
@@ -124,6 +124,18 @@ class Chain(Tool[..., Any]):
             if isinstance(value, ToolOutput):
                 value, files = value.value, [*files, *value.files]
         return ToolOutput(value, files)
+
+
+def find_tool(agent: Agent[Any], state: State, call_id: str) -> AnyTool | None:
+    for slot in state.slots.values():
+        found = agent.shelf.fixed.find(slot.call.name)
+        if slot.call.id == call_id:
+            return found
+        for index, stage in enumerate(found.stages if isinstance(found, Chain) else ()):
+            nested = slot.nested.get(index)
+            if nested and not isinstance(stage, Tool) and (inner := find_tool(stage, nested, call_id)):
+                return inner
+    return None
 
 
 def _inputs(stage: AnyTool) -> list[str]:

@@ -27,7 +27,7 @@ def thought_id(reply_id: str) -> str:
 
 
 def snapshot(chat: Chat[Any]) -> list[Json]:
-    transcript, nested = chat.transcript, nested_calls(chat.log)
+    transcript, nested = chat.transcript, _nested_calls(chat.log)
     messages: list[Json] = []
     for position, message in enumerate(transcript):
         id = message_id(chat, position)
@@ -93,7 +93,7 @@ def _reply(id: str, reply: Reply, calls: list[tuple[Call, str | None]]) -> Itera
     yield from (tool_message(call, id) for call, _ in calls if call.content is not None)
 
 
-def nested_calls(log: Iterable[Entry]) -> dict[str, dict[str, Call]]:
+def _nested_calls(log: Iterable[Entry]) -> dict[str, dict[str, Call]]:
     """The calls that nested agents made, by the id of the call that each agent served."""
     made: dict[str, dict[str, Call]] = defaultdict(dict)
     for entry in log:

@@ -3,8 +3,9 @@
 import os
 import re
 from difflib import unified_diff
+from typing import Any
 
-from treadle import Call, Retry, UsageError
+from treadle import Call, Retry, Tool, UsageError, toolbox
 from treadle.toolbox.decoding import decode_text
 from treadle.toolbox.workspace import explained, split_lines
 from treadle.toolbox.writing import PLANS, Change
@@ -14,20 +15,21 @@ MAX_COMPARED_LINES = 2_000
 _CONTEXT = 3
 
 
-def preview(call: Call) -> str | None:
+def preview(call: Call, tool: Tool[..., Any] | None) -> str | None:
     """The exact command, or a unified diff; None if the call's arguments are all that there is to show.
 
     The text comes from a model and from files: escape it for wherever it is shown.
     """
-    if call.name == "run_shell" and call.arguments.keys() - {"timeout"} == {"command"}:
-        return str(call.arguments["command"])
-    if call.name not in PLANS or not all(isinstance(value, str) for value in call.arguments.values()):
+    # Another's `write_file` may write elsewhere, and a chain does more than its first step.
+    ready = getattr(toolbox, call.name) if call.name in ("run_shell", *PLANS) else None
+    if ready is None or type(tool) is not Tool or tool.function is not ready.function:
         return None
+    if call.name == "run_shell":
+        return str(call.arguments["command"])
     try:
         with explained(call.arguments.get("path", "")):
             return _diff(PLANS[call.name](**call.arguments))
-    except (Retry, TypeError):
-        # It would fail now, though an earlier call may change that; or it is another tool of this name.
+    except Retry:  # It would fail now, though an earlier call may change that.
         return None
 
 
