@@ -188,3 +188,15 @@ def test_an_action_that_was_asked_for_and_left_out_is_taken():
     arguments = {"get_rate": [{"room": "attic"}], "cancel_booking": [{"booking_id": "B-10"}]}
     result = run("Get the attic's rate, then cancel B-10", plan=["get_rate"], arguments=arguments)
     assert made(result) == [("get_rate", "attic"), ("cancel_booking", "B-10")]
+
+
+def test_a_call_that_guesses_an_earlier_result_waits_for_it():
+    def add(a: int, b: int):
+        return a + b
+
+    def multiply(a: int, b: int):
+        return a * b
+
+    arguments = {"add": [{"a": 487, "b": 376}], "multiply": [{"a": 853, "b": 9}, {"a": 863, "b": 9}]}
+    result = run("Add 487 and 376, times 9", [add, multiply], plan=["add", "multiply"], arguments=arguments)
+    assert made(result) == [("add", 487, 376), ("multiply", 863, 9)]

@@ -81,7 +81,7 @@ class Planner:
         ready: list[Call] = []
         for index, (call, doubts) in enumerate(vetted):
             later = [call.name for call, _ in vetted[index + 1 :]]
-            if ready and (self._rules.is_blocked(call, doubts) or self._rules.waits_for(call, ready)):
+            if ready and (self._rules.is_blocked(call, doubts) or self._rules.waits_for(call, doubts, ready)):
                 return _with_goals(ready, [call.name, *later])
             if self._rules.is_blocked(call, doubts):
                 return (yield from self._look_up(call, doubts, later))

@@ -32,7 +32,7 @@ TRAINED_PROMPT = (
     "... (more tool calls as required)\n]</tool_call>"
 )
 _ROLE = "You are a helpful assistant. Answer briefly."
-_ACCOUNT = "Tell me in one sentence what you did, and the result."
+_ACCOUNT = 'Report the result in one sentence, starting with "I".'
 _TYPES = {"integer": "int", "number": "float", "string": "str", "boolean": "bool", "object": "dict"}
 _TOOL_TOKENS = 1500
 _EXCERPT = 1200  # characters of a result or an attachment that are enough to choose a call
@@ -113,7 +113,10 @@ def for_answer(conversation: Conversation) -> Messages:
     messages = [("system", defuse(conversation.instructions) or _ROLE)]
     for turn in conversation.turns:
         text = "\n\n".join([*turn.attached, *turn.notes, turn.request])
-        if calls := (turn.calls if conversation.output else turn.done):
+        # What only helped to recover from a failure would draw the answer to itself.
+        failed = (conversation.tools.get(call.name) for call in turn.calls if call.error is not None)
+        detours = {tool.recover_with for tool in failed if tool}
+        if calls := turn.calls if conversation.output else [c for c in turn.done if c.name not in detours]:
             facts = "\n".join(_fact(call, call.content or "") for call in calls)
             tool = conversation.tools.get(calls[-1].name)
             if tool and words.acts(tool) and not conversation.output:

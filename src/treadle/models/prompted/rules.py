@@ -62,13 +62,23 @@ class Rules:
             new == old or is_fair(name, new, old) for name, new, old in changes
         )
 
-    def waits_for(self, call: Call, ready: Sequence[Call]) -> bool:
-        """An action after a lookup may depend on what is found, as when it is to pass the result on."""
-        text = " ".join(leaf for leaf in leaves(call.arguments) if isinstance(leaf, str))
-        return (
-            words.acts(self._talk.tools[call.name])
-            and words.is_harmless(self._talk.tools[ready[-1].name])
-            and bool(words.content(text) - words.content(self._talk.known))
+    def waits_for(self, call: Call, doubts: Sequence[Doubt], ready: Sequence[Call]) -> bool:
+        """Whether it holds what may be a guess at the result of a call before it."""
+        tool, before = self._talk.tools[call.name], self._talk.tools[ready[-1].name]
+        if not words.is_harmless(before) or (tool is before and not words.computes(tool)):
+            return False
+        values = list(leaves(call.arguments))
+        if words.acts(tool):
+            text = " ".join(value for value in values if isinstance(value, str))
+            if words.content(text) - words.content(self._talk.known):
+                return True
+        given = words.quantities(self._talk.known) | {0, 1}
+        figures = (value for value in values if type(value) in (int, float))
+        guessed = any(not follows_from(figure, given) for figure in figures)
+        if guessed and not words.hints_at_number(self._talk.wish):
+            return True
+        return any(
+            doubt.parameter not in ready[-1].arguments and not _is_code(call, doubt) for doubt in doubts
         )
 
     def is_blocked(self, call: Call, doubts: Sequence[Doubt], goals: Sequence[str] = ()) -> bool:
@@ -83,11 +93,12 @@ class Rules:
             needs = tool.parameters.get("required", ())
             if tool.name in (call.name, *goals) or not words.is_harmless(tool) or words.computes(tool):
                 continue
-            # An ordinary word may be the model's fair knowledge, unless a tool exists only to tell it.
-            if doubt.parameter in needs or (needs and not exact and not words.computes(goal)):
+            # An ordinary word may be the model's fair knowledge, unless a tool is said to tell it.
+            takes_it = doubt.topic & words.content(" ".join(needs)) or _is_code(call, doubt)
+            if doubt.parameter in needs or (takes_it and not exact and not words.computes(goal)):
                 continue
             scores[tool.name] = 2 * len(doubt.topic & words.about(tool))
-            if exact:
+            if exact or doubt.invented:
                 related = words.content(f"{goal.name} {self._talk.wish}") & words.about(tool)
                 scores[tool.name] += (
                     bool(related) + (doubt.invented and words.verb(tool) in words.SEARCHING) / 2
@@ -136,3 +147,8 @@ def _is_ordered(tool: ToolSpec, verb: str, command: set[str], used: Sequence[Too
     rivals = (other for other in used if not words.is_harmless(other))
     has_verb = verb == words.verb(tool) or (verb in words.ACTING & words.about(tool) and fit > 1)
     return has_verb and all(fit > len(command & words.about(rival)) for rival in rivals)
+
+
+def _is_code(call: Call, doubt: Doubt) -> bool:
+    """Such as USD for dollars, which the model knows and need not look up."""
+    return bool(re.fullmatch(r"[A-Z]{2,5}", str(call.arguments.get(doubt.parameter))))
