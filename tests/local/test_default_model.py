@@ -82,7 +82,8 @@ def test_a_new_engine_does_not_read_the_tools_again():
 
 @pytest.mark.slow
 def test_a_renamed_stock_is_found_by_searching(monkeypatch, tmp_path):
-    monkeypatch.chdir(tmp_path)
+    (tmp_path / "models").symlink_to(find_weights().parent.parent)
+    monkeypatch.setenv("TREADLE_CACHE_DIR", str(tmp_path))  # The chart goes there too.
     with Services() as services:
         for name, value in services.environment.items():
             monkeypatch.setenv(name, value)

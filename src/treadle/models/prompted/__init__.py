@@ -10,10 +10,10 @@ from __future__ import annotations
 from treadle.core.effects import Flow
 from treadle.core.messages import Reply
 from treadle.core.request import Request
-from treadle.models.prompted import plain
+from treadle.models.prompted import plain, words
 from treadle.models.prompted.answer import answer
 from treadle.models.prompted.completion import Completer, parameter_count
-from treadle.models.prompted.planner import Planner
+from treadle.models.prompted.planner import start_planner
 from treadle.models.prompted.turns import Conversation
 from treadle.models.protocols.encoding import has_images
 from treadle.models.server import Server
@@ -28,10 +28,12 @@ def converse(server: Server, request: Request) -> Flow[Reply]:
 
     model = Completer(server, request.settings)
     conversation = Conversation(request)
-    planner = Planner(model, conversation)
-    calls = (yield from planner.next_calls()) if request.may_call else []
+    planner, calls = None, []
+    if request.may_call and (conversation.now.steps or not words.is_small_talk(conversation.wish)):
+        planner = yield from start_planner(model, conversation)
+        calls = yield from planner.next_calls()
     if not calls:
-        said = yield from answer(model, conversation, planner.missing, planner.work_out)
+        said = yield from answer(model, conversation, planner)
         if isinstance(said, Reply):
             return said
         calls = said

@@ -8,7 +8,7 @@ from __future__ import annotations
 import json
 import logging
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from treadle.core import notes
@@ -20,15 +20,14 @@ from treadle.core.text import estimate_tokens, shorten
 from treadle.models.forgery import restore
 from treadle.models.prompted import prompts, words
 from treadle.models.prompted.completion import Completer
+from treadle.models.prompted.planner import Planner
 from treadle.models.prompted.relay import relay
 from treadle.models.prompted.turns import Conversation, Turn
 
 log = logging.getLogger(__name__)
 
-_SETTINGS = {
-    "temperature": 0,
-    "max_tokens": 1024,
-}  # Without a limit, a small model can repeat itself for ever.
+# Without a limit, a small model can repeat itself for ever.
+_SETTINGS = {"temperature": 0, "max_tokens": 1024}
 _SENTENCE_END = re.compile(r"\D[.!?](?=\s)|[.!?](?= [A-Z])|\n")
 _CLAIM = re.compile(
     r"(?i)\b(?:I(?:'ve|'ll|'m| have| will| am)?|ha(?:s|ve) been|is now|will be|was|were)"
@@ -48,18 +47,13 @@ class _Unfounded(Exception):
         self.figure = figure
 
 
-def answer(
-    model: Completer,
-    conversation: Conversation,
-    missing: tuple[str, str] | None,
-    work_out: Callable[[], Flow[list[Call]]],
-) -> Flow[Reply | list[Call]]:
+def answer(model: Completer, conversation: Conversation, planner: Planner | None) -> Flow[Reply | list[Call]]:
     """The reply or, if it turns out to need a calculation, the call for that."""
     turn = conversation.now
     if conversation.output:
         reply = yield from _ask(model, conversation)
         return replace(reply, usage=model.usage)
-    shown = ""
+    shown, missing = "", planner.missing if planner else None
     if missing or _failures(turn):
         ending = _report(turn, missing)
     elif not turn.calls and not turn.attached and words.is_errand(conversation.wish):
@@ -77,7 +71,7 @@ def answer(
         except _Unfounded as unfounded:
             shown = checker.passed
             model.spend(0, 0, estimate_tokens(shown) + 1)
-            if unfounded.figure and not shown and (calls := (yield from work_out())):
+            if unfounded.figure and not shown and planner and (calls := (yield from planner.work_out())):
                 return calls
             ending = "\n\n" * bool(shown) + (_results(turn.done) or CANNOT)
     yield Text(ending)
@@ -101,12 +95,14 @@ class _Checker:
         used = [conversation.tools[call.name] for call in done if call.name in conversation.tools]
         given = json.dumps([call.arguments for call in done])
         self._figures = words.quantities(f"{conversation.known} {given}")
+        for call in conversation.now.done:  # It may count what it was given.
+            size = (
+                len(call.result) if isinstance(call.result, list) else len((call.content or "").splitlines())
+            )
+            self._figures.add(size)
         self._deeds = words.content(conversation.found).union(*map(words.about, used))
-        if any(
-            not words.is_harmless(tool)
-            for tool in used
-            if tool.name in {c.name for c in conversation.now.done}
-        ):
+        just_used = {call.name for call in conversation.now.done}
+        if any(tool.name in just_used and not words.is_harmless(tool) for tool in used):
             # An action was taken, and may be told in any words but those of one that was not.
             others = {words.verb(tool) for tool in conversation.tools.values() if tool not in used}
             self._deeds |= words.ACTING - others
@@ -138,7 +134,7 @@ class _Checker:
         """Rounded, or an hour on the other clock, it is still the same figure."""
         places = len(f"{number:f}".rstrip("0").partition(".")[2])
         return any(
-            round(given, places) == number or (given <= 24 and given % 12 == number % 12)
+            round(given, places) == number or (max(given, number) <= 24 and given % 12 == number % 12)
             for given in self._figures
         )
 

@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 # SmolLM2-1.7B, known by its size, opens with a call whatever it is told, but is far surer of a call that
 # is wanted. These log-odds divide the two, in a fresh conversation and after earlier calls.
 _THRESHOLDS = {1_711_376_384: (5.6, 2.5)}
-_HINT = 2.0  # what it is worth that the request uses a tool's own words
+_HINT, _LATER_HINT = 2.0, 3.0  # what it is worth that the request uses a tool's own words
 # Small models close a list of calls too soon. These log-odds are enough while some of the request is left.
 _WITH_COMMANDS_LEFT, _WITH_NUMBERS_LEFT = -4, -3
 _MOST_CALLS = 12
@@ -38,17 +38,34 @@ _MOST_LOOKUPS = 3
 _GOALS = "goals"
 
 
+def start_planner(model: Completer, conversation: Conversation) -> Flow[Planner]:
+    recent = " ".join(turn.request for turn in conversation.turns[-2:])
+    tools = prompts.relevant(list(conversation.tools.values()), recent)
+    messages = prompts.for_calls(conversation, tools)
+    prompt = yield from model.render(messages)
+    opening, system, _ = prompt.partition(messages[0][1])
+    if model.server.prefix == "local" and system:
+        from treadle.models.local.prefixes import load_prefix
+
+        yield from load_prefix(model.server, opening + system)
+    return Planner(Writer(model, prompt), conversation, tools, _THRESHOLDS.get(model.size, (0.0, 0.0)))
+
+
 class Planner:
-    def __init__(self, model: Completer, conversation: Conversation) -> None:
-        self._model, self._talk, self._turn = model, conversation, conversation.now
-        recent = " ".join(turn.request for turn in conversation.turns[-2:])
-        self._tools = prompts.relevant(list(conversation.tools.values()), recent)
-        self._rules = Rules(conversation, self._tools)
-        self._writer: Writer | None = None
+    def __init__(
+        self,
+        writer: Writer,
+        conversation: Conversation,
+        tools: list[ToolSpec],
+        thresholds: tuple[float, float],
+    ) -> None:
+        self._writer, self._tools, self._thresholds = writer, tools, thresholds
+        self._talk, self._turn = conversation, conversation.now
+        self._rules = Rules(conversation, tools)
         self.missing: tuple[str, str] | None = None  # a tool, and the argument for which it has no value
 
     def next_calls(self) -> Flow[list[Call]]:
-        """None means that it is time to answer."""
+        """An empty list means that it is time to answer."""
         if not self._turn.steps:
             return (yield from self._begin())
         last = self._turn.steps[-1]
@@ -65,13 +82,14 @@ class Planner:
         return (yield from self._extend([tool for tool in self._rules.unused() if words.computes(tool)]))
 
     def _begin(self) -> Flow[list[Call]]:
-        if words.is_small_talk(self._talk.wish) or not (yield from self._is_call_wanted()):
+        if not (yield from self._is_call_wanted()):
             return []
-        writer = yield from self._start()
         names = [tool.name for tool in self._rules.first_choices()]
         plan: list[Call] = []
         while len(plan) < _MOST_CALLS and (not plan or (yield from self._goes_on(plan))):
-            call = yield from writer.call(plan, self._talk.tools[(yield from writer.name(plan, names))])
+            call = yield from self._writer.call(
+                plan, self._talk.tools[(yield from self._writer.name(plan, names))]
+            )
             if identity(call) in map(identity, plan):
                 break
             plan.append(call)
@@ -89,7 +107,7 @@ class Planner:
         return ready
 
     def _is_call_wanted(self) -> Flow[bool]:
-        fresh, later = _THRESHOLDS.get(self._model.size, (0.0, 0.0))
+        fresh, later = self._thresholds
         wish, topic = self._talk.wish, words.content(self._talk.wish)
         if any(turn.calls for turn in self._talk.turns):
             # Earlier calls make it shy of a different tool, so any hint of one counts.
@@ -98,16 +116,16 @@ class Planner:
                 or self._talk.is_sum
                 or any(topic & words.about(tool) for tool in self._tools)
             )
-            threshold = later - _HINT * 1.5 * hinted
+            threshold = later - _LATER_HINT * hinted
         else:
             named = any(set() < words.content(tool.name) - words.FINDING <= topic for tool in self._tools)
             threshold = fresh - _HINT * (named or self._talk.is_sum)
-        eagerness = yield from (yield from self._start()).eagerness()
+        eagerness = yield from self._writer.eagerness()
         log.debug("eagerness %.1f against %.1f", eagerness, threshold)
         return eagerness > threshold
 
     def _goes_on(self, plan: Sequence[Call]) -> Flow[bool]:
-        odds = yield from (yield from self._start()).goes_on(plan)
+        odds = yield from self._writer.goes_on(plan)
         log.debug("goes on %.1f", odds)
         if len(words.commands(self._talk.wish)) > len(plan):
             return odds > _WITH_COMMANDS_LEFT
@@ -115,8 +133,7 @@ class Planner:
 
     def _pursue(self, name: str, later: Sequence[str], depth: int = 0) -> Flow[list[Call]]:
         """A call of this tool if it can be made now, or else of one that leads to it."""
-        writer = yield from self._start()
-        call, doubts = self._vet((yield from writer.call(self._turn.done, self._talk.tools[name])))
+        call, doubts = self._vet((yield from self._writer.call(self._turn.done, self._talk.tools[name])))
         if any(identity(call) == identity(old) for old in self._turn.calls if old.error is not None):
             call = yield from self._vary(call)
         log.debug("pursuing %s: %s", call, doubts)
@@ -130,7 +147,7 @@ class Planner:
         for name in tool.parameters.get("required", ()):
             value = failed.arguments.get(name)
             if isinstance(value, str) and (others := lookalikes(value, self._turn.found)):
-                choice = yield from (yield from self._start()).value(self._turn.done, tool, name, others)
+                choice = yield from self._writer.value(self._turn.done, tool, name, others)
                 return replace(failed, arguments=failed.arguments | {name: choice})
         return failed
 
@@ -139,7 +156,7 @@ class Planner:
     ) -> Flow[list[Call]]:
         sources = [tool.name for doubt in doubts for tool in self._rules.sources(call, doubt, later)]
         if sources and depth < _MOST_LOOKUPS:
-            name = yield from (yield from self._start()).name(self._turn.done, list(dict.fromkeys(sources)))
+            name = yield from self._writer.name(self._turn.done, list(dict.fromkeys(sources)))
             if calls := (yield from self._pursue(name, [call.name, *later], depth + 1)):
                 return calls
         self.missing = call.name, max(doubts, key=lambda doubt: doubt.invented).parameter
@@ -151,8 +168,7 @@ class Planner:
             return []  # It was refused, or may have had its effect.
         if tool.recover_with in [other.name for other in self._rules.unused()]:
             return (yield from self._pursue(str(tool.recover_with), [tool.name, *goals]))
-        writer = yield from self._start()
-        call, doubts = self._vet((yield from writer.call([*self._turn.done, failed], tool)))
+        call, doubts = self._vet((yield from self._writer.call([*self._turn.done, failed], tool)))
         log.debug("retrying %s: %s", call, doubts)
         fair = self._rules.is_fair_retry(call, failed) and not self._rules.is_blocked(call, doubts)
         return _with_goals([call], goals) if fair else []
@@ -161,10 +177,9 @@ class Planner:
         """One more call that the model did not plan, if it can be made with what is known."""
         names = [tool.name for tool in tools]
         for _ in range(min(len(names), 2)):
-            writer = yield from self._start()
-            tool = self._talk.tools[(yield from writer.name(self._turn.done, names))]
+            tool = self._talk.tools[(yield from self._writer.name(self._turn.done, names))]
             names.remove(tool.name)
-            call, doubts = self._vet((yield from writer.call(self._turn.done, tool)))
+            call, doubts = self._vet((yield from self._writer.call(self._turn.done, tool)))
             log.debug("extending with %s: %s", call, doubts)
             if not doubts and self._rules.is_allowed(call):
                 return [call]
@@ -174,18 +189,6 @@ class Planner:
 
     def _vet(self, call: Call) -> tuple[Call, list[Doubt]]:
         return vet(mend(call, self._talk), self._talk)
-
-    def _start(self) -> Flow[Writer]:
-        if self._writer is None:
-            messages = prompts.for_calls(self._talk, self._tools)
-            prompt = yield from self._model.render(messages)
-            if self._model.server.prefix == "local":
-                from treadle.models.local.prefixes import load_prefix
-
-                system = messages[0][1]
-                yield from load_prefix(self._model.server, "".join(prompt.partition(system)[:2]))
-            self._writer = Writer(self._model, prompt)
-        return self._writer
 
 
 def _with_goals(calls: list[Call], goals: Sequence[str]) -> list[Call]:

@@ -112,7 +112,7 @@ def wanted(request: str) -> str:
 
 def is_small_talk(request: str) -> bool:
     """Whether it is only a greeting or thanks. "Do it" and "What do I have?" are short, but mean more."""
-    means_more = re.search(r"(?i)\d|\bwh\w+ .*\?|\bdo (?:it|that|so)\b", request)
+    means_more = re.search(r"(?i)\d|\b(?:what|when|where|which|who)\b|\bdo (?:it|that|so)\b", request)
     return not means_more and content(request) <= _PLEASANTRIES
 
 
@@ -159,13 +159,16 @@ def about(tool: ToolSpec) -> set[str]:
 
 
 def verb(tool: ToolSpec) -> str:
-    """The first known verb in its name, or else its description's first word."""
-    words = [stem(word) for word in split(tool.name) + split(tool.description)[:1]]
-    # A noun such as "order" can come first, so a verb that only looks wins wherever it stands.
-    named = words[:-1] if words[:1] and words[0] in ACTING else words
-    looking = [word for word in named if word in FINDING | COMPUTING]
-    acting = [word for word in words if word in ACTING]
-    return (looking or acting or words[-1:] or [""])[0]
+    """What it does. Words such as "order" and "list" are nouns too, so the description settles a doubt."""
+    name = [stem(word) for word in split(tool.name)]
+    described = [stem(word) for word in split(tool.description)[:1]]
+    looks = FINDING | COMPUTING
+    opening = (
+        [] if ACTING.intersection(described) else [word for word in name[:1] + described if word in looks]
+    )
+    acting = [word for word in name + described if word in ACTING]
+    looking = [word for word in name if word in looks]
+    return (opening or acting or looking or described or name or [""])[0]
 
 
 def is_harmless(tool: ToolSpec) -> bool:

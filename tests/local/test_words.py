@@ -1,0 +1,51 @@
+import pytest
+
+from treadle.core.request import ToolSpec
+from treadle.models.prompted import prompts, words
+from treadle.models.prompted.grounding import mentions
+
+
+@pytest.mark.parametrize("text", ["Hey there!", "Thanks, that's all", "How are you?", "Good night"])
+def test_small_talk(text):
+    assert words.is_small_talk(text)
+
+
+@pytest.mark.parametrize("text", ["what day is it", "Do it", "Thanks, now 2+2", "yes", "Quelle heure est-il"])
+def test_not_small_talk(text):
+    assert not words.is_small_talk(text)
+
+
+@pytest.mark.parametrize(
+    ("name", "description", "harmless"),
+    [
+        ("getUser", "", True),
+        ("get_order", "", True),
+        ("order_status", "Look up an order.", True),
+        ("send_email", "", False),
+        ("delete_list", "Delete a list.", False),
+        ("list_add", "Add to the list.", False),
+        ("todo_list_clear", "", False),
+        ("mark_read", "Flag a message as read.", False),
+        ("find_and_replace", "", False),
+        ("check_out", "", False),
+        ("frobnicate", "", False),
+    ],
+)
+def test_only_a_tool_that_looks_is_called_unasked(name, description, harmless):
+    assert words.is_harmless(ToolSpec(name, description, {})) == harmless
+
+
+@pytest.mark.parametrize(
+    ("value", "found"), [("a-104", False), ("1042", False), ("a-1042", True), ("notes", False)]
+)
+def test_part_of_a_name_is_not_a_mention(value, found):
+    assert mentions("See A-1042. And notes.txt", value) == found
+
+
+def test_of_many_tools_the_relevant_ones_are_offered():
+    tools = [ToolSpec(f"tool_{n}", "Do one of a great many dull things.", {}) for n in range(300)]
+    tools.append(ToolSpec("get_tide", "Get the time of high tide.", {}))
+    offered = prompts.relevant(tools, "When is the tide in?")
+    assert tools[-1] in offered
+    assert len(offered) < 100
+    assert prompts.relevant(tools[:10], "Anything") == tools[:10]
