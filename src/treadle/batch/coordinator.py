@@ -16,7 +16,7 @@ from treadle.batch.worker import Worker
 if TYPE_CHECKING:
     from treadle.batch.queue import Queue
 
-_TICK = 0.05  # seconds between looks for new results
+_TICK = 0.1  # seconds between looks for new results
 _SWEEP = 1.0  # seconds between looks for lost rows
 _WRITE = 0.5  # seconds between writes to the results file
 _OUTAGE = 60.0  # seconds to wait for a database server to come back
@@ -88,8 +88,8 @@ class Coordinator:
             queue.put(self._run, more, concurrency)
             self._queued.update(more)
             self._fed = more[-1]
-        self._write()
-        self.batch = self._current()
+        if not self._queued or time.monotonic() > self._next_write:
+            self._write()
 
     def _sweep(self, queue: Queue, concurrency: int) -> None:
         """Put back the rows of dead workers, and any that came off the queue with no result."""
@@ -108,12 +108,13 @@ class Coordinator:
         self._next_sweep = time.monotonic() + _SWEEP
 
     def _write(self) -> None:
+        self._next_write = time.monotonic() + _WRITE
         gaps = self._ledger.unfinished(self.batch.id, self._written, 1)
         last = gaps[0] - 1 if gaps else self._total
-        if last > self._written and (last == self._total or time.monotonic() > self._next_write):
-            self._next_write = time.monotonic() + _WRITE
+        if last > self._written:
             self._ledger.flush(self._run)  # so that the file never has a line that the ledger could lose
             self._results.add(self._counted(self._ledger.rows(self.batch.id, self._written, last)))
+            self.batch = self._current()  # The last rows may have spent more, or stopped the batch.
 
     def _counted(self, rows: Iterator[tuple[str, str, bool]]) -> Iterator[tuple[str, str]]:
         for fields, result, _ in rows:

@@ -24,7 +24,7 @@ except ImportError:
 
 # Left to itself, DBOS takes this from a hash of the code, and a worker then skips rows from other installs.
 VERSION = "1"
-POLL = 0.05  # seconds
+POLL = 0.1  # seconds
 _LAST_WRITES = 5  # seconds
 _WORKFLOW = "treadle_row"
 _ONLY_ONE = (
