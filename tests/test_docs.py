@@ -21,7 +21,8 @@ BLANKS = {"integer": 0, "number": 0, "string": "", "boolean": False, "array": []
 def answer(request):
     if request.output is None:
         return "An answer."
-    return json.dumps({name: BLANKS.get(kind.get("type")) for name, kind in request.output["properties"].items()})
+    fields = request.output["properties"].items()
+    return json.dumps({name: BLANKS.get(kind.get("type")) for name, kind in fields})
 
 Model.prepare = ScriptedModel.prepare
 Model.converse = lambda self, request: ScriptedModel([answer]).converse(request)
