@@ -200,3 +200,34 @@ def test_a_call_that_guesses_an_earlier_result_waits_for_it():
     arguments = {"add": [{"a": 487, "b": 376}], "multiply": [{"a": 853, "b": 9}, {"a": 863, "b": 9}]}
     result = run("Add 487 and 376, times 9", [add, multiply], plan=["add", "multiply"], arguments=arguments)
     assert made(result) == [("add", 487, 376), ("multiply", 863, 9)]
+
+
+def test_a_code_that_a_lookup_does_not_know_is_retried_in_the_users_words():
+    def get_tide(port: str):
+        if port.isupper():
+            raise Retry("Unknown port")
+        return "High"
+
+    result = run(
+        "The tide in Cape Town?", [get_tide], plan=["get_tide"], arguments={"get_tide": [{"port": "CPT"}]}
+    )
+    assert made(result) == [("get_tide", "CPT"), ("get_tide", "Cape Town")]
+
+
+def test_an_id_that_went_to_the_wrong_lookup_is_taken_to_the_right_one():
+    def get_guest(guest_id: str):
+        return {"G-7": "Ada"}[guest_id]
+
+    def get_booking(booking_id: str):
+        """Get a booking and who holds it."""
+        return {"guest_id": "G-7"}
+
+    arguments = {
+        "get_guest": [{"guest_id": "B-10"}, {"guest_id": "G-7"}],
+        "get_booking": [{"booking_id": "B-10"}],
+    }
+    result = run(
+        "Who holds B-10?", [get_guest, get_booking], plan=["get_guest"], arguments=arguments, answer="Ada."
+    )
+    assert made(result) == [("get_guest", "B-10"), ("get_booking", "B-10"), ("get_guest", "G-7")]
+    assert result.text == "Ada."

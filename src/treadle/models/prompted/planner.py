@@ -19,7 +19,7 @@ from treadle.core.request import ToolSpec
 from treadle.core.turn import identity
 from treadle.models.prompted import prompts, words
 from treadle.models.prompted.completion import Completer
-from treadle.models.prompted.grounding import Doubt, vet
+from treadle.models.prompted.grounding import Doubt, mentions, vet
 from treadle.models.prompted.mending import lookalikes, mend
 from treadle.models.prompted.rules import Rules
 from treadle.models.prompted.turns import Conversation
@@ -36,6 +36,7 @@ _WITH_COMMANDS_LEFT, _WITH_NUMBERS_LEFT = -4, -3
 _MOST_CALLS = 12
 _MOST_LOOKUPS = 3
 _GOALS = "goals"
+_NOTHING = ("[]", "{}", "null", "")
 
 
 def start_planner(model: Completer, conversation: Conversation) -> Flow[Planner]:
@@ -75,6 +76,8 @@ class Planner:
         for index, goal in enumerate(goals):
             if (calls := (yield from self._pursue(goal, goals[index + 1 :]))) or self.missing:
                 return calls
+        if last[-1].content in _NOTHING and (other := self._rules.misdirected(last[-1])) is not None:
+            return (yield from self._extend([other]))
         return (yield from self._extend(self._rules.still_wanted()))
 
     def work_out(self) -> Flow[list[Call]]:
@@ -96,6 +99,11 @@ class Planner:
         log.debug("plan: %s", plan)
 
         vetted = [self._vet(call) for call in plan if self._rules.is_allowed(call)]
+        if len(vetted) == 1 and self._rules.is_baseless(*vetted[0]):
+            others = (tool for tool in self._tools if tool.name != plan[0].name and words.is_harmless(tool))
+            topic = words.content(self._talk.wish)
+            if calls := (yield from self._extend([tool for tool in others if topic & words.about(tool)])):
+                return calls
         ready: list[Call] = []
         for index, (call, doubts) in enumerate(vetted):
             later = [call.name for call, _ in vetted[index + 1 :]]
@@ -166,12 +174,26 @@ class Planner:
         tool, told = self._talk.tools[failed.name], failed.content or ""
         if not told.startswith(f"{failed.name}(") or notes.UNKNOWN in told:
             return []  # It was refused, or may have had its effect.
+        if (other := self._rules.misdirected(failed)) is not None:
+            return (yield from self._pursue(other.name, [tool.name, *goals]))
         if tool.recover_with in [other.name for other in self._rules.unused()]:
             return (yield from self._pursue(str(tool.recover_with), [tool.name, *goals]))
         call, doubts = self._vet((yield from self._writer.call([*self._turn.done, failed], tool)))
+        if identity(call) == identity(failed) and words.is_harmless(tool):
+            call, doubts = (yield from self._in_users_words(failed)), []
         log.debug("retrying %s: %s", call, doubts)
         fair = self._rules.is_fair_retry(call, failed) and not self._rules.is_blocked(call, doubts)
         return _with_goals([call], goals) if fair else []
+
+    def _in_users_words(self, failed: Call) -> Flow[Call]:
+        """The model turned a name into a code that the tool does not know, as Rome into FCO."""
+        tool, arguments = self._talk.tools[failed.name], dict(failed.arguments)
+        names = words.proper_names(self._talk.wish)
+        for parameter, value in failed.arguments.items():
+            if names and words.is_code(value) and not mentions(self._talk.known, value):
+                arguments[parameter] = yield from self._writer.value(self._turn.done, tool, parameter, names)
+                names.remove(arguments[parameter])
+        return replace(failed, arguments=arguments)
 
     def _extend(self, tools: Sequence[ToolSpec]) -> Flow[list[Call]]:
         """One more call that the model did not plan, if it can be made with what is known."""

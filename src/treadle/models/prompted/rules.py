@@ -78,8 +78,38 @@ class Rules:
         if guessed and not words.hints_at_number(self._talk.wish):
             return True
         return any(
-            doubt.parameter not in ready[-1].arguments and not _is_code(call, doubt) for doubt in doubts
+            doubt.parameter not in ready[-1].arguments and not words.is_code(call.arguments[doubt.parameter])
+            for doubt in doubts
         )
+
+    def is_baseless(self, call: Call, doubts: Sequence[Doubt]) -> bool:
+        """Whether it is a calculation of which nothing came from the request: a sign of the wrong tool."""
+        tool = self._talk.tools[call.name]
+        return words.computes(tool) and 1 < len(doubts) == len(call.arguments)
+
+    def misdirected(self, fruitless: Call) -> ToolSpec | None:
+        """Another lookup for an id that the user gave, if the one that was tried may be for other things."""
+        tool, wish = self._talk.tools.get(fruitless.name), self._talk.wish
+        given = [
+            name
+            for name, value in fruitless.arguments.items()
+            if isinstance(value, str) and words.names_a_thing(value) and mentions(wish, value)
+        ]
+        if (
+            tool is None
+            or not words.is_harmless(tool)
+            or not given
+            or kind_of(given[0], tool) not in ("id", None)
+        ):
+            return None
+        if (words.content(given[0]) - {"id"}) & words.content(wish):
+            return None
+        fits = {}
+        for other in filter(words.is_harmless, self.unused()):
+            if [kind_of(name, other) for name in other.parameters.get("required", ())] == ["id"]:
+                fits[other.name] = len(words.content(wish) & words.about(other))
+        best = max(fits, key=fits.__getitem__, default="")
+        return self._talk.tools[best] if fits.get(best) else None
 
     def is_blocked(self, call: Call, doubts: Sequence[Doubt], goals: Sequence[str] = ()) -> bool:
         return any(doubt.invented or self.sources(call, doubt, goals) for doubt in doubts)
@@ -94,7 +124,9 @@ class Rules:
             if tool.name in (call.name, *goals) or not words.is_harmless(tool) or words.computes(tool):
                 continue
             # An ordinary word may be the model's fair knowledge, unless a tool is said to tell it.
-            takes_it = doubt.topic & words.content(" ".join(needs)) or _is_code(call, doubt)
+            takes_it = doubt.topic & words.content(" ".join(needs)) or words.is_code(
+                call.arguments[doubt.parameter]
+            )
             if doubt.parameter in needs or (takes_it and not exact and not words.computes(goal)):
                 continue
             scores[tool.name] = 2 * len(doubt.topic & words.about(tool))
@@ -147,8 +179,3 @@ def _is_ordered(tool: ToolSpec, verb: str, command: set[str], used: Sequence[Too
     rivals = (other for other in used if not words.is_harmless(other))
     has_verb = verb == words.verb(tool) or (verb in words.ACTING & words.about(tool) and fit > 1)
     return has_verb and all(fit > len(command & words.about(rival)) for rival in rivals)
-
-
-def _is_code(call: Call, doubt: Doubt) -> bool:
-    """Such as USD for dollars, which the model knows and need not look up."""
-    return bool(re.fullmatch(r"[A-Z]{2,5}", str(call.arguments.get(doubt.parameter))))

@@ -98,6 +98,15 @@ def names_a_thing(text: str) -> bool:
     return bool(re.search(r"\w\w[._@/][a-z]\w|\b[A-Z]+-?\d\d", text))
 
 
+def is_code(value: object) -> bool:
+    """Such as USD for dollars, which a model knows and need not look up."""
+    return isinstance(value, str) and bool(re.fullmatch(r"[A-Z]{2,5}", value))
+
+
+def proper_names(request: str) -> list[str]:
+    return list(dict.fromkeys(re.findall(r"(?<=[a-z,] )[A-Z][a-z]+(?: [A-Z][a-z]+)*", request)))
+
+
 def ranks(request: str) -> bool:
     """Whether it picks from a list by rank, as in "the first" or "the cheapest", or leaves it open."""
     return bool(
