@@ -190,7 +190,7 @@ class Planner:
         tool, arguments = self._talk.tools[failed.name], dict(failed.arguments)
         names = words.proper_names(self._talk.wish)
         for parameter, value in failed.arguments.items():
-            if names and words.is_code(value) and not mentions(self._talk.known, value):
+            if names and words.is_code(value) and not mentions(self._talk.told, value):
                 arguments[parameter] = yield from self._writer.value(self._turn.done, tool, parameter, names)
                 names.remove(arguments[parameter])
         return replace(failed, arguments=arguments)
