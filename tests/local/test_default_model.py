@@ -73,7 +73,7 @@ def test_the_command_starts_offline(tmp_path):
 @pytest.mark.slow
 def test_a_new_engine_does_not_read_the_tools_again():
     code = (
-        "import treadle.toolbox as t, treadle; u = treadle.Agent(tools=t.DEFAULT).chat().step('Time?').usage"
+        "import treadle.toolbox as t, treadle; u = treadle.Agent(tools=t.DEFAULT).chat().step('1 + 2').usage"
     )
     code += "; print(u.input_tokens - u.cached_tokens)"
     read = [int(subprocess.check_output([sys.executable, "-c", code])) for _ in range(2)]

@@ -55,7 +55,8 @@ def ollama(folder):
     try:
         with serving(["ollama", "serve"], address, environment):
             subprocess.run(["ollama", "create", "smol"], cwd=folder, env=environment, check=True)
-            yield Model("ollama:smol", base_url=address, window=4096)
+            # Its threads spin while they wait for each other, which takes minutes on a busy machine.
+            yield Model("ollama:smol", base_url=address, window=4096, settings={"options": {"num_thread": 1}})
     finally:
         shutil.rmtree(folder)  # It holds a copy of the weights.
 
