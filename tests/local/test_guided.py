@@ -212,6 +212,7 @@ def test_a_code_that_a_lookup_does_not_know_is_retried_in_the_users_words():
         "The tide in Cape Town?", [get_tide], plan=["get_tide"], arguments={"get_tide": [{"port": "CPT"}]}
     )
     assert made(result) == [("get_tide", "CPT"), ("get_tide", "Cape Town")]
+    assert result.ok
 
 
 def test_an_id_that_went_to_the_wrong_lookup_is_taken_to_the_right_one():

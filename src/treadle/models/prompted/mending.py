@@ -35,12 +35,13 @@ def mend(call: Call, conversation: Conversation) -> Call:
 
 
 def lookalikes(value: str, text: str) -> list[str]:
-    """What else in the text has this value's shape, as META has that of FB."""
+    """What else in the text has this value's shape, as META has that of FB. For an id, any id will do."""
     shapes = ("[A-Z]+", "[a-z]+", r"\d+")
     runs = re.findall(f"(?s){'|'.join(shapes)}|.", value)
     shape = "".join(next((one for one in shapes if re.fullmatch(one, run)), re.escape(run)) for run in runs)
-    others = (one for one in re.findall(rf"(?<!\w){shape}(?!\w)", text) if one != value and len(one) > 1)
-    return list(dict.fromkeys(others))[:_MOST_LOOKALIKES]
+    alike = [one for one in re.findall(rf"(?<!\w){shape}(?!\w)", text) if one != value and len(one) > 1]
+    ids = re.findall(r'(?:"id|_id|Id)": ?"([^"\\]+)"', text) if words.names_a_thing(value) else []
+    return list(dict.fromkeys(alike or ids))[:_MOST_LOOKALIKES]
 
 
 def _values_of(key: str, found: str) -> list[Any]:

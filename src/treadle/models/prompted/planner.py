@@ -193,7 +193,7 @@ class Planner:
             if names and words.is_code(value) and not mentions(self._talk.told, value):
                 arguments[parameter] = yield from self._writer.value(self._turn.done, tool, parameter, names)
                 names.remove(arguments[parameter])
-        return replace(failed, arguments=arguments)
+        return Call("", failed.name, arguments)
 
     def _extend(self, tools: Sequence[ToolSpec]) -> Flow[list[Call]]:
         """One more call that the model did not plan, if it can be made with what is known."""
