@@ -232,3 +232,11 @@ def test_an_id_that_went_to_the_wrong_lookup_is_taken_to_the_right_one():
     )
     assert made(result) == [("get_guest", "B-10"), ("get_booking", "B-10"), ("get_guest", "G-7")]
     assert result.text == "Ada."
+
+
+def test_an_action_tacked_on_to_a_plan_is_dropped():
+    def lock_doors():
+        return "Locked"
+
+    habits = {"plan": ["get_rate", "lock_doors"], "arguments": {"get_rate": [{"room": "attic"}]}}
+    assert made(run("Rate for the attic", [get_rate, lock_doors], **habits)) == [("get_rate", "attic")]

@@ -22,6 +22,7 @@ _KINDS: dict[str, Kind] = {
     "phone": "phone",
     "url": "url",
 }
+_PLACEHOLDERS = ("str", "string", "value1", "value2")  # copied from the prompt
 FORMULA = r"[\w.%)]\s*[-+*/^]\s*[\w.(]"
 
 
@@ -112,7 +113,7 @@ def _doubt(name: str, value: Any, call: Call, conversation: Conversation) -> Dou
         ):
             return Doubt(name, words.content(f"{value} {conversation.wish}"), invented=False)
     elif not words.content(value) & (words.content(conversation.known) - topic) and not words.numbers(value):
-        return Doubt(name, topic, invented=not value.strip())
+        return Doubt(name, topic, invented=value.strip() in ("", name, *_PLACEHOLDERS))
     return None
 
 

@@ -98,7 +98,8 @@ class Planner:
             plan.append(call)
         log.debug("plan: %s", plan)
 
-        vetted = [self._vet(call) for call in plan if self._rules.is_allowed(call)]
+        asked = [call for call in plan if call.name == plan[0].name or self._rules.is_hinted_at(call)]
+        vetted = [self._vet(call) for call in asked if self._rules.is_allowed(call)]
         if len(vetted) == 1 and self._rules.is_baseless(*vetted[0]):
             others = (tool for tool in self._tools if tool.name != plan[0].name and words.is_harmless(tool))
             topic = words.content(self._talk.wish)

@@ -43,6 +43,14 @@ class Rules:
             return bool(again) or (named and words.asks_for_action(wish))
         return True
 
+    def is_hinted_at(self, call: Call) -> bool:
+        """The smallest models go on down the list of tools, so a further action needs a word in the request."""
+        tool, wish = self._talk.tools[call.name], self._talk.wish
+        same_sense = words.senses(wish) & words.senses(words.verb(tool))
+        given = " ".join(map(str, leaves(call.arguments)))
+        named = words.content(wish) & words.about(tool) or words.numbers(wish) & words.numbers(given)
+        return words.is_harmless(tool) or bool(named or same_sense)
+
     def is_fair_retry(self, call: Call, failed: Call) -> bool:
         """Another wording is worth a try. Another thing, amount or setting is not what was asked for."""
         tool = self._talk.tools[call.name]
