@@ -44,7 +44,7 @@ class Rules:
         return True
 
     def is_hinted_at(self, call: Call) -> bool:
-        """The smallest models go on down the list of tools, so a further action needs a word in the request."""
+        """The smallest models go on down the list of tools, so a further action needs a hint."""
         tool, wish = self._talk.tools[call.name], self._talk.wish
         same_sense = words.senses(wish) & words.senses(words.verb(tool))
         given = " ".join(map(str, leaves(call.arguments)))

@@ -18,9 +18,10 @@ from treadle.core.request import ToolSpec
 from treadle.models.arguments import CUT_OFF, Unusable, make_call, read_value
 from treadle.models.prompted import prompts
 from treadle.models.prompted.completion import Completer
+from treadle.models.prompted.grounding import kind_of
 from treadle.models.schemas import closed, for_grammar
 
-_ARGUMENT_TOKENS = 1024
+_ARGUMENT_TOKENS, _ID_TOKENS = 1024, 200
 _NEGLIGIBLE = 0.005
 
 
@@ -50,13 +51,17 @@ class Writer:
             return Call("", tool.name, {})
         prompt = f'{self._open(before)}{{"name": "{tool.name}", "arguments":'
         required = [name for name in schema.get("properties", ()) if name in schema.get("required", ())]
-        arguments = yield from self._freely(prompt, f" {{{json.dumps(required[0])}:" if required else "")
-        if arguments is None or not jsonschema_rs.is_valid(schema, arguments):
-            forced = yield from self._model.complete(f"{prompt} ", _ARGUMENT_TOKENS, schema=schema)
-            return (
-                Call("", tool.name, {}, CUT_OFF) if forced.cut_off else make_call("", tool.name, forced.text)
-            )
-        return make_call("", tool.name, arguments)
+        # A model that makes up an id can write digits until it is stopped.
+        brief = all(kind_of(name, tool) for name in schema.get("properties") or [""])
+        limit = _ID_TOKENS if brief else _ARGUMENT_TOKENS
+        free = yield from self._freely(prompt, f" {{{json.dumps(required[0])}:" if required else "", limit)
+        if isinstance(free, dict) and jsonschema_rs.is_valid(schema, free):
+            return make_call("", tool.name, free)
+        if free is not CUT_OFF:
+            forced = yield from self._model.complete(f"{prompt} ", limit, schema=schema)
+            if not forced.cut_off:
+                return make_call("", tool.name, forced.text)
+        return Call("", tool.name, {}, CUT_OFF)
 
     def goes_on(self, calls: Sequence[Call]) -> Flow[float]:
         """The log-odds that another call follows these.
@@ -95,12 +100,13 @@ class Writer:
                 break
         return options[0][:-1]
 
-    def _freely(self, prompt: str, text: str) -> Flow[Any]:
+    def _freely(self, prompt: str, text: str, limit: int) -> Flow[Any]:
+        """The arguments with no grammar: `CUT_OFF` if they reach the limit, or None if they are unreadable."""
         for _ in range(4):  # Nested objects and strings can hold the closing braces too.
-            piece = yield from self._model.complete(
-                prompt + text, _ARGUMENT_TOKENS, stop=["}}", "</tool_call>"]
-            )
-            if piece.cut_off or not piece.text:
+            piece = yield from self._model.complete(prompt + text, limit, stop=["}}", "</tool_call>"])
+            if piece.cut_off:
+                return CUT_OFF
+            if not piece.text:
                 break
             text += piece.text + "}}"
             try:
