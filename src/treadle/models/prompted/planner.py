@@ -88,18 +88,22 @@ class Planner:
         if not (yield from self._is_call_wanted()):
             return []
         names = [tool.name for tool in self._rules.first_choices()]
+        ordered = [tool.name for tool in self._rules.standing_orders()]
         plan: list[Call] = []
         while len(plan) < _MOST_CALLS and (not plan or (yield from self._goes_on(plan))):
-            call = yield from self._writer.call(
-                plan, self._talk.tools[(yield from self._writer.name(plan, names))]
-            )
+            name = yield from self._writer.name(plan, names if plan else ordered or names)
+            call = yield from self._writer.call(plan, self._talk.tools[name])
             if identity(call) in map(identity, plan):
                 break
             plan.append(call)
         log.debug("plan: %s", plan)
 
         asked = [call for call in plan if call.name == plan[0].name or self._rules.is_hinted_at(call)]
-        vetted = [self._vet(call) for call in asked if self._rules.is_allowed(call)]
+        vetted = [
+            self._vet(call)
+            for call in asked
+            if self._rules.is_allowed(call) and not self._rules.is_left_over(call)
+        ]
         if len(vetted) == 1 and self._rules.is_baseless(*vetted[0]):
             others = (tool for tool in self._tools if tool.name != plan[0].name and words.is_harmless(tool))
             topic = words.content(self._talk.wish)
@@ -116,6 +120,8 @@ class Planner:
         return ready
 
     def _is_call_wanted(self) -> Flow[bool]:
+        if self._rules.standing_orders():
+            return True
         fresh, later = self._thresholds
         wish, topic = self._talk.wish, words.content(self._talk.wish)
         if any(turn.calls for turn in self._talk.turns):

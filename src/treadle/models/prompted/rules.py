@@ -27,6 +27,25 @@ class Rules:
         served = any(kind & asked for kind in kinds.values())
         return [tool for tool in self._offered if not (served and tool.name in others)]
 
+    def standing_orders(self) -> list[ToolSpec]:
+        """The tools that the instructions say to use if the user gives an email address, as now."""
+        wish = self._talk.wish
+        looks = any(verb in words.FINDING for verb, _ in words.commands(wish))
+        if not re.search(r"\w@\w+\.\w", wish) or looks or words.only_asks(wish) or words.is_errand(wish):
+            return []
+        condition = r"(?i)\b(?:if|when)\b[^.\n]*\b(?:give|provide|share|leave)s?\b[^.\n]*\bemail[^.\n]*"
+        orders = " ".join(re.findall(condition, self._talk.instructions))
+        return [tool for tool in self._offered if mentions(orders, tool.name)]
+
+    def is_left_over(self, call: Call) -> bool:
+        """Whether it is an action for an earlier message, to which this one does not point."""
+        wish, given = self._talk.wish, " ".join(map(str, leaves(call.arguments)))
+        points_back = re.search(r"(?i)\b(?:it|that|this|them|yes|ok|okay|sure|ahead|again|same)\b", wish)
+        shares = words.content(wish) & words.content(given) or words.quantities(wish) & words.quantities(
+            given
+        )
+        return len(self._talk.turns) > 1 and not (points_back or shares or self.is_hinted_at(call))
+
     def is_allowed(self, call: Call) -> bool:
         """No call is made twice for one request. No action answers a question, or is repeated unasked."""
         if identity(call) in map(identity, self._turn.calls):

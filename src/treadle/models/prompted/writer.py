@@ -101,7 +101,7 @@ class Writer:
         return options[0][:-1]
 
     def _freely(self, prompt: str, text: str, limit: int) -> Flow[Any]:
-        """The arguments with no grammar: `CUT_OFF` if they reach the limit, or None if they are unreadable."""
+        """The arguments with no grammar: `CUT_OFF` at the limit, or None if they are unreadable."""
         for _ in range(4):  # Nested objects and strings can hold the closing braces too.
             piece = yield from self._model.complete(prompt + text, limit, stop=["}}", "</tool_call>"])
             if piece.cut_off:
