@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import resource
 import subprocess
 import sys
@@ -51,7 +52,8 @@ def figures_from(*command):
         )
     if done.returncode:
         raise Failed(done.stderr[-2000:])
-    return json.loads(done.stdout.splitlines()[-1])
+    # Some peers write cursor codes around it.
+    return json.loads(re.findall(r'\{".*\}', done.stdout)[-1])
 
 
 def tools_file(folder, count=10, *, read_only=False):
