@@ -247,13 +247,3 @@ def test_an_earlier_message_is_not_acted_on_later():
     chat = Agent(small.model, tools=HOTEL).chat()
     chat.run("Don't cancel B-10, the attic.")
     assert chat.run("I arrive on Monday").calls == []
-
-
-@pytest.mark.parametrize(("prompt", "calls"), [("Reach me at al@b.example", 1), ("Look up al@b.example", 0)])
-def test_instructions_about_a_given_address_are_followed(prompt, calls):
-    def keep(email: str):
-        return "Kept"
-
-    small = SmallModel(["keep"], {"keep": [{"email": "al@b.example"}]}, eagerness=0)
-    agent = Agent(small.model, tools=[keep], instructions="If a guest gives an email address, use keep.")
-    assert len(agent.run(prompt).calls) == calls

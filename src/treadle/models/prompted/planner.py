@@ -88,10 +88,9 @@ class Planner:
         if not (yield from self._is_call_wanted()):
             return []
         names = [tool.name for tool in self._rules.first_choices()]
-        ordered = [tool.name for tool in self._rules.standing_orders()]
         plan: list[Call] = []
         while len(plan) < _MOST_CALLS and (not plan or (yield from self._goes_on(plan))):
-            name = yield from self._writer.name(plan, names if plan else ordered or names)
+            name = yield from self._writer.name(plan, names)
             call = yield from self._writer.call(plan, self._talk.tools[name])
             if identity(call) in map(identity, plan):
                 break
@@ -120,8 +119,6 @@ class Planner:
         return ready
 
     def _is_call_wanted(self) -> Flow[bool]:
-        if self._rules.standing_orders():
-            return True
         fresh, later = self._thresholds
         wish, topic = self._talk.wish, words.content(self._talk.wish)
         if any(turn.calls for turn in self._talk.turns):

@@ -27,16 +27,6 @@ class Rules:
         served = any(kind & asked for kind in kinds.values())
         return [tool for tool in self._offered if not (served and tool.name in others)]
 
-    def standing_orders(self) -> list[ToolSpec]:
-        """The tools that the instructions say to use if the user gives an email address, as now."""
-        wish = self._talk.wish
-        looks = any(verb in words.FINDING for verb, _ in words.commands(wish))
-        if not re.search(r"\w@\w+\.\w", wish) or looks or words.only_asks(wish) or words.is_errand(wish):
-            return []
-        condition = r"(?i)\b(?:if|when)\b[^.\n]*\b(?:give|provide|share|leave)s?\b[^.\n]*\bemail[^.\n]*"
-        orders = " ".join(re.findall(condition, self._talk.instructions))
-        return [tool for tool in self._offered if mentions(orders, tool.name)]
-
     def is_left_over(self, call: Call) -> bool:
         """Whether it is an action for an earlier message, to which this one does not point."""
         wish, given = self._talk.wish, " ".join(map(str, leaves(call.arguments)))
