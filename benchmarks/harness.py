@@ -77,7 +77,7 @@ def megabytes(usage):
 
 
 def figure(value):
-    return f"{value:,.0f}" if value >= 100 or value == int(value) else f"{value:#.3g}"
+    return f"{value:,.0f}" if value >= 99.95 or value == int(value) else f"{value:#.3g}"
 
 
 def print_row(*cells):
