@@ -8,19 +8,19 @@ from collections.abc import Sequence
 from treadle.core.errors import Failure
 from treadle.core.image import Image
 from treadle.core.messages import Call, Passage, Reply, Results
-from treadle.core.request import Request, ToolSpec
+from treadle.core.request import Request
 from treadle.models.framing import DONE
 from treadle.models.jsontext import dump
 from treadle.models.protocols.chat_calls import OPAQUE_FIELDS, CallFragments
 from treadle.models.protocols.decoding import BaseDecoder, Part, count
-from treadle.models.protocols.encoding import EMPTY, BaseEncoder, Json, call_name
+from treadle.models.protocols.encoding import EMPTY, ChatStyleEncoder, Json, call_name
 from treadle.models.vendors import UNSIGNED
 
 _USUAL_FIELDS = frozenset(("role", "content", "tool_calls"))
 _BROKEN_OFF = r"error|abort|cancel|time.?out|insufficient"  # finish reasons
 
 
-class Encoder(BaseEncoder):
+class Encoder(ChatStyleEncoder):
     def path(self) -> str:
         return "/chat/completions"
 
@@ -35,13 +35,6 @@ class Encoder(BaseEncoder):
         if schema := self.output_schema(request):
             fields["response_format"] = {"type": "json_schema", "json_schema": self.openai_format(schema)}
         return fields
-
-    def system(self, instructions: str) -> list[Json]:
-        return [{"role": "system", "content": instructions}]
-
-    def tool(self, tool: ToolSpec) -> Json:
-        function = {"name": tool.name, "description": tool.description, "parameters": self.parameters(tool)}
-        return {"type": "function", "function": function}
 
     def said(self, parts: Sequence[str | Image]) -> list[Json]:
         texts = [part for part in parts if isinstance(part, str)]

@@ -175,6 +175,17 @@ class BaseEncoder(ABC):
         return (self.reply(_BRIDGE, False) if self.dialect.alternate else []) + self.said(parts)
 
 
+class ChatStyleEncoder(BaseEncoder):
+    """Ollama takes its instructions and tools in the same form as Chat Completions."""
+
+    def system(self, instructions: str) -> list[Json]:
+        return [{"role": "system", "content": instructions}]
+
+    def tool(self, tool: ToolSpec) -> Json:
+        function = {"name": tool.name, "description": tool.description, "parameters": self.parameters(tool)}
+        return {"type": "function", "function": function}
+
+
 def call_name(name: str) -> str:
     """A name that providers accept in the history, whatever the model made up."""
     name = re.sub(r"[^A-Za-z0-9_-]", "_", name)

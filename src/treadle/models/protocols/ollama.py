@@ -7,15 +7,15 @@ from typing import ClassVar
 
 from treadle.core.image import Image
 from treadle.core.messages import Passage, Reply, Results
-from treadle.core.request import Request, ToolSpec
+from treadle.core.request import Request
 from treadle.models.protocols.decoding import BaseDecoder, count
-from treadle.models.protocols.encoding import EMPTY, BaseEncoder, Json, call_name
+from treadle.models.protocols.encoding import EMPTY, ChatStyleEncoder, Json, call_name
 
 _OPTIONS = ("temperature", "top_p", "top_k", "min_p", "seed", "stop", "num_ctx", "num_predict")
 _PENALTIES = ("repeat_penalty", "presence_penalty", "frequency_penalty")
 
 
-class Encoder(BaseEncoder):
+class Encoder(ChatStyleEncoder):
     setting_paths: ClassVar[Mapping[str, str]] = {
         **{name: f"options.{name}" for name in _OPTIONS + _PENALTIES},
         "max_tokens": "options.num_predict",
@@ -31,13 +31,6 @@ class Encoder(BaseEncoder):
         if schema := self.output_schema(request):
             fields["format"] = schema
         return fields
-
-    def system(self, instructions: str) -> list[Json]:
-        return [{"role": "system", "content": instructions}]
-
-    def tool(self, tool: ToolSpec) -> Json:
-        function = {"name": tool.name, "description": tool.description, "parameters": self.parameters(tool)}
-        return {"type": "function", "function": function}
 
     def said(self, parts: Sequence[str | Image]) -> list[Json]:
         message: Json = {"role": "user", "content": "\n\n".join(p for p in parts if isinstance(p, str))}
