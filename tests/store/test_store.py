@@ -15,7 +15,7 @@ from store.samples import EVERY_KIND
 
 from treadle import Call, ChatBusy, Passage, Reply, Said, StopReason, StoreError, UsageError
 from treadle.core import entries as e
-from treadle.store import FORMAT, from_json, open_store, to_json
+from treadle.store import FORMAT, Disconnected, from_json, open_store, to_json
 
 
 @pytest.fixture(params=["sqlite", "postgres"])
@@ -212,6 +212,19 @@ def test_a_postgres_password_is_never_shown():
     with pytest.raises(StoreError, match="does not exist") as caught:
         open_store(url).chats()
     assert "hunter2" not in str(caught.value)
+
+
+def test_what_postgres_has_saved_outlasts_its_crash():
+    url = server().new_database()
+    store = open_store(f"{url}?options=-csynchronous_commit%3Doff")
+    save(store, "a", *[e.Began()] * 5)
+    server().crash()
+    try:
+        with pytest.raises(Disconnected):
+            store.read("a")
+    finally:
+        server().start()
+    assert store.read("a") == [e.Began()] * 5
 
 
 def test_a_chat_goes_on_after_postgres_hung_up():

@@ -10,8 +10,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from treadle import ModelError, StoreError, Usage, UsageError
 from treadle.batch.ledger import Batch
+from treadle.batch.outage import outlast
 from treadle.batch.results import Outcome, ResultsFile
 from treadle.batch.worker import Worker
+from treadle.store import Disconnected
 
 if TYPE_CHECKING:
     from treadle.batch.queue import Queue
@@ -19,7 +21,7 @@ if TYPE_CHECKING:
 _TICK = 0.1  # seconds between looks for new results
 _SWEEP = 1.0  # seconds between looks for lost rows
 _WRITE = 0.5  # seconds between writes to the results file
-_OUTAGE = 60.0  # seconds to wait for a database server to come back
+_GRACE = 2.0  # seconds after an outage for workers to say that they are alive
 
 
 class Progress(NamedTuple):
@@ -41,7 +43,7 @@ class Coordinator:
         self._fed = 0  # the last row put in the queue
         self._queued: set[int] = set()  # rows in the queue, with no result yet
         self._workers = 1
-        self._next_sweep = self._next_write = 0.0
+        self._next_sweep = self._next_write = self._grace_until = 0.0
 
     def run(self, queue: Queue, concurrency: int, work: bool, report: Callable[[Progress], object]) -> None:
         worker = self._worker
@@ -51,15 +53,8 @@ class Coordinator:
             stack.enter_context(worker.alive())
             stack.enter_context(queue.launched(worker.id, worker.run_row if work else None))
             stack.callback(worker.close)
-            failing_since = None
             while not worker.leaving.is_set():
-                try:
-                    self._tick(queue, concurrency)
-                    failing_since = None
-                except StoreError:
-                    failing_since = failing_since or time.monotonic()
-                    if not self._ledger.shared or time.monotonic() - failing_since > _OUTAGE:
-                        raise
+                outlast(lambda: self._tick(queue, concurrency), worker.leaving)
                 finished = self._counts.total()
                 failed = finished - self._counts["done"]
                 report(Progress(finished, self._total, failed, self.batch.tokens, self.batch.cost))
@@ -70,6 +65,13 @@ class Coordinator:
             raise worker.fault
 
     def _tick(self, queue: Queue, concurrency: int) -> None:
+        try:
+            self._advance(queue, concurrency)
+        except Disconnected:
+            self._grace_until = time.monotonic() + _GRACE
+            raise
+
+    def _advance(self, queue: Queue, concurrency: int) -> None:
         self.batch = batch = self._current()
         if batch.stop_reason == "setup":
             raise self._worker.fault or ModelError(batch.stop_message, "setup")
@@ -92,15 +94,20 @@ class Coordinator:
             self._write()
 
     def _sweep(self, queue: Queue, concurrency: int) -> None:
-        """Put back the rows of dead workers, and any that came off the queue with no result."""
-        ledger, batch, signature = self._ledger, self.batch, self._worker.signature
-        self._workers = max(1, len(ledger.alive(signature)))
-        active = queue.tend(self._run, lambda: ledger.alive(signature))
+        """Whatever went wrong, leave each row with no result in the queue or with a live worker."""
+        ledger, batch = self._ledger, self.batch
+        queue.drop_idle_claims(self._worker.id)
+        active = queue.taken(self._run)
+        alive = ledger.alive(self._worker.signature)  # after the queue, or a new worker would seem dead
+        self._workers = max(1, len(alive))
+        dead = {worker for worker in active.values() if worker and worker not in alive}
+        if dead and time.monotonic() > self._grace_until:
+            queue.recover(dead)
         if not batch.stop_reason:
             lost = self._queued.difference(active)
             queue.put(self._run, lost.difference(ledger.finished_among(batch.id, lost)), concurrency)
             if not self._queued:
-                self._fed = self._written  # A server that crashed may have lost results that were seen.
+                self._fed = self._written  # A standby that took over may lack results that were seen.
         elif not any(active.values()):
             ledger.finish(
                 self._run, None, Outcome.failed(batch.stop_message, Usage(billed=0), batch.stop_reason)
@@ -114,7 +121,6 @@ class Coordinator:
         if last > self._written:
             self._ledger.flush(self._run)  # so that the file never has a line that the ledger could lose
             self._results.add(self._counted(self._ledger.rows(self.batch.id, self._written, last)))
-            self.batch = self._current()  # The last rows may have spent more, or stopped the batch.
 
     def _counted(self, rows: Iterator[tuple[str, str, bool]]) -> Iterator[tuple[str, str]]:
         for fields, result, _ in rows:

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from treadle import StoreError, UsageError, needs_extra, redact
+from treadle.store import Disconnected
 
 try:
     import dbos
@@ -34,12 +35,17 @@ _ONLY_ONE = (
 RowRunner = Callable[[str, int, int], None]  # takes the run, the row's number and the concurrency
 
 _runners: dict[str, RowRunner] = {}
+_running: set[str | None] = set()  # the workflows that this process is in
 _in_use = threading.Lock()
 
 
 def _run_row(run: str, number: int, concurrency: int) -> None:
     # No DBOS steps: an interrupted step runs again, while the chat's log knows what has started.
-    _runners[DBOS.executor_id](run, number, concurrency)
+    _running.add(DBOS.workflow_id)
+    try:
+        _runners[DBOS.executor_id](run, number, concurrency)
+    finally:
+        _running.discard(DBOS.workflow_id)
 
 
 class Queue:
@@ -50,6 +56,7 @@ class Queue:
         self._version = f"{self._application}-{VERSION}"
         self._serializer = DBOSPortableJSONSerializer()  # the default, pickle, would run what it reads
         self._closed = threading.Event()
+        self._idle: set[str] = set()  # claimed here, but not running at the last look
         self._url, self._engine = _connect(where, self._closed)
         # What matters to the user comes through the ledger, not as DBOS's lines across the progress bar.
         if not logging.getLogger("dbos").handlers:
@@ -119,26 +126,41 @@ class Queue:
                 }
                 self._client.enqueue_in_transaction(connection, options, run, number, concurrency)
 
-    def tend(self, run: str, alive: Callable[[], Collection[str]]) -> dict[int, bool]:
-        """Take rows back from dead workers, which DBOS does not notice.
+    def taken(self, run: str) -> dict[int, str | None]:
+        """The rows in the queue, each with the worker that has taken it, if one has."""
+        with _explained():
+            active = self._workflows(queue_name=run, status=["PENDING", "ENQUEUED"])
+        rows: dict[int, str | None] = {}
+        for workflow in active:
+            number = int(workflow.workflow_id.partition("-")[0])
+            rows[number] = workflow.executor_id if workflow.status == "PENDING" else rows.get(number)
+        return rows
 
-        Returns the rows in the queue, and whether a worker had taken each.
+    def recover(self, dead: Collection[str]) -> None:
+        """Take rows back from dead workers, which DBOS does not notice."""
+        with _explained():
+            DBOS.recover_workflows(list(dead))
+
+    def drop_idle_claims(self, worker: str) -> None:
+        """Remove what stands in this process's name and is not running, so that it is seen to be lost.
+
+        DBOS leaves such a claim for good if the connection fails as a workflow starts or ends.
         """
         with _explained():
-            active = self._workflows(run, status=["ENQUEUED", "PENDING"])
-            workers = {workflow.executor_id for workflow in active if workflow.status == "PENDING"}
-            if dead := workers.difference(alive()):
-                DBOS.recover_workflows(list(dead))
-        return {int(row.workflow_id.partition("-")[0]): row.status == "PENDING" for row in active}
+            claimed = self._workflows(executor_id=worker, status="PENDING")
+            idle = {workflow.workflow_id for workflow in claimed} - _running
+            if stuck := idle & self._idle:  # Any claim is idle for a moment, at each end.
+                self._client.delete_workflows(list(stuck))
+            self._idle = idle
 
     def remove(self, run: str) -> None:
         with _explained():
             self._client.delete_queue(run)
-            while page := self._workflows(run, limit=1000):
+            while page := self._workflows(queue_name=run, limit=1000):
                 self._client.delete_workflows([workflow.workflow_id for workflow in page])
 
-    def _workflows(self, run: str, **filters: Any) -> list[Any]:
-        return self._client.list_workflows(queue_name=run, load_input=False, load_output=False, **filters)
+    def _workflows(self, **filters: Any) -> list[Any]:
+        return self._client.list_workflows(load_input=False, load_output=False, **filters)
 
 
 def _shut_down() -> None:
@@ -152,16 +174,15 @@ def _shut_down() -> None:
 
 def _connect(where: str, closed: threading.Event) -> tuple[str, sqlalchemy.Engine]:
     if "://" in where:
-        import psycopg
+        from treadle.store import postgres
 
         def connect() -> Any:
-            # DBOS retries a lost connection for ever, on threads that keep the process from exiting.
+            # DBOS would retry psycopg's own error for ever, with sleeps of a minute that hold up rows
+            # and the process's exit. It gives up on a StoreError, and what it drops is queued again.
             if closed.is_set():
                 raise StoreError("The queue is closed.")
-            connection = psycopg.connect(where, autocommit=True, connect_timeout=10)
             # A worker frozen inside a transaction must not keep its rows locked.
-            connection.execute("SET idle_in_transaction_session_timeout = '10s'")
-            connection.execute("SET synchronous_commit = off")
+            connection = postgres.connect(where, "SET idle_in_transaction_session_timeout = '10s'")
             connection.autocommit = False
             return connection
 
@@ -187,6 +208,7 @@ def _explained() -> Iterator[None]:
     try:
         yield
     except (sqlalchemy.exc.SQLAlchemyError, dbos.error.DBOSException) as error:
-        raise StoreError(
-            f"Cannot use the batch's queue: {redact(str(getattr(error, 'orig', error)))}"
-        ) from None
+        crowded = isinstance(error, sqlalchemy.exc.TimeoutError)  # by threads that are trying to connect
+        lost = crowded or getattr(error, "connection_invalidated", False)
+        reason = redact(str(getattr(error, "orig", error)))
+        raise (Disconnected if lost else StoreError)(f"Cannot use the batch's queue: {reason}") from None

@@ -13,7 +13,8 @@ from typing import Any
 
 from treadle import Agent, ChatBusy, UsageError
 from treadle.batch.coordinator import Coordinator, Progress
-from treadle.batch.ledger import Ledger, Limits
+from treadle.batch.ledger import Batch, Ledger, Limits
+from treadle.batch.outage import outlast
 from treadle.batch.prepare import prepare, spooled
 from treadle.batch.results import ResultsFile, escape
 from treadle.batch.rows import Reader, Source
@@ -120,23 +121,27 @@ def run_batch(
             finally:
                 worker.leaving.set()
         batch = coordinator.batch
-        return Summary(
-            given.total,
-            {stop: count for stop, count in ledger.counts(batch.id).items() if stop},
-            coordinator.earlier if before and before.id == batch.id and before.input == batch.input else 0,
-            batch.tokens,
-            batch.cost,
-            time.monotonic() - began,
-            batch.stop_message or None,
-            next(
-                ((number, result["error"]) for number, result in ledger.stopped(batch.id, "error", 1)), None
-            ),
-            {
-                number: result["pending"]
-                for number, result in ledger.stopped(batch.id, "approval", given.total)
-            },
-            list(reader.notes),
-        )
+        same = before and (before.id, before.input) == (batch.id, batch.input)
+        earlier, notes = coordinator.earlier if same else 0, list(reader.notes)
+        return outlast(lambda: _summary(ledger, ledger.named(name) or batch, earlier, began, notes))
+
+
+def _summary(ledger: Ledger, batch: Batch, earlier: int, began: float, notes: list[str]) -> Summary:
+    counts = ledger.counts(batch.id)
+    total = sum(counts.values())
+    errors, waiting = ledger.stopped(batch.id, "error", 1), ledger.stopped(batch.id, "approval", total)
+    return Summary(
+        total=total,
+        counts={stop: count for stop, count in counts.items() if stop},
+        earlier=earlier,
+        tokens=batch.tokens,
+        cost=batch.cost,
+        seconds=time.monotonic() - began,
+        stopped=batch.stop_message or None,
+        first_error=next(((number, result["error"]) for number, result in errors), None),
+        pending={number: result["pending"] for number, result in waiting},
+        notes=notes,
+    )
 
 
 @contextmanager

@@ -21,7 +21,6 @@ from treadle import (
     ChatBusy,
     Hooks,
     ModelError,
-    Reply,
     StoreError,
     TreadleError,
     Usage,
@@ -29,9 +28,10 @@ from treadle import (
     redact,
 )
 from treadle.batch.ledger import Batch, Ledger
+from treadle.batch.outage import outlast
 from treadle.batch.results import Outcome, is_final
-from treadle.entries import Entry, Nested, Spent
-from treadle.store import Store
+from treadle.batch.row_log import RowLog
+from treadle.store import Disconnected, Store
 
 DEAD_AFTER = 20.0  # seconds of silence
 _PAUSE = 0.25  # seconds between looks at the ledger, for a row that has to wait
@@ -61,6 +61,7 @@ def run_worker(
             skipped: set[str] = set()
             while not worker.leaving.wait(1):
                 with suppress(StoreError):
+                    queue.drop_idle_claims(worker.id)
                     for name in set(worker.ledger.for_others(worker.signature)) - skipped:
                         skipped.add(name)
                         notify(f"Not helping with {name}: its model, instructions, tools or output differ.")
@@ -108,7 +109,7 @@ class Worker:
         self._context = context
         self._dead_after = dead_after
         self._changed = threading.Condition()
-        self._rows = 0
+        self._rows: set[tuple[str, int]] = set()  # in hand, by run and number
         self._chats: set[Chat[Any]] = set()
         self._shifts: weakref.WeakValueDictionary[str, _Shift] = weakref.WeakValueDictionary()
 
@@ -119,7 +120,7 @@ class Worker:
         def keep_beating() -> None:
             while not gone.wait(self._dead_after / 8):
                 with suppress(StoreError):
-                    self._beat()
+                    outlast(self._beat, gone)
 
         self._beat()
         heart = threading.Thread(target=keep_beating, name="treadle-heartbeat", daemon=True)
@@ -148,7 +149,9 @@ class Worker:
     def run_row(self, run: str, number: int, concurrency: int) -> None:
         """A row that is left without a result goes back in the queue, if its batch is still running."""
         with self._changed:
-            self._rows += 1
+            if (run, number) in self._rows:
+                return
+            self._rows.add((run, number))
             shift = self._shifts.get(run) or _Shift(self._paced(run), concurrency)
             self._shifts[run] = shift
         try:
@@ -158,11 +161,9 @@ class Worker:
         except StoreError as error:
             if not self.ledger.shared:  # A server may come back; a full disk needs the user.
                 self._give_up(error)
-        except Exception as error:  # With no result, the row would be queued again for ever.
-            self.ledger.finish(run, number, _crashed(error, Usage(billed=0)))
         finally:
             with self._changed:
-                self._rows -= 1
+                self._rows.remove((run, number))
                 self._changed.notify_all()
 
     def _run_row(self, run: str, number: int, shift: _Shift) -> None:
@@ -172,17 +173,26 @@ class Worker:
         name, prompt = job
         # In a file, the whole batch is held, and a lock for each row would only use up descriptors.
         with self.ledger.store.hold(name) if self.ledger.shared else nullcontext():
-            chat = shift.agent.chat(name, store=_RowLog(self.ledger, batch.id, name))
-            with self._changed:
-                self._chats.add(chat)
             try:
-                with shift.slots:
+                chat = shift.agent.chat(name, store=RowLog(self.ledger, batch.id, name, self.leaving))
+                with self._in_hand(chat), shift.slots:
                     outcome = None if self.leaving.is_set() else self._outcome(run, chat, prompt)
-            finally:
-                with self._changed:
-                    self._chats.remove(chat)
+            except (ChatBusy, Disconnected):
+                raise
+            except Exception as error:  # With no result, the row would be queued again for ever.
+                outcome = _crashed(error, Usage(billed=0))
         if outcome:
             self.ledger.finish(run, number, outcome)
+
+    @contextmanager
+    def _in_hand(self, chat: Chat[Any]) -> Iterator[None]:
+        with self._changed:
+            self._chats.add(chat)
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._chats.remove(chat)
 
     def _outcome(self, run: str, chat: Chat[Any], prompt: str) -> Outcome | None:
         try:
@@ -192,7 +202,7 @@ class Worker:
             elif not (result and is_final(result)):
                 result = chat.resume(context=self._context)
             return None if result.stop_reason == "cancelled" else Outcome.of(result, chat.usage)
-        except StoreError:
+        except (ChatBusy, Disconnected):
             raise
         except _Halt as halt:
             return Outcome.failed(halt.message, chat.usage, halt.reason) if halt.reason else None
@@ -256,30 +266,3 @@ class _Shift:
     def __init__(self, agent: Agent[Any], concurrency: int) -> None:
         self.agent = agent
         self.slots = threading.Semaphore(concurrency)
-
-
-class _RowLog:
-    """A row's chat as it stood when the row was taken. It adds what is spent to the batch's total.
-
-    It never catches up with other processes. A worker that was frozen and has lost the row then fails
-    at its next entry, instead of carrying on from what the new owner has done.
-    """
-
-    def __init__(self, ledger: Ledger, batch: str, name: str) -> None:
-        self._ledger, self._batch = ledger, batch
-        self._entries = ledger.store.read(name)
-
-    def read(self, name: str, start: int = 0) -> list[Entry]:
-        return self._entries[start:]
-
-    def append(self, name: str, position: int, entry: Entry) -> None:
-        inner = entry
-        while isinstance(inner, Nested):
-            inner = inner.entry
-        if isinstance(inner, Reply | Spent) and inner.usage.total_tokens:
-            self._ledger.spend(self._batch, inner.usage)
-        self._ledger.store.append(name, position, entry)
-        self._entries.append(entry)
-
-    def hold(self, name: str) -> nullcontext[None]:
-        return nullcontext()  # The worker holds the chat.

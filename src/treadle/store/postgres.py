@@ -12,7 +12,7 @@ from typing import Any
 
 from treadle.core.errors import StoreError, needs_extra
 from treadle.core.secrets import redact
-from treadle.store.sql import SCHEMA, busy, check_format
+from treadle.store.sql import SCHEMA, Disconnected, busy, check_format
 
 try:
     import psycopg
@@ -21,6 +21,27 @@ except ImportError:
 
 CONNECTIONS = 3  # at most, beside the one that holds the locks
 _LOCK_KEY = "hashtextextended('treadle:' || %s, 0)"
+_DURABLE = """SELECT set_config('synchronous_commit', 'on', false)
+    WHERE current_setting('synchronous_commit') = 'off'"""
+# A server that is unplugged says nothing, and by default the system waits hours for it.
+_TIMEOUTS: dict[str, Any] = {
+    "connect_timeout": 10,
+    "keepalives_idle": 10,
+    "keepalives_interval": 5,
+    "keepalives_count": 4,
+    "tcp_user_timeout": 30_000,
+}
+
+
+def connect(url: str, *setup: str) -> psycopg.Connection[Any]:
+    """A connection in autocommit, on which these statements have been run."""
+    try:
+        connection = psycopg.connect(url, autocommit=True, **_TIMEOUTS)
+        for statement in (_DURABLE, *setup):
+            connection.execute(statement)
+    except psycopg.Error as error:
+        raise _explain(error, url, lost=isinstance(error, psycopg.OperationalError)) from None
+    return connection
 
 
 class Postgres:
@@ -36,14 +57,10 @@ class Postgres:
         self.location = self._locks.location
 
     def execute(self, sql: str, values: Sequence[object] = (), *, durable: bool = False) -> list[Any]:
+        """Every commit is durable. A client outlives the server's crash, and would build on what was lost."""
         with self._borrowed() as connection:
-            if durable:
-                connection.execute("RESET synchronous_commit")
             cursor = connection.execute(sql.replace("?", "%s"), values)
-            rows = cursor.fetchall() if cursor.description else []
-            if durable:
-                connection.execute("SET synchronous_commit = off")
-            return rows
+            return cursor.fetchall() if cursor.description else []
 
     def create(self, table: str, schema: Sequence[str]) -> None:
         with self._borrowed() as connection:
@@ -89,12 +106,12 @@ class _Link:
     """One connection, made when it is needed, and again if it is lost."""
 
     def __init__(self, url: str) -> None:
-        self.location = "postgresql://" + url.partition("://")[2].rpartition("@")[2].partition("?")[0]
+        self.location = _location(url)
         self._url = url
         self._turn = threading.RLock()
         self._connection: psycopg.Connection[Any] | None = None
         self._disconnect: Callable[[], object] = lambda: None
-        self._process = 0
+        self._ready_in: int | None = None  # the process that may use the connection
 
     @contextmanager
     def using(self) -> Iterator[psycopg.Connection[Any]]:
@@ -102,30 +119,37 @@ class _Link:
             try:
                 yield self._connected()
             except psycopg.Error as error:
-                reason = redact(str(error).replace(self._url, self.location)).strip()
-                raise StoreError(f"Cannot use the store {self.location}: {reason}") from None
+                lost = not self._connection or self._connection.closed
+                raise _explain(error, self._url, lost=lost) from None
 
     def close(self) -> None:
         with self._turn:
-            self._connection = None
+            self._connection = self._ready_in = None
             self._disconnect()
 
     def _connected(self) -> psycopg.Connection[Any]:
-        if self._connection and self._process == os.getpid():
+        if self._connection and self._ready_in == os.getpid():
             with suppress(psycopg.OperationalError):
                 # If the server hung up meanwhile, these read its last words and then fail. Neither waits.
                 self._connection.pgconn.consume_input()
                 self._connection.pgconn.consume_input()
                 return self._connection
         self.close()
-        connection = psycopg.connect(self._url, autocommit=True, connect_timeout=10)
-        self._process = os.getpid()
-        self._disconnect = weakref.finalize(self, _close, connection, self._process)
+        self._connection = connection = connect(self._url)
+        self._disconnect = weakref.finalize(self, _close, connection, os.getpid())
         _create(connection, "treadle_format", SCHEMA)
         check_format(connection.execute("SELECT version FROM treadle_format").fetchall()[0][0], self.location)
-        connection.execute("SET synchronous_commit = off")
-        self._connection = connection
+        self._ready_in = os.getpid()
         return connection
+
+
+def _location(url: str) -> str:
+    return "postgresql://" + url.partition("://")[2].rpartition("@")[2].partition("?")[0]
+
+
+def _explain(error: psycopg.Error, url: str, *, lost: bool) -> StoreError:
+    reason = redact(str(error).replace(url, _location(url))).strip()
+    return (Disconnected if lost else StoreError)(f"Cannot use the store {_location(url)}: {reason}")
 
 
 def _create(connection: psycopg.Connection[Any], table: str, schema: Sequence[str]) -> None:

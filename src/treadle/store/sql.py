@@ -54,6 +54,10 @@ _LIKE_ESCAPES = str.maketrans({"\\": r"\\", "%": r"\%", "_": r"\_"})
 _serialise = json.JSONEncoder(separators=(",", ":"), default=str).encode
 
 
+class Disconnected(StoreError):
+    """The server cannot be reached, and may come back. What it was last asked to do may have been done."""
+
+
 class Database(Protocol):
     """What differs between SQLite and Postgres. Safe to share between threads."""
 
@@ -110,13 +114,13 @@ class Store:
         except (ValueError, KeyError, TypeError) as error:
             raise StoreError(f"The chat {name!r} in {self.database.location} is damaged: {error}") from error
 
-    def append(self, name: str, position: int, entry: Entry) -> None:
+    def append(self, name: str, position: int, entry: Entry, saved: float | None = None) -> None:
         """Save one entry before returning. Raises `ChatBusy` if the position is taken."""
         title = words = None
         if isinstance(entry, Reply) or (isinstance(entry, Said) and entry.by != "treadle"):
             words = _storable(entry.text).casefold()
             title = _title(entry) if isinstance(entry, Said) else None
-        row = (_checked(name), position, time.time(), title, words, _serialise(to_json(entry)))
+        row = (_checked(name), position, saved or time.time(), title, words, _serialise(to_json(entry)))
         if self.database.execute(_APPEND, (*row, position, name, position - 1), durable=_is_start(entry)):
             return
         if self.records(name, position):
