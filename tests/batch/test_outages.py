@@ -11,6 +11,7 @@ import pytest
 from batch.clerk import make_agent, note, noted
 from dbos import DBOS
 from dbos._sys_db import SystemDatabase
+from sqlalchemy.exc import DBAPIError
 from store.postgres_server import server
 
 from treadle import StoreError
@@ -77,6 +78,18 @@ def test_a_row_that_ended_with_neither_its_result_nor_its_end_saved_gets_its_res
 def test_a_lost_claim_does_not_keep_a_spent_batch_from_ending(run, before_first):
     before_first(dbos._queue, "execute_dequeued_workflow", disconnect)
     assert run(["say a"] * 3, concurrency=1, total_tokens=10).counts == {"done": 1, "token_budget": 2}
+
+
+def test_a_poller_that_dies_in_an_outage_is_replaced_without_a_traceback(run, before_first, monkeypatch):
+    def reset():
+        raise DBAPIError(None, None, psycopg.OperationalError(), connection_invalidated=True)
+
+    tracebacks = []
+    monkeypatch.setattr(threading, "excepthook", tracebacks.append)
+    before_first(SystemDatabase, "start_queued_workflows", reset)
+    before_first(SystemDatabase, "get_claimed_workflows", disconnect)
+    assert run(["say a"]).ok
+    assert not tracebacks
 
 
 def test_what_a_tool_returns_during_an_outage_is_kept(run, results):

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import pytest
 
@@ -148,3 +149,12 @@ def test_a_template_evaluates_nothing():
 def test_a_template_that_would_make_every_row_the_same_is_refused():
     with pytest.raises(UsageError, match="single braces"):
         Template("Sum up {{ body }}")
+
+
+def test_nan_is_an_empty_value_and_the_fields_stay_valid_json():
+    items = [{"prompt": float("nan")}, {"prompt": 'Is "NaN" a number?', "x": [float("-inf")]}]
+    Path("rows.jsonl").write_text("".join(json.dumps(item) + "\n" for item in items))
+    for source in (items, "rows.jsonl"):
+        empty, full = Reader(source)
+        assert (empty.fields, "has nothing" in empty.problem) == ('{"prompt": null}', True)
+        assert json.loads(full.fields) == {"prompt": 'Is "NaN" a number?', "x": [None]}

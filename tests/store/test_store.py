@@ -3,7 +3,9 @@
 import json
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import fields
 from typing import get_args
 
@@ -225,6 +227,18 @@ def test_what_postgres_has_saved_outlasts_its_crash():
     finally:
         server().start()
     assert store.read("a") == [e.Began()] * 5
+
+
+def test_a_lease_also_ends_the_holds_of_a_later_connection():
+    url = server().new_database()
+    silent, other = open_store(url), open_store(f"{url}?application_name=other")
+    silent.database.lease(1)
+    silent.close()
+    with silent.hold("a"):
+        while True:
+            with suppress(ChatBusy), other.hold("a"):
+                break
+            time.sleep(0.05)
 
 
 def test_a_chat_goes_on_after_postgres_hung_up():

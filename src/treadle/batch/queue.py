@@ -98,6 +98,7 @@ class Queue:
             DBOS(config=config)
             if DBOS.executor_id != worker:
                 raise UsageError(_ONLY_ONE)
+            stack.enter_context(_quiet_pollers())
             stack.callback(_shut_down)
             DBOS.workflow(name=_WORKFLOW)(_run_row)
             if runner:
@@ -161,6 +162,23 @@ class Queue:
 
     def _workflows(self, **filters: Any) -> list[Any]:
         return self._client.list_workflows(load_input=False, load_output=False, **filters)
+
+
+@contextmanager
+def _quiet_pollers() -> Iterator[None]:
+    """An outage can end the thread that polls a queue. DBOS starts another, so it needs no traceback."""
+    usual = threading.excepthook
+
+    def hook(ended: threading.ExceptHookArgs) -> None:
+        poller = ended.thread and ended.thread.name.startswith("queue-worker-")
+        if not (poller and isinstance(ended.exc_value, StoreError)):
+            usual(ended)
+
+    threading.excepthook = hook
+    try:
+        yield
+    finally:
+        threading.excepthook = usual
 
 
 def _shut_down() -> None:

@@ -21,7 +21,9 @@ MAX_ROW = 2**25  # characters
 RESULT_FIELDS = ("text", "output", "stop_reason", "usage", "error", "pending")
 _HEADER_WITHIN = 50  # lines
 _SEPARATORS = ",;\t|"
-_JSON_TOKEN = re.compile(r'("(?:[^"\\]++|\\.)*+")(\s*:)?|[{}]')  # a string, perhaps a key; or a brace
+_STRING = r'("(?:[^"\\]++|\\.)*+")'
+_JSON_TOKEN = re.compile(_STRING + r"(\s*:)?|[{}]")  # a string, perhaps a key; or a brace
+_NOT_FINITE = re.compile(_STRING + "|NaN|-?Infinity")  # matches strings, so as to pass over them
 _FILLER = re.compile(r"\s*(//|#|```|$)")  # a line among JSON that is not a row
 _BLOCK = 2**18  # bytes decoded at a time
 
@@ -174,7 +176,11 @@ class Reader:
             return Row(_json({"input": item}), problem=f"{place} is not an object with fields.")
         fields = {str(name): value for name, value in item.items()}
         # The text as written keeps every digit of a number, where a float would not.
-        kept = self._without_clashes(as_written or _json(fields), fields)
+        text = as_written or _json(fields)
+        if "NaN" in text or "Infinity" in text:  # pandas's empty cell, which JSON does not allow
+            text = _NOT_FINITE.sub(lambda token: token[1] or "null", text)
+            fields = json.loads(text)
+        kept = self._without_clashes(text, fields)
         if len(kept) > MAX_ROW:
             raise UsageError(f"{place} is longer than a row's limit of {MAX_ROW:,} characters.")
         try:

@@ -34,7 +34,7 @@ from treadle.batch.row_log import RowLog
 from treadle.store import Disconnected, Store
 
 DEAD_AFTER = 20.0  # seconds of silence
-_PAUSE = 0.25  # seconds between looks at the ledger, for a row that has to wait
+_PAUSE = 0.25  # seconds between cancels, for a chat whose run had not yet begun
 _log = logging.getLogger("treadle.batch")
 
 

@@ -82,8 +82,10 @@ class Postgres:
             self._held.discard(name)
 
     def lease(self, seconds: float) -> None:
+        expiry = f"SET idle_session_timeout = {int(seconds * 1000)}"
+        self._locks.setup = (expiry,)  # A connection made before the next renewal must expire too.
         with self._locks.using() as connection:
-            connection.execute(f"SET idle_session_timeout = {int(seconds * 1000)}")
+            connection.execute(expiry)
 
     def scrub(self) -> None:
         """The server's own vacuuming does this."""
@@ -107,6 +109,7 @@ class _Link:
 
     def __init__(self, url: str) -> None:
         self.location = _location(url)
+        self.setup: tuple[str, ...] = ()  # run on each new connection
         self._url = url
         self._turn = threading.RLock()
         self._connection: psycopg.Connection[Any] | None = None
@@ -135,7 +138,7 @@ class _Link:
                 self._connection.pgconn.consume_input()
                 return self._connection
         self.close()
-        self._connection = connection = connect(self._url)
+        self._connection = connection = connect(self._url, *self.setup)
         self._disconnect = weakref.finalize(self, _close, connection, os.getpid())
         _create(connection, "treadle_format", SCHEMA)
         check_format(connection.execute("SELECT version FROM treadle_format").fetchall()[0][0], self.location)
