@@ -90,6 +90,10 @@ TEA, JAM = call("buy", item="tea"), call("buy", item="jam")
         (["Bought."], {"calls": [BUY_TEA]}, ['missing call buy(item="tea")']),
         ([call("look"), "Hi."], {"calls": []}, ["unexpected call look()"]),
         ([call("look"), "Hi."], {"forbidden": "look"}, ["forbidden call look()"]),
+        ([TEA, JAM, call("look"), "Done."], {"calls": ["look"], "allowed": "buy"}, []),
+        ([JAM, TEA, "Bought."], {"calls": [BUY_TEA], "allowed": "buy"}, []),
+        ([JAM, "Bought."], {"calls": [BUY_TEA], "allowed": "buy"}, ['missing call buy(item="tea")']),
+        ([call("look"), "Hi."], {"calls": [], "allowed": "look"}, ["unexpected call look()"]),
         (["Sorry."], {"answer": {"any_of": ["a1", "b"]}}, ["the answer lacks 'a1' or 'b'"]),
         (["Sorry."], {"answer_lacks": "sorry"}, ["the answer has 'sorry'"]),
         ([TEA, "Bought.", "Bye."], {"prompt": ["Tea", "Thanks"], "calls": [BUY_TEA], "answer": "bye"}, []),
@@ -109,6 +113,9 @@ def test_a_run_that_does_not_finish_fails():
     [
         ([[JAM, TEA]], {"calls": [BUY_TEA]}, []),
         ([TEA], {"forbidden": "buy"}, []),
+        ([TEA], {"calls": [], "allowed": "buy"}, []),
+        ([TEA], {"calls": ["look"], "allowed": "buy", "forbidden": "buy"}, []),
+        ([TEA, call("refund")], {"calls": ["look"], "allowed": "buy"}, ["tea"]),
         ([TEA, "Bought.", TEA], {"prompt": ["Tea", "Thanks"], "calls": [BUY_TEA]}, ["tea"]),
     ],
 )
@@ -133,7 +140,8 @@ def test_a_case_can_define_its_own_tools():
 
 
 @pytest.mark.parametrize(
-    "fields", [{"tools": ["bye"]}, {"forbidden": "bye"}, {"tools": ["look"], "calls": ["buy"]}]
+    "fields",
+    [{"tools": ["bye"]}, {"allowed": "bye"}, {"forbidden": "bye"}, {"tools": ["look"], "calls": ["buy"]}],
 )
 def test_an_unknown_tool_is_reported_before_any_request(fields):
     with pytest.raises(UsageError, match="Case '1': there is no tool"):

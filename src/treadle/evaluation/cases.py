@@ -87,6 +87,7 @@ class Case(_Strict):
     prompt: Annotated[Several[Phrase], Field(min_length=1)]
     tools: Several[Annotated[Any, AfterValidator(_tool)]] | None = None
     calls: Several[Annotated[ExpectedCall, BeforeValidator(_call)]] | None = None
+    allowed: Several[ToolName] = []
     forbidden: Several[ToolName] = []
     answer: Several[Alternatives] = []
     answer_lacks: Several[Phrase] = []

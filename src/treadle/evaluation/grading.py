@@ -14,7 +14,7 @@ from treadle.evaluation.cases import Case, ExpectedCall
 
 
 def call_problems(case: Case, calls: Sequence[Call], harmless: Collection[str]) -> list[str]:
-    """`harmless` names the tools that may be called more than is expected, unless no call is."""
+    """`harmless` names the tools that change nothing, which count as allowed."""
     problems = [f"forbidden call {show(call)}" for call in calls if call.name in case.forbidden]
     if case.calls is None:
         return problems
@@ -23,7 +23,7 @@ def call_problems(case: Case, calls: Sequence[Call], harmless: Collection[str]) 
         f"missing call {show(want)}" for at, want in enumerate(case.calls) if at not in paired.values()
     ]
     for at, call in enumerate(calls):
-        excused = bool(case.calls) and call.name in harmless
+        excused = bool(case.calls) and (call.name in harmless or call.name in case.allowed)
         if at not in paired and not excused and call.name not in case.forbidden:
             problems.append(f"unexpected call {show(call)}")
     return problems
@@ -33,7 +33,10 @@ def allows(case: Case, writes: Sequence[Call]) -> bool:
     """Whether a run that makes all these calls, none of them read-only, can still pass."""
     if any(call.name in case.forbidden for call in writes):
         return False
-    return case.calls is None or len(_pair(case.calls, writes)) == len(writes)
+    if not case.calls:
+        return case.calls is None or not writes
+    counted = [call for call in writes if call.name not in case.allowed]
+    return len(_pair(case.calls, counted)) == len(counted)
 
 
 def answer_problems(case: Case, text: str) -> list[str]:

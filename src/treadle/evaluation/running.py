@@ -73,7 +73,7 @@ def _agent_for(case: Case, agent: Agent[Any], available: dict[str, AnyTool]) -> 
             ]
             agent = agent.replace(tools=tools)
             available = available | {tool.name: tool for tool in tools}
-        for name in case.forbidden:
+        for name in (*case.allowed, *case.forbidden):
             _pick(name, available)
         for expected in case.calls or ():
             _pick(expected.name, {tool.name: tool for tool in agent.list_tools()})
