@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from treadle.cli.exits import BY_STOP_REASON, Exit
-from treadle.cli.options import LIMITS, agent_options, build_agent, load_agent
+from treadle.cli.options import AMOUNT, COUNT, LIMITS, agent_options, build_agent, load_agent
 from treadle.cli.plain import one_line, visible
 
 if TYPE_CHECKING:
@@ -22,7 +22,6 @@ if TYPE_CHECKING:
     from treadle.batch import Progress, Summary
 
 _ROWS_SHOWN = 20
-_AMOUNT = click.FloatRange(min=0, min_open=True)
 
 _agent_option = click.option("--agent", metavar="FILE.py:NAME", help="Use an Agent from a Python file.")
 _database_option = click.option(
@@ -59,11 +58,9 @@ def _row_numbers(context: click.Context, option: click.Parameter, values: tuple[
     metavar="N",
     help="Rows at a time, in each process.",
 )
-@click.option("--rate", type=_AMOUNT, metavar="N", help="Model requests a minute, in all.")
-@click.option(
-    "--total-tokens", type=click.IntRange(min=1), metavar="N", help="Stop the batch after this many tokens."
-)
-@click.option("--total-cost", type=_AMOUNT, metavar="USD", help="Stop the batch at this cost.")
+@click.option("--rate", type=AMOUNT, metavar="N", help="Model requests a minute, in all.")
+@click.option("--total-tokens", type=COUNT, metavar="N", help="Stop the batch after this many tokens.")
+@click.option("--total-cost", type=AMOUNT, metavar="USD", help="Stop the batch at this cost.")
 @click.option(
     "--approve", metavar="ROWS", multiple=True, callback=_row_numbers, help="Approve these rows' calls."
 )

@@ -6,9 +6,8 @@ import os
 from pathlib import Path
 from typing import Any
 
-import platformdirs
-
 from treadle import UsageError
+from treadle.folders import config_folder
 
 Settings = dict[str, Any]
 
@@ -29,7 +28,7 @@ _KINDS: dict[str, tuple[tuple[type, ...], str]] = {
 
 
 def config_path() -> Path:
-    return platformdirs.user_config_path("treadle", appauthor=False) / "config.toml"
+    return config_folder() / "config.toml"
 
 
 def read_config() -> Settings:

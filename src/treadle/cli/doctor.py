@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from treadle.cli.exits import Exit
-from treadle.cli.options import build_agent
+from treadle.cli.options import AMOUNT, build_agent
 from treadle.cli.plain import one_line
 
 _COLOURS = {"ok": "green", "warning": "yellow", "failed": "red", "skipped": None}
@@ -19,7 +19,7 @@ _COLOURS = {"ok": "green", "warning": "yellow", "failed": "red", "skipped": None
 @click.option("--key-from", metavar="VAR", help="The environment variable that holds the server's key.")
 @click.option(
     "--timeout",
-    type=click.FloatRange(min=0, min_open=True),
+    type=AMOUNT,
     default=60,
     show_default=True,
     metavar="SECONDS",

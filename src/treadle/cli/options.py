@@ -14,8 +14,8 @@ if TYPE_CHECKING:
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 LIMITS = ("max_steps", "token_budget", "cost_budget", "timeout")
-_COUNT = click.IntRange(min=1)
-_AMOUNT = click.FloatRange(min=0, min_open=True)
+COUNT = click.IntRange(min=1)
+AMOUNT = click.FloatRange(min=0, min_open=True)
 
 
 def agent_options(command: Command) -> Command:
@@ -44,10 +44,10 @@ def agent_options(command: Command) -> Command:
                 help="An MCP server's command or URL, or an mcpServers JSON file.",
             ),
             option("-s", "--system", metavar="TEXT", help="Instructions for the model."),
-            option("--max-steps", type=_COUNT, metavar="N", help="Stop a run after this many replies."),
-            option("--token-budget", type=_COUNT, metavar="N", help="Stop a run after this many tokens."),
-            option("--cost-budget", type=_AMOUNT, metavar="USD", help="Stop a run at this cost."),
-            option("--timeout", type=_AMOUNT, metavar="SECONDS", help="Stop a run after this long."),
+            option("--max-steps", type=COUNT, metavar="N", help="Stop a run after this many replies."),
+            option("--token-budget", type=COUNT, metavar="N", help="Stop a run after this many tokens."),
+            option("--cost-budget", type=AMOUNT, metavar="USD", help="Stop a run at this cost."),
+            option("--timeout", type=AMOUNT, metavar="SECONDS", help="Stop a run after this long."),
             option("--yes", is_flag=True, help="Approve every tool call without asking."),
         ]
     ):

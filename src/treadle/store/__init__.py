@@ -16,9 +16,9 @@ __all__ = ["FORMAT", "ChatInfo", "Disconnected", "LogStore", "Store", "from_json
 def open_store(where: str | os.PathLike[str] | None = None) -> Store:
     """The store at a path or a Postgres URL; by default, the one in the user's data folder."""
     if where is None:
-        import platformdirs
+        from treadle.folders import data_folder
 
-        where = platformdirs.user_data_path("treadle", appauthor=False) / "chats.db"
+        where = data_folder() / "chats.db"
     where = os.fspath(where)
     if where.startswith(("postgres://", "postgresql://")):
         return _postgres(where)

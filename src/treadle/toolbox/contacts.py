@@ -50,9 +50,9 @@ def _record(file_name: str, heading: str, fields: dict[str, str]) -> str:
 
 def _folder() -> Path:
     """Not the working directory, where the file tools could read one visitor's details to another."""
-    from platformdirs import user_data_path
+    from treadle.folders import data_folder
 
-    return Path(os.environ.get("TREADLE_RECORDS") or user_data_path("treadle") / "records").expanduser()
+    return Path(os.environ.get("TREADLE_RECORDS") or data_folder() / "records").expanduser()
 
 
 def _as_text(value: str) -> str:

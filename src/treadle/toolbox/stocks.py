@@ -4,12 +4,10 @@ import os
 import re
 import tempfile
 import threading
-from pathlib import Path
 from typing import Any, Literal, get_args
 
-from platformdirs import user_cache_path
-
 from treadle import Retry, ToolOutput, tool
+from treadle.folders import cache_folder
 from treadle.toolbox.search import search_web
 from treadle.toolbox.services import relocating
 
@@ -81,7 +79,7 @@ def _session() -> Any:
     from curl_cffi import Session
 
     # Another server's cookies and time zones must not end up in the cache that is kept for Yahoo's.
-    yfinance.set_tz_cache_location(str(_cache("yfinance")))
+    yfinance.set_tz_cache_location(str(cache_folder("yfinance")))
     session: Any = Session()
     session.request = relocating(session.request, _SERVER)
     return session
@@ -104,13 +102,7 @@ def _draw(values: Any, title: str, unit: str) -> str:
     figure.autofmt_xdate()
     prefix = re.sub(r"\W+", "-", title).strip("-") + "-"
     with tempfile.NamedTemporaryFile(
-        dir=_cache("charts"), prefix=prefix, suffix=".png", delete=False
+        dir=cache_folder("charts"), prefix=prefix, suffix=".png", delete=False
     ) as file:
         figure.savefig(file, format="png")
     return file.name
-
-
-def _cache(name: str) -> Path:
-    folder = Path(os.environ.get("TREADLE_CACHE_DIR") or user_cache_path("treadle"), name)
-    folder.mkdir(parents=True, exist_ok=True)
-    return folder
