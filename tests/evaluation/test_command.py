@@ -108,8 +108,29 @@ def test_a_line_cut_short_by_a_crash_is_run_again(run, provider):
     ]
 
 
-@pytest.mark.parametrize("name", ["cases.jsonl", "tools.py"])
+@pytest.mark.parametrize("other", [("--kind", "talk"), ("-s", "Be brief.")])
+def test_another_evaluation_leaves_this_ones_progress(run, provider, other):
+    provider.script(*PASSING[:2], Status(401, "Bad key"))
+    run()
+    provider.default = "Hi"
+    run(*other)
+    assert "1 of the outcomes are from an earlier run" in run()[2]
+
+
+def test_a_fresh_run_that_is_cut_short_does_not_go_on_with_old_outcomes(run, provider):
+    provider.script(*PASSING, Status(401, "Bad key"), *PASSING[:2], Status(401, "Bad key"), "No")
+    run("--out", "out.jsonl")
+    before = Path("out.jsonl").read_text()
+    run("--out", "out.jsonl", "--fresh")
+    assert Path("out.jsonl").read_text() == before
+    run("--out", "out.jsonl", "--fresh")
+    assert "1/2" in run("--out", "out.jsonl")[1]
+    assert len(Path("out.jsonl").read_text().splitlines()) == 2
+
+
+@pytest.mark.parametrize("name", ["cases.jsonl", "tools.py", "settings.json"])
 def test_another_file_is_never_written_to(run, name):
+    Path("settings.json").write_text('{"model": "local"}')
     before = Path(name).read_bytes()
     code, _, err = run("--out", name)
     assert code == 2 and "other than outcomes" in err

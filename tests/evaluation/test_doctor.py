@@ -60,6 +60,14 @@ def test_a_small_or_unknown_window_is_a_warning(window):
     assert examine(window=window)["Context window"].level == "warning"
 
 
+def test_the_window_is_looked_up_even_if_no_long_prompt_is_tried(provider):
+    provider.default = "Hello."
+    provider.pages["/v1/models"] = {"data": [{"id": "fake", "max_model_len": 2048}]}
+    agent = Agent(provider.model("chat"))
+    list(check_up(agent))
+    assert agent.models[0].window == 2048
+
+
 def test_slowness_is_not_taken_for_inability(provider):
     provider.script("Hello.", Stall())
     *_, last = check_up(Agent(provider.model("chat")), seconds=2)

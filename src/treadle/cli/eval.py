@@ -49,7 +49,7 @@ def command(
         raise click.UsageError(f"No case is of the kind {min(unknown)!r}.")
     cases = [case for case in cases if not kinds or case.kind in kinds]
     agents = [build_agent(model=name, **options) for name in dict.fromkeys(model or [None])]
-    files = [out or _progress_file(file, agent) for agent in agents]
+    files = [out or _progress_file(file, agent, kinds, options) for agent in agents]
     scores: list[list[Outcome]] = []
     try:
         for agent, keep in zip(agents, files, strict=True):
@@ -65,7 +65,7 @@ def command(
             _report(scores)
     if unanswered := sum(outcome.unanswered for outcomes in scores for outcome in outcomes):
         raise click.ClickException(
-            f"The provider failed on {unanswered} of the cases. Run again to retry those."
+            f"The provider failed on {unanswered} of the cases, scored as failures. Run again to retry them."
         )
     if not out:
         for finished in files:
@@ -74,16 +74,17 @@ def command(
         click.get_current_context().exit(Exit.ERROR)
 
 
+# Here alone, -m may be given more than once.
 next(option for option in command.params if option.name == "model").multiple = True
 
 
-def _progress_file(cases: Path, agent: Agent[Any]) -> Path:
-    import platformdirs
+def _progress_file(cases: Path, agent: Agent[Any], kinds: Sequence[str], options: dict[str, Any]) -> Path:
+    """Each command has its own, so that one which finishes does not delete another's progress."""
+    from treadle.folders import cache_folder
 
-    name = hashlib.sha256(ascii([cases.resolve(), agent.models[0].name]).encode()).hexdigest()[:16]
-    folder = platformdirs.user_cache_path("treadle", appauthor=False) / "evaluations"
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    return folder / f"{name}.jsonl"
+    settings = sorted((options | {"key_from": None}).items())  # Putting a key right starts nothing afresh.
+    command = ascii([cases.resolve(), agent.models[0].name, sorted(kinds), settings])
+    return cache_folder("evaluations") / f"{hashlib.sha256(command.encode()).hexdigest()[:16]}.jsonl"
 
 
 def _run(agent: Agent[Any], cases: Sequence[Case], keep: Path, fresh: bool) -> list[Outcome]:

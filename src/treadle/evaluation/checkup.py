@@ -6,6 +6,7 @@ import secrets
 import time
 import warnings
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -18,6 +19,7 @@ Level = Literal["ok", "warning", "failed", "skipped"]
 SMALL_WINDOW = 8192
 # In words. Each after the first is past a size at which servers often cut prompts: 2k, 4k, 8k, 16k.
 _PROMPT_SIZES = (600, 2200, 4400, 8800, 17_600)
+_WORDS_FOR_A_LOOKUP = 5000
 _FILLER = "The road runs past the old mill and over the hill"  # about a token a word, in any tokeniser
 _SLOW = "If it is only slow, use a smaller model or a less busy machine, or allow more with --timeout."
 _STRONGER = "Use a larger model, or one trained for tool use."
@@ -138,6 +140,9 @@ class _Checkup:
 
     def _window(self) -> Iterator[Finding]:
         """Put a number at the start of ever longer prompts, which is the end that servers drop."""
+        # The window is looked up only for a long prompt, which a slow model would never get to.
+        with suppress(ModelError):  # It may be too long for the window that is found.
+            warm_up(self._agent, _filler(_WORDS_FOR_A_LOOKUP))
         read, pace, limit = 0, 0.0, ""
         deadline = time.monotonic() + self._seconds / 2
         for words in _PROMPT_SIZES:
@@ -166,7 +171,7 @@ class _Checkup:
         yield self._window_found(read, limit)
 
     def _recall(self, code: str, words: int) -> Result[str]:
-        filler = f"{_FILLER}. " * (words // len(_FILLER.split()))
+        filler = _filler(words)
         with warnings.catch_warnings(action="ignore"):  # The loop warns of a cut prompt too.
             return self._agent.run(f"The password is {code}.\n\n{filler}\n\nWhat is the password? Be brief.")
 
@@ -185,6 +190,10 @@ class _Checkup:
 
 
 _WHERE = "(llama-server: -c; Ollama: OLLAMA_CONTEXT_LENGTH)"
+
+
+def _filler(words: int) -> str:
+    return f"{_FILLER}. " * (words // len(_FILLER.split()))
 
 
 def _lost(words: int, counted: int, read: int) -> Finding:

@@ -12,6 +12,10 @@ from typing import Any
 from treadle import Call
 from treadle.evaluation.cases import Case, ExpectedCall
 
+# Not inside another number, nor after a minus sign. The hyphen of "A-14" or "9-14" is no sign.
+_START_OF_NUMBER = r"(?<!\d)(?<!\d\.)(?<!(?<![\w)%-])-)0*"
+_PLAIN_MARKS = str.maketrans("\u2019\u2212", "'-")
+
 
 def call_problems(case: Case, calls: Sequence[Call], harmless: Collection[str]) -> list[str]:
     """`harmless` names the tools that change nothing, which count as allowed."""
@@ -51,15 +55,16 @@ def answer_problems(case: Case, text: str) -> list[str]:
 
 
 def mentions(text: str, phrase: str) -> bool:
-    """Whether the text has the phrase. Numbers go by value: 14 is in "14.0", not in "140" or "3.14"."""
+    """Whether the text has the phrase. Numbers go by value: 14 is in "14.0", not "140" or "-14"."""
     core = _normal(phrase)
-    before = r"(?<!\d)(?<!\d\.)0*" if core[0].isdigit() else r"(?<!\w)" if phrase[0].isspace() else ""
+    starts_a_word = phrase[0].isspace() or re.match(r"-\d", core)
+    before = _START_OF_NUMBER if core[0].isdigit() else r"(?<!\w)" if starts_a_word else ""
     after = r"(?!\.?\d)" if core[-1].isdigit() else r"(?!\w)" if phrase[-1].isspace() else ""
     return re.search(before + re.escape(core) + after, _normal(text)) is not None
 
 
 def _normal(text: str) -> str:
-    text = " ".join(unicodedata.normalize("NFKC", text).casefold().replace("\u2019", "'").split())
+    text = " ".join(unicodedata.normalize("NFKC", text).casefold().translate(_PLAIN_MARKS).split())
     text = re.sub(r"(?<=\d),(?=\d{3}(?!\d))", "", text)
     # 39.50 is 39.5 and 24.00 is 24, but 1.2.0 is a version.
     return re.sub(r"(?<![\d.])(\d++\.\d++)(?!\.\d)", lambda found: found[1].rstrip("0").rstrip("."), text)
@@ -71,13 +76,13 @@ def fits(expected: Any, actual: Any) -> bool:
             return any(fits(option, actual) for option in options)
         case {"contains": phrase} if len(expected) == 1:
             text = actual if isinstance(actual, str) else json.dumps(actual, ensure_ascii=False)
-            return mentions(text, str(phrase))
+            return actual is not None and mentions(text, str(phrase))
         case str() if isinstance(actual, int | float):  # A spreadsheet exports 1.5 as "1.5".
             return _normal(expected) == _normal(json.dumps(actual))
         case str():
             return isinstance(actual, str) and expected.strip().casefold() == actual.strip().casefold()
     if isinstance(actual, str):  # The loop unwraps "5" and "[1, 2]" for a tool that wants 5 and [1, 2].
-        with suppress(ValueError):
+        with suppress(ValueError, RecursionError):
             actual = json.loads(actual)
     match expected, actual:
         case dict(), dict():

@@ -6,6 +6,9 @@ import functools
 import hashlib
 import inspect
 import json
+import shutil
+import tempfile
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -13,7 +16,7 @@ from typing import Any
 from treadle import Agent, Tool, UsageError
 from treadle.evaluation.cases import Case
 
-_LINE_START = b'{"model": '
+_LINE_START = b'{"fingerprint": "'
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,7 @@ class OutcomeFile:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._outcomes: dict[str, Outcome] = {}
+        self._superseded: set[str] = set()
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             with path.open("a+b") as file:
@@ -58,11 +62,28 @@ class OutcomeFile:
     def get(self, key: str) -> Outcome | None:
         return self._outcomes.get(key)
 
+    def supersede(self, keys: Iterable[str]) -> None:
+        """Set these outcomes aside. They leave the file only once there is a new one to keep."""
+        self._superseded = {key for key in keys if self._outcomes.pop(key, None)}
+
     def add(self, key: str, outcome: Outcome) -> None:
-        fields = asdict(outcome) | {"fingerprint": key}
+        if self._superseded:
+            self._drop_superseded()
+        fields = {"fingerprint": key} | asdict(outcome)
         del fields["resumed"]
         with self._path.open("a", encoding="utf-8") as file:
             file.write(json.dumps(fields) + "\n")
+
+    def _drop_superseded(self) -> None:
+        path = self._path.resolve()
+        lines = filter(bytes.strip, path.read_bytes().splitlines(keepends=True))
+        with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as draft:
+            draft.writelines(
+                line for line in lines if json.loads(line)["fingerprint"] not in self._superseded
+            )
+        shutil.copymode(path, draft.name)
+        Path(draft.name).replace(path)
+        self._superseded.clear()
 
 
 def fingerprint(agent: Agent[Any], case: Case) -> str:

@@ -31,17 +31,20 @@ def evaluate(
 
     Args:
         keep: A file to which outcomes are added. A case that is there already, unchanged and with
-            the same model, options and tools, is not run again unless `fresh` is true.
+            the same model, options and tools, is not run again.
+        fresh: Run those too, and replace their outcomes.
     """
     available = {tool.name: tool for tool in agent.list_tools()}
     agents = [_agent_for(case, agent, available) for case in cases]  # Any mistake shows before the first run.
     kept = OutcomeFile(Path(keep)) if keep else None
-    warm_up(agent)
+    warm_up(agent)  # Loading the model counts against no case.
     # All now, since a file of tools that is edited during the run is not the one that was loaded.
     keys = [fingerprint(*pair) if kept else "" for pair in zip(agents, cases, strict=True)]
+    if kept and fresh:
+        kept.supersede(keys)  # Or else, after an interruption, old outcomes would pass for this run's.
 
     def outcome_of(equipped: Agent[Any], case: Case, key: str) -> Outcome:
-        if kept and not fresh and (earlier := kept.get(key)):
+        if kept and (earlier := kept.get(key)):
             return earlier
         outcome = Trial(equipped, case).run()
         if kept and not outcome.unanswered:
@@ -55,14 +58,14 @@ class _Ready(Exception):
     pass
 
 
-def warm_up(agent: Agent[Any]) -> None:
-    """Go as far as the first request, so that loading the model counts against no case."""
+def warm_up(agent: Agent[Any], prompt: str = "Hello.") -> None:
+    """Go as far as the first request, and do not make it. The model is then loaded."""
 
     def stop() -> NoReturn:
         raise _Ready
 
     with suppress(_Ready):
-        agent.replace(tools=(), hooks=Hooks(on_request=stop)).run("Hello.")
+        agent.replace(tools=(), hooks=Hooks(on_request=stop)).run(prompt)
 
 
 def _agent_for(case: Case, agent: Agent[Any], available: dict[str, AnyTool]) -> Agent[Any]:
