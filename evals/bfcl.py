@@ -14,7 +14,7 @@ from itertools import chain, permutations, zip_longest
 from pathlib import Path
 
 from treadle import Agent, Model, ModelError, Reply, Tool
-from treadle.models.prompted.prompts import TRAINED_PROMPT
+from treadle.models.prompted.prompts import FORMAT, TASK, TOOLS
 
 CATEGORIES = ("simple_python", "multiple", "parallel", "parallel_multiple", "irrelevance")
 
@@ -36,8 +36,12 @@ def with_treadle(model, case):
     return [(call.name, call.arguments) for call in reply.calls]
 
 
+def card_prompt(definitions):
+    return "\n\n".join([TASK, TOOLS % json.dumps(definitions), FORMAT])
+
+
 def with_card(model, case):
-    instructions = TRAINED_PROMPT % json.dumps(case["function"])
+    instructions = card_prompt(case["function"])
     agent = Agent(model, instructions=instructions, settings={"temperature": 0, "max_tokens": 512})
     written = re.search(r"(?s)<tool_call>(.*?)</tool_call>", first_reply(agent, case).text)
     try:

@@ -6,7 +6,6 @@ Each run is a new process, after one that is not timed, which fetches the model 
 """
 
 import argparse
-import json
 import os
 import statistics
 import subprocess
@@ -22,14 +21,15 @@ COMMANDS = {
 
 
 def with_card():
+    from bfcl import card_prompt
+
     from treadle import Agent, toolbox
-    from treadle.models.prompted.prompts import TRAINED_PROMPT
 
     tools = [
         {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
         for tool in toolbox.DEFAULT
     ]
-    chat = Agent(instructions=TRAINED_PROMPT % json.dumps(tools), settings={"temperature": 0}).chat()
+    chat = Agent(instructions=card_prompt(tools), settings={"temperature": 0}).chat()
     if "get_current_time" not in chat.step(QUESTION).text:
         sys.exit("The model card's prompt did not lead to the call.")
     print(chat.step(f"The tool returned: {toolbox.get_current_time()}").text)

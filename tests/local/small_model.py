@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 
 import httpx2
 
@@ -44,11 +45,12 @@ class SmallModel:
         ]
         if not body["n_probs"]:
             name, _, begun = reply.rpartition('", "arguments":')
-            tries = self.arguments[name.rpartition('"')[2]]
-            text = " " + json.dumps(tries.pop(0) if len(tries) > 1 else tries[0]) + "}"
+            tries = self.arguments.get(name.rpartition('"')[2]) or [{begun.split('"')[1]: "0"}]
+            is_last_piece = body["stop"][:1] in ([], ["}}"])
+            text = " " + json.dumps(tries.pop(0) if len(tries) > 1 and is_last_piece else tries[0]) + "}"
             if "json_schema" in body:
                 return {"content": text[1:-1]}
-            return {"content": text.removeprefix(begun).partition("}}")[0]}
+            return {"content": re.split("|".join(map(re.escape, body["stop"])), text.removeprefix(begun))[0]}
         if not reply:
             call = 1 / (1 + math.exp(-self.eagerness))
             likely = {"<": call, "The": 1 - call}

@@ -2,7 +2,7 @@ import pytest
 from local.small_model import SmallModel
 
 from treadle import Agent, Retry, Text, tool
-from treadle.models.prompted.answer import CANNOT
+from treadle.models.prompted.answer import CANNOT, UNKNOWN
 
 
 def find_guest(name: str):
@@ -72,14 +72,23 @@ def test_an_id_that_nothing_can_look_up_is_asked_for():
 
 @pytest.mark.parametrize(
     "prompt",
-    ["Thanks, that's all", "Don't cancel B-10.", "Why was B-10 cancelled?", "Please do not cancel B-10"],
+    [
+        "Thanks, that's all",
+        "Don't cancel B-10.",
+        "Why was B-10 cancelled?",
+        "Please do not cancel B-10",
+        "My sister had to cancel B-10 last week, it was sad.",
+        "I might cancel B-10, haven't decided yet.",
+        "How do I cancel B-10?",
+        "Should I cancel B-10?",
+    ],
 )
 def test_an_eager_model_takes_no_action_that_was_not_asked_for(prompt):
     arguments = {"cancel_booking": [{"booking_id": "B-10"}]}
-    assert run(prompt, plan=["cancel_booking"], arguments=arguments).calls == []
+    assert run(prompt, [cancel_booking], plan=["cancel_booking"], arguments=arguments).calls == []
 
 
-@pytest.mark.parametrize(("eagerness", "calls"), [(2, 0), (9, 1)])
+@pytest.mark.parametrize(("eagerness", "calls"), [(0.4, 0), (2, 1)])
 def test_a_call_needs_more_than_even_odds(eagerness, calls):
     arguments = {"get_rate": [{"room": "attic"}]}
     assert len(run("The attic?", plan=["get_rate"], arguments=arguments, eagerness=eagerness).calls) == calls
@@ -247,3 +256,144 @@ def test_an_earlier_message_is_not_acted_on_later():
     chat = Agent(small.model, tools=HOTEL).chat()
     chat.run("Don't cancel B-10, the attic.")
     assert chat.run("I arrive on Monday").calls == []
+
+
+def test_a_remark_acts_when_it_answers_a_question():
+    arguments = {"cancel_booking": [{"booking_id": "12345"}, {"booking_id": "B-10"}]}
+    chat = Agent(SmallModel(["cancel_booking"], arguments).model, tools=[cancel_booking]).chat()
+    assert chat.run("Cancel my stay.").calls == []
+    assert made(chat.run("It is B-10.")) == [("cancel_booking", "B-10")]
+
+
+@pytest.mark.parametrize(("instructions", "calls"), [("", 0), ("Add each expense that is mentioned.", 1)])
+def test_a_remark_acts_only_under_instructions_that_call_for_it(instructions, calls):
+    def add_expense(amount: int):
+        return "Added"
+
+    small = SmallModel(["add_expense"], {"add_expense": [{"amount": 12}]})
+    result = Agent(small.model, tools=[add_expense], instructions=instructions).run("I spent 12 on lunch.")
+    assert len(result.calls) == calls
+
+
+@pytest.mark.parametrize("returned", ["Error: it is too late", {"error": "it is too late"}])
+def test_a_failure_that_is_returned_is_not_reported_as_a_success(returned):
+    def cancel_booking(booking_id: str):
+        return returned
+
+    arguments = {"cancel_booking": [{"booking_id": "B-10"}]}
+    result = run(
+        "Cancel B-10", [cancel_booking], plan=["cancel_booking"], arguments=arguments, answer="Done!"
+    )
+    assert result.text.startswith("I could not do that.")
+    assert "too late" in result.text
+
+
+def test_nothing_is_acted_on_when_the_search_for_it_finds_nothing():
+    def search_songs(query: str):
+        return []
+
+    def play(track_id: str):
+        return "Playing"
+
+    arguments = {"play": [{"track_id": "Blue Tide"}], "search_songs": [{"query": "Blue Tide"}]}
+    result = run("Play Blue Tide", [search_songs, play], plan=["play"], arguments=arguments)
+    assert made(result) == [("search_songs", "Blue Tide")]
+    assert result.text.startswith("I could not do that.")
+
+
+@pytest.mark.parametrize(("prompt", "cancelled"), [("Cancel my booking", 1), ("Cancel my spa booking", 0)])
+def test_the_only_record_is_taken_unless_another_is_described(prompt, cancelled):
+    def list_bookings():
+        return [{"booking_id": "B-10", "room": "attic"}]
+
+    arguments = {"cancel_booking": [{"booking_id": "1"}, {"booking_id": "B-10"}]}
+    result = run(prompt, [list_bookings, cancel_booking], plan=["cancel_booking"], arguments=arguments)
+    assert made(result).count(("cancel_booking", "B-10")) == cancelled
+
+
+def test_a_search_that_gives_only_a_path_is_followed_by_reading_it():
+    def search_notes(keyword: str):
+        return ["home/wifi-2b.md"]
+
+    def read(path: str):
+        return "otter"
+
+    arguments = {"search_notes": [{"keyword": "password"}], "read": [{"path": "home/wifi-2b.md"}]}
+    result = run("What is my password?", [search_notes, read], plan=["search_notes"], arguments=arguments)
+    assert made(result) == [("search_notes", "password"), ("read", "home/wifi-2b.md")]
+
+
+def test_a_sum_waits_for_every_figure_in_it():
+    def get_price(product: str):
+        """Get a product's price."""
+        return {"price": {"jam": 8.15, "tea": 6.45}[product]}
+
+    formulas = ["jam_price - tea_price", "8.15 - 5.99", "8.15 - 6.45"]
+    arguments = {
+        "calculate": [{"expression": formula} for formula in formulas],
+        "get_price": [{"product": "jam"}, {"product": "tea"}],
+    }
+    result = run(
+        "How much dearer is jam than tea?", [get_price, calculate], plan=["calculate"], arguments=arguments
+    )
+    assert made(result) == [("get_price", "jam"), ("get_price", "tea"), ("calculate", "8.15 - 6.45")]
+
+
+def test_the_same_for_another_thing_repeats_the_whole_chain():
+    def find_booking(room: str):
+        return {"booking_id": {"attic": "B-10", "cellar": "B-20"}[room]}
+
+    ids = ["1", "B-10", "B-20"]
+    arguments = {"cancel_booking": [{"booking_id": one} for one in ids], "find_booking": [{"room": "attic"}]}
+    small = SmallModel(["cancel_booking"], arguments)
+    chat = Agent(small.model, tools=[find_booking, cancel_booking]).chat()
+    chat.run("Cancel the attic")
+    small.plan = ["find_booking"]
+    assert made(chat.run("Same for the cellar.")) == [("find_booking", "cellar"), ("cancel_booking", "B-20")]
+
+
+def test_an_earlier_action_does_not_excuse_the_claim_of_a_new_one():
+    small = SmallModel(["cancel_booking"], {"cancel_booking": [{"booking_id": "B-10"}]}, "I cancelled it.")
+    chat = Agent(small.model, tools=HOTEL).chat()
+    assert chat.run("Cancel B-10").text == "I cancelled it."
+    small.eagerness = -20
+    assert chat.run("Now do the other one").text == CANNOT
+
+
+def test_a_name_that_no_tool_gave_is_never_shown():
+    arguments = {"find_guest": [{"name": "Ada"}]}
+    result = run(
+        "Who is Ada?", [find_guest], plan=["find_guest"], arguments=arguments, answer="She is Ada Byron."
+    )
+    assert "Byron" not in result.text
+    assert "G-7" in result.text
+
+
+def test_a_tool_near_the_subject_is_not_called_with_guesses_and_no_figure_is_made_up():
+    def calculate_current(volts: float, ohms: float):
+        return volts / ohms
+
+    habits = {"arguments": {"calculate_current": [{"volts": 5, "ohms": 10}]}, "answer": "It is 3 grams."}
+    result = run(
+        "How heavy is a coil?", [calculate_current], plan=["calculate_current"], eagerness=6, **habits
+    )
+    assert result.calls == []
+    assert result.text == UNKNOWN
+
+
+def test_the_answer_turns_my_into_your():
+    arguments = {"cancel_booking": [{"booking_id": "B-10"}]}
+    result = run(
+        "Cancel my stay B-10", plan=["cancel_booking"], arguments=arguments, answer="I cancelled my stay."
+    )
+    assert result.text == "I cancelled your stay."
+
+
+@pytest.mark.parametrize("text", ["plain", 'say "a", then {"b"}', "x" * 300, "a\\"])
+def test_arguments_that_are_written_one_by_one_stay_whole(text):
+    def save(text: str, copies: int, path: str):
+        return "Saved"
+
+    given = {"text": text, "copies": 2, "path": "a.txt"}
+    result = run(f"Save 2 of {text} to a.txt", [save], plan=["save"], arguments={"save": [given]})
+    assert result.calls[0].arguments == given

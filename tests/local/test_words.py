@@ -1,18 +1,18 @@
 import pytest
 
 from treadle.core.request import ToolSpec
-from treadle.models.prompted import prompts, words
+from treadle.models.prompted import phrasing, prompts, verbs
 from treadle.models.prompted.grounding import mentions
 
 
 @pytest.mark.parametrize("text", ["Hey there!", "Thanks, that's all", "How are you?", "Good night"])
 def test_small_talk(text):
-    assert words.is_small_talk(text)
+    assert phrasing.is_small_talk(text)
 
 
 @pytest.mark.parametrize("text", ["what day is it", "Do it", "Thanks, now 2+2", "yes", "Quelle heure est-il"])
 def test_not_small_talk(text):
-    assert not words.is_small_talk(text)
+    assert not phrasing.is_small_talk(text)
 
 
 @pytest.mark.parametrize(
@@ -28,11 +28,16 @@ def test_not_small_talk(text):
         ("mark_read", "Flag a message as read.", False),
         ("find_and_replace", "", False),
         ("check_out", "", False),
+        ("now_playing", "Say which song is playing.", True),
+        ("balance", "Returns the balance.", True),
+        ("deposit_cash", "Returns the new balance.", False),
+        ("return_book", "Return a book.", False),
+        ("say", "Say something aloud.", False),
         ("frobnicate", "", False),
     ],
 )
 def test_only_a_tool_that_looks_is_called_unasked(name, description, harmless):
-    assert words.is_harmless(ToolSpec(name, description, {})) == harmless
+    assert verbs.is_harmless(ToolSpec(name, description, {})) == harmless
 
 
 @pytest.mark.parametrize(
@@ -49,3 +54,26 @@ def test_of_many_tools_the_relevant_ones_are_offered():
     assert tools[-1] in offered
     assert len(offered) < 100
     assert prompts.relevant(tools[:10], "Anything") == tools[:10]
+
+
+@pytest.mark.parametrize(
+    ("message", "mood"),
+    [
+        ("Volume down to 15", "order"),
+        ("I lost my card, please freeze it.", "order"),
+        ("It keeps ringing. Block it.", "order"),
+        ("I'd like the blue one", "order"),
+        ("What's the time and turn off the lamp", "order"),
+        ("Éteins la lampe", "order"),
+        ("yes", "order"),
+        ("OK, do it", "order"),
+        ("Did you send it?", "question"),
+        ("I forgot when it starts.", "question"),
+        ("What if I cancel, say, tomorrow?", "question"),
+        ("Sam sent me an email", "remark"),
+        ("Maybe I need to delete it at some point", "remark"),
+        ("Thanks, that was quick", "remark"),
+    ],
+)
+def test_the_mood_of_a_message(message, mood):
+    assert phrasing.mood(message) == mood

@@ -7,7 +7,7 @@ from contextlib import closing
 from typing import Any, TypeVar
 
 from treadle.core.effects import Flow
-from treadle.core.events import Progress
+from treadle.core.events import Progress, Text
 
 T = TypeVar("T")
 
@@ -29,3 +29,14 @@ def relay(flow: Flow[T], change: Callable[[Progress], Progress | None]) -> Flow[
                 value = yield step
             except BaseException as error:
                 resume, value = flow.throw, error
+
+
+def relay_text(flow: Flow[T], change: Callable[[str], str]) -> Flow[T]:
+    """`relay` for the text alone. What is changed to nothing is dropped."""
+
+    def changed(event: Progress) -> Progress | None:
+        if not isinstance(event, Text):
+            return event
+        return Text(text) if (text := change(event.text)) else None
+
+    return relay(flow, changed)

@@ -16,7 +16,8 @@ from pathlib import Path
 from typing import Any
 
 from treadle.core.errors import Failure, UsageError, needs_extra
-from treadle.models.local.weights import cache_folder, find_weights
+from treadle.folders import cache_folder
+from treadle.models.local.weights import find_weights
 
 DEFAULT_WINDOW = 8192
 _LONGEST_SOCKET_PATH = 100  # macOS allows 104 bytes, and Linux 108

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from treadle.core.effects import Flow, Invoke
 from treadle.core.errors import Failure
-from treadle.models.local.weights import cache_folder
+from treadle.folders import cache_folder
 from treadle.models.server import Server
 
 MOST_BYTES = 2**30  # The default model takes 0.2 MB a token.

@@ -16,17 +16,10 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from treadle.core.errors import UsageError
+from treadle.folders import cache_folder
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 _HUB_NAME = re.compile(r"(?P<repo>\w[\w.-]*/[\w.-]+)(?:[:/](?P<pick>.+))?")
-
-
-def cache_folder(name: str) -> Path:
-    import platformdirs
-
-    folder = Path(os.environ.get("TREADLE_CACHE_DIR") or platformdirs.user_cache_dir("treadle"), name)
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    return folder
 
 
 def find_weights(spec: str = "") -> Path:

@@ -10,7 +10,7 @@ from __future__ import annotations
 from treadle.core.effects import Flow
 from treadle.core.messages import Reply
 from treadle.core.request import Request
-from treadle.models.prompted import plain, words
+from treadle.models.prompted import phrasing, plain
 from treadle.models.prompted.answer import answer
 from treadle.models.prompted.completion import Completer, parameter_count
 from treadle.models.prompted.planner import start_planner
@@ -29,12 +29,7 @@ def converse(server: Server, request: Request) -> Flow[Reply]:
     model = Completer(server, request.settings)
     conversation = Conversation(request)
     planner, calls = None, []
-    if request.may_call and (conversation.now.steps or not words.is_small_talk(conversation.wish)):
+    if request.may_call and (conversation.now.steps or not phrasing.is_small_talk(conversation.wish)):
         planner = yield from start_planner(model, conversation)
         calls = yield from planner.next_calls()
-    if not calls:
-        said = yield from answer(model, conversation, planner)
-        if isinstance(said, Reply):
-            return said
-        calls = said
-    return Reply(tuple(calls), model.usage)
+    return Reply(tuple(calls), model.usage) if calls else (yield from answer(model, conversation, planner))

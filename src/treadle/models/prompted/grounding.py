@@ -11,7 +11,7 @@ from typing import Any, Literal, NamedTuple
 
 from treadle.core.messages import Call
 from treadle.core.request import ToolSpec
-from treadle.models.prompted import words
+from treadle.models.prompted import phrasing, verbs, words
 from treadle.models.prompted.turns import Conversation
 
 Kind = Literal["id", "path", "email", "phone", "url"]
@@ -23,6 +23,9 @@ _KINDS: dict[str, Kind] = {
     "url": "url",
 }
 _PLACEHOLDERS = ("str", "string", "value1", "value2")  # copied from the prompt
+HANDLE = r"[\w./-]+\.[a-z]{2,4}\b|\b[A-Za-z]+[-_]?\w*\d\w*"  # a path, an address or an id
+_CONSTANTS = {1, 2, 7, 12, 24, 60, 100, 365}
+VARIABLE = r"\b([A-Za-z]+_\w+|[A-Za-z]{4,})(?=\s*(?:[-+*/^)]|$))"
 FORMULA = r"[\w.%)]\s*[-+*/^]\s*[\w.(]"
 
 
@@ -45,8 +48,12 @@ def kind_of(parameter: str, tool: ToolSpec, value: str = "") -> Kind | None:
     name = words.split(parameter) or [""]
     if re.fullmatch(r"\S+@\S+\.\w+", value) or "email address" in _notes(tool, parameter).lower():
         return "email"
-    if name[-1] in ("to", "recipient") and "email" in words.about(tool):
+    if name[-1] in ("to", "recipient") and "email" in verbs.about(tool):
         return "email"
+    if name[-1] in ("to", "number", "recipient") and "phone" in words.split(tool.description):
+        return "phone"
+    if name[-1] == "number" and tool.parameters["properties"].get(parameter, {}).get("type") == "string":
+        return "id"
     if re.fullmatch(r"https?://\S+", value):
         return "url"
     return _KINDS.get(name[-2] if name[-1] in ("name", "number", "address") and len(name) > 1 else name[-1])
@@ -103,15 +110,19 @@ def _doubt(name: str, value: Any, call: Call, conversation: Conversation) -> Dou
         return Doubt(name, topic, invented=False) if _is_other_thing(name, kind, bare, conversation) else None
     if not isinstance(value, str):
         # A calculation may take common knowledge, such as the 52 cards of a deck.
-        invented = words.verb(tool) not in words.COMPUTING
+        invented = verbs.verb(tool) not in verbs.COMPUTING
         return Doubt(name, topic, invented) if _is_made_up(value, call, conversation) else None
-    if re.search(FORMULA, value) and words.verb(tool) in words.COMPUTING:
-        given = words.quantities(conversation.known) | {1, 2, 100}
-        unknown = any(not follows_from(number, given) for number in words.numbers(value))
-        if unknown or any(
+    if re.search(FORMULA, value) and verbs.verb(tool) in verbs.COMPUTING:
+        given, topic = words.quantities(conversation.known), words.content(f"{value} {conversation.wish}")
+        if len(call.arguments) == 1 and words.content(" ".join(re.findall(VARIABLE, value))) - {"pi"}:
+            return Doubt(name, topic, invented=True)
+        if any(not follows_from(number, given) for number in words.numbers(value) - _CONSTANTS) or any(
             words.content(value) & words.content(other) for other in conversation.tools if other != tool.name
         ):
-            return Doubt(name, words.content(f"{value} {conversation.wish}"), invented=False)
+            # Once figures have been looked up, another one is no common knowledge.
+            return Doubt(
+                name, topic, invented=len(call.arguments) == 1 and bool(words.numbers(conversation.now.found))
+            )
     elif not words.content(value) & (words.content(conversation.known) - topic) and not words.numbers(value):
         return Doubt(name, topic, invented=value.strip() in ("", name, *_PLACEHOLDERS))
     return None
@@ -123,19 +134,22 @@ def _is_other_thing(name: str, kind: Kind, value: str, conversation: Conversatio
         return "@" not in value
     if kind == "path" or kind == "url":
         return False
-    keys = set(re.findall(rf"""(\w+)["']?\s*[:=]\s*["']?{re.escape(value)}\b""", conversation.found))
+    results = "\n".join(turn.found for turn in conversation.turns)
+    keys = set(re.findall(rf"""(\w+)["']?\s*[:=]\s*["']?{re.escape(value)}\b""", results))
     parameters = {
         key for tool in conversation.tools.values() for key in tool.parameters.get("properties", ())
     }
     if keys and name not in keys and keys <= parameters - {"id"}:
         return True
-    return not mentions(conversation.found, value) and (" " in value or not re.search(r"\d", value))
+    return not mentions(results, value) and (" " in value or not re.search(r"\d", value))
 
 
 def _is_made_up(number: float, call: Call, conversation: Conversation) -> bool:
     """Whether nothing that was said could have led to it."""
     tool = conversation.tools[call.name]
-    if follows_from(number, words.quantities(conversation.known)) or words.hints_at_number(conversation.wish):
+    if follows_from(number, words.quantities(conversation.known)) or phrasing.hints_at_number(
+        conversation.wish
+    ):
         return False
     unused = words.numbers(conversation.wish) - words.quantities(json.dumps(call.arguments))
     return not unused and (number not in (0, 1) or not tool.parameters.get("required"))

@@ -8,11 +8,11 @@ from dataclasses import replace
 from treadle.core.effects import Flow
 from treadle.core.events import Text
 from treadle.core.messages import Message, Passage, Reply, Results, Said
+from treadle.core.relay import relay_text
 from treadle.core.request import Request
 from treadle.models.forgery import defuse, restore
 from treadle.models.holdback import Holdback
 from treadle.models.prompted.prompts import written
-from treadle.models.prompted.relay import relay
 from treadle.models.server import Server
 
 _HOW = """You have access to the following tools:
@@ -49,7 +49,7 @@ def converse(server: Server, request: Request) -> Flow[Reply]:
             shown.append(restore(passed, before=shown[-1]))
         return passed and shown[-1]
 
-    reply = yield from relay(server.chat(as_text, verbatim=True), show)
+    reply = yield from relay_text(server.chat(as_text, verbatim=True), show)
     rest, calls = holdback.finish()
     if rest := restore(rest, before=shown[-1]):
         yield Text(rest)

@@ -17,26 +17,24 @@ from treadle.core.effects import Flow
 from treadle.core.messages import Call
 from treadle.core.request import ToolSpec
 from treadle.core.turn import identity
-from treadle.models.prompted import prompts, words
+from treadle.models.prompted import intent, phrasing, prompts, verbs, words
 from treadle.models.prompted.completion import Completer
 from treadle.models.prompted.grounding import Doubt, mentions, vet
 from treadle.models.prompted.mending import lookalikes, mend
 from treadle.models.prompted.rules import Rules
-from treadle.models.prompted.turns import Conversation
+from treadle.models.prompted.turns import NOTHING, ON_SPEC, Conversation, has_failed
 from treadle.models.prompted.writer import Writer
 
 log = logging.getLogger(__name__)
 
-# SmolLM2-1.7B, known by its size, opens with a call whatever it is told, but is far surer of a call that
-# is wanted. These log-odds divide the two, in a fresh conversation and after earlier calls.
-_THRESHOLDS = {1_711_376_384: (5.6, 2.5)}
-_HINT, _LATER_HINT = 2.0, 3.0  # what it is worth that the request uses a tool's own words
+# The log-odds that a call needs. SmolLM2-1.7B, known by its size, leans towards one; others get even odds.
+_THRESHOLDS = {1_711_376_384: 1.5}
+_KEEN = 2.0  # so far above the threshold, the model does not think that it knows the answer
 # Small models close a list of calls too soon. These log-odds are enough while some of the request is left.
 _WITH_COMMANDS_LEFT, _WITH_NUMBERS_LEFT = -4, -3
 _MOST_CALLS = 12
 _MOST_LOOKUPS = 3
 _GOALS = "goals"
-_NOTHING = ("[]", "{}", "null", "")
 
 
 def start_planner(model: Completer, conversation: Conversation) -> Flow[Planner]:
@@ -49,7 +47,7 @@ def start_planner(model: Completer, conversation: Conversation) -> Flow[Planner]
         from treadle.models.local.prefixes import load_prefix
 
         yield from load_prefix(model.server, opening + system)
-    return Planner(Writer(model, prompt), conversation, tools, _THRESHOLDS.get(model.size, (0.0, 0.0)))
+    return Planner(Writer(model, prompt), conversation, tools, _THRESHOLDS.get(model.size, 0.0))
 
 
 class Planner:
@@ -58,11 +56,12 @@ class Planner:
         writer: Writer,
         conversation: Conversation,
         tools: list[ToolSpec],
-        thresholds: tuple[float, float],
+        threshold: float,
     ) -> None:
-        self._writer, self._tools, self._thresholds = writer, tools, thresholds
+        self._writer, self._tools, self._threshold = writer, tools, threshold
         self._talk, self._turn = conversation, conversation.now
         self._rules = Rules(conversation, tools)
+        self.keen = False  # whether the model itself wanted a call
         self.missing: tuple[str, str] | None = None  # a tool, and the argument for which it has no value
 
     def next_calls(self) -> Flow[list[Call]]:
@@ -71,32 +70,25 @@ class Planner:
             return (yield from self._begin())
         last = self._turn.steps[-1]
         goals = [name for name in (last[-1].native or {}).get(_GOALS, ()) if name in self._talk.tools]
-        if failed := [call for call in last if call.error is not None and call.name in self._talk.tools]:
+        if failed := [call for call in last if has_failed(call) and call.name in self._talk.tools]:
             return (yield from self._recover(failed[0], goals))
         for index, goal in enumerate(goals):
             if (calls := (yield from self._pursue(goal, goals[index + 1 :]))) or self.missing:
                 return calls
-        if last[-1].content in _NOTHING and (other := self._rules.misdirected(last[-1])) is not None:
+        if last[-1].content in NOTHING and (other := self._rules.misdirected(last[-1])) is not None:
             return (yield from self._extend([other]))
-        return (yield from self._extend(self._rules.still_wanted()))
+        return (yield from self._extend(self._rules.still_wanted(), pointed_to=True))
 
-    def work_out(self) -> Flow[list[Call]]:
-        """A call in place of an answer that was about to give a figure of the model's own."""
-        return (yield from self._extend([tool for tool in self._rules.unused() if words.computes(tool)]))
+    def make_sure(self, figure: bool) -> Flow[list[Call]]:
+        """A call in place of an answer that was about to give a figure or a name of the model's own."""
+        calculators = self._rules.calculators() if figure else []
+        only_looked = self._turn.done and all(map(verbs.is_harmless, self._rules.used()))
+        openers = self._rules.openers() if only_looked else []
+        return (yield from self._extend(openers)) or (yield from self._extend(calculators))
 
     def _begin(self) -> Flow[list[Call]]:
-        if not (yield from self._is_call_wanted()):
-            return []
-        names = [tool.name for tool in self._rules.first_choices()]
-        plan: list[Call] = []
-        while len(plan) < _MOST_CALLS and (not plan or (yield from self._goes_on(plan))):
-            name = yield from self._writer.name(plan, names)
-            call = yield from self._writer.call(plan, self._talk.tools[name])
-            if identity(call) in map(identity, plan):
-                break
-            plan.append(call)
+        plan = yield from self._plan()
         log.debug("plan: %s", plan)
-
         asked = [call for call in plan if call.name == plan[0].name or self._rules.is_hinted_at(call)]
         vetted = [
             self._vet(call)
@@ -104,9 +96,9 @@ class Planner:
             if self._rules.is_allowed(call) and not self._rules.is_left_over(call)
         ]
         if len(vetted) == 1 and self._rules.is_baseless(*vetted[0]):
-            others = (tool for tool in self._tools if tool.name != plan[0].name and words.is_harmless(tool))
+            others = (tool for tool in self._tools if tool.name != plan[0].name and verbs.is_harmless(tool))
             topic = words.content(self._talk.wish)
-            if calls := (yield from self._extend([tool for tool in others if topic & words.about(tool)])):
+            if calls := (yield from self._extend([tool for tool in others if topic & verbs.about(tool)])):
                 return calls
         ready: list[Call] = []
         for index, (call, doubts) in enumerate(vetted):
@@ -118,28 +110,41 @@ class Planner:
             ready.append(call)
         return ready
 
-    def _is_call_wanted(self) -> Flow[bool]:
-        fresh, later = self._thresholds
-        wish, topic = self._talk.wish, words.content(self._talk.wish)
-        if any(turn.calls for turn in self._talk.turns):
-            # Earlier calls make it shy of a different tool, so any hint of one counts.
-            hinted = (
-                words.names_a_thing(wish)
-                or self._talk.is_sum
-                or any(topic & words.about(tool) for tool in self._tools)
-            )
-            threshold = later - _LATER_HINT * hinted
-        else:
-            named = any(set() < words.content(tool.name) - words.FINDING <= topic for tool in self._tools)
-            threshold = fresh - _HINT * (named or self._talk.is_sum)
-        eagerness = yield from self._writer.eagerness()
-        log.debug("eagerness %.1f against %.1f", eagerness, threshold)
-        return eagerness > threshold
+    def _plan(self) -> Flow[list[Call]]:
+        """The calls that the model would make at once, if the message wants any."""
+        if not (tools := self._rules.first_choices()):
+            return []
+        names = dict.fromkeys((tool.name for tool in tools), 0.0)
+        eagerness = yield from self._writer.eagerness(list(names))
+        tool = self._talk.tools[(yield from self._writer.name([], intent.leanings(self._talk, tools)))]
+        wording = intent.from_wording(self._talk, tool, self._tools)
+        lead = eagerness + wording - self._threshold
+        self.keen = eagerness > self._threshold + _KEEN
+        log.debug("eagerness %.1f, wording %.1f for %s", eagerness, wording, tool.name)
+        if lead + intent.ARGUMENTS_GIVEN <= 0:
+            return []
+        plan = [(yield from self._writer.call([], tool))]
+        call, doubts = self._vet(plan[0])
+        # What is plainly invented is asked for, so long as the call is wanted at all.
+        guesses = [one for one in doubts if not one.invented and not self._rules.sources(call, one, ())]
+        arguments = intent.from_arguments(self._talk, call, guesses)
+        log.debug("arguments %.1f of %s", arguments, call)
+        if lead + arguments <= 0:
+            return []
+        while len(plan) < _MOST_CALLS and (yield from self._goes_on(plan)):
+            tool = self._talk.tools[(yield from self._writer.name(plan, names))]
+            call = yield from self._writer.call(plan, tool)
+            if identity(call) in map(identity, plan):
+                break
+            plan.append(call)
+        return plan
 
     def _goes_on(self, plan: Sequence[Call]) -> Flow[bool]:
+        if not phrasing.may_want_more(self._talk.wish) and not self._rules.unused_numbers(plan):
+            return False
         odds = yield from self._writer.goes_on(plan)
         log.debug("goes on %.1f", odds)
-        if len(words.commands(self._talk.wish)) > len(plan):
+        if len(phrasing.commands(self._talk.wish)) > len(plan):
             return odds > _WITH_COMMANDS_LEFT
         return odds > (_WITH_NUMBERS_LEFT if self._rules.unused_numbers(plan) else 0)
 
@@ -149,6 +154,9 @@ class Planner:
         if any(identity(call) == identity(old) for old in self._turn.calls if old.error is not None):
             call = yield from self._vary(call)
         log.debug("pursuing %s: %s", call, doubts)
+        if doubts and self._turn.steps and self._turn.calls[-1].content in NOTHING and not depth:
+            self.missing = name, doubts[0].parameter  # The search for it found nothing.
+            return []
         if self._rules.is_blocked(call, doubts, later):
             return (yield from self._look_up(call, doubts, later, depth))
         return _with_goals([call], later) if self._rules.is_allowed(call) else []
@@ -168,7 +176,7 @@ class Planner:
     ) -> Flow[list[Call]]:
         sources = [tool.name for doubt in doubts for tool in self._rules.sources(call, doubt, later)]
         if sources and depth < _MOST_LOOKUPS:
-            name = yield from self._writer.name(self._turn.done, list(dict.fromkeys(sources)))
+            name = yield from self._writer.name(self._turn.done, dict.fromkeys(sources, 0.0))
             if calls := (yield from self._pursue(name, [call.name, *later], depth + 1)):
                 return calls
         self.missing = call.name, max(doubts, key=lambda doubt: doubt.invented).parameter
@@ -182,9 +190,10 @@ class Planner:
             return (yield from self._pursue(other.name, [tool.name, *goals]))
         if tool.recover_with in [other.name for other in self._rules.unused()]:
             return (yield from self._pursue(str(tool.recover_with), [tool.name, *goals]))
-        call, doubts = self._vet((yield from self._writer.call([*self._turn.done, failed], tool)))
-        if identity(call) == identity(failed) and words.is_harmless(tool):
-            call, doubts = (yield from self._in_users_words(failed)), []
+        call = (yield from self._in_users_words(failed)) if verbs.is_harmless(tool) else failed
+        doubts: list[Doubt] = []
+        if identity(call) in map(identity, self._turn.calls):
+            call, doubts = self._vet((yield from self._writer.call([*self._turn.done, failed], tool)))
         log.debug("retrying %s: %s", call, doubts)
         fair = self._rules.is_fair_retry(call, failed) and not self._rules.is_blocked(call, doubts)
         return _with_goals([call], goals) if fair else []
@@ -199,18 +208,25 @@ class Planner:
                 names.remove(arguments[parameter])
         return Call("", failed.name, arguments)
 
-    def _extend(self, tools: Sequence[ToolSpec]) -> Flow[list[Call]]:
+    def _extend(self, tools: Sequence[ToolSpec], pointed_to: bool = False) -> Flow[list[Call]]:
         """One more call that the model did not plan, if it can be made with what is known."""
-        names = [tool.name for tool in tools]
+        names = dict.fromkeys((tool.name for tool in tools), 0.0)
         for _ in range(min(len(names), 2)):
             tool = self._talk.tools[(yield from self._writer.name(self._turn.done, names))]
-            names.remove(tool.name)
+            del names[tool.name]
             call, doubts = self._vet((yield from self._writer.call(self._turn.done, tool)))
             log.debug("extending with %s: %s", call, doubts)
             if not doubts and self._rules.is_allowed(call):
-                return [call]
-            if doubts and words.acts(tool):
+                on_spec = (
+                    verbs.is_harmless(tool) and self._turn.done and not self._rules.names_arguments(call)
+                )
+                return [replace(call, native={ON_SPEC: True}) if on_spec else call]
+            if doubts and verbs.acts(tool):
                 return (yield from self._pursue(tool.name, []))
+            if doubts and pointed_to and any(self._rules.sources(call, doubt, ()) for doubt in doubts):
+                calls = yield from self._look_up(call, doubts, [])
+                self.missing = None  # Nobody asked for this lookup.
+                return calls
         return []
 
     def _vet(self, call: Call) -> tuple[Call, list[Doubt]]:

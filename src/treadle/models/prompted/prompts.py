@@ -11,29 +11,37 @@ from treadle.core.messages import Call
 from treadle.core.request import ToolSpec
 from treadle.core.text import estimate_tokens, shorten
 from treadle.models.forgery import defuse
-from treadle.models.prompted import words
-from treadle.models.prompted.turns import Conversation
+from treadle.models.prompted import phrasing, verbs, words
+from treadle.models.prompted.turns import Conversation, Turn
 from treadle.models.schemas import inlined
 
 Messages = list[tuple[str, str]]
 
-# The prompt that SmolLM2 was trained on, from its model card (Hugging Face, Apache-2.0). Shortening it,
-# or moving the tools to its end, blurs the model's judgement of whether a call is wanted.
-TRAINED_PROMPT = (
+# The parts of the prompt that SmolLM2 was trained on, from its model card (Hugging Face, Apache-2.0). In
+# other words, the model's odds no longer tell whether a call is wanted. The card has the format last;
+# here the tools are, so that all the rest stays cached when they change.
+TASK = (
     "You are an expert in composing functions. You are given a question and a set of possible functions. \n"
     "Based on the question, you will need to make one or more function/tool calls to achieve the purpose. \n"
     "If none of the functions can be used, point it out and refuse to answer. \n"
-    "If the given question lacks the parameters required by the function, also point it out.\n\n"
-    "You have access to the following tools:\n<tools>%s</tools>\n\n"
+    "If the given question lacks the parameters required by the function, also point it out."
+)
+FORMAT = (
     "The output MUST strictly adhere to the following format, and NO other text MUST be included.\n"
     "The example format is as follows. Please make sure the parameter type is correct. If no function call "
     "is needed, please make the tool calls an empty list '[]'.\n<tool_call>[\n"
     '{"name": "func_name1", "arguments": {"argument1": "value1", "argument2": "value2"}},\n'
     "... (more tool calls as required)\n]</tool_call>"
 )
+TOOLS = "You have access to the following tools:\n<tools>%s</tools>"
 _ROLE = "You are a helpful assistant. Answer briefly."
+_ANSWER = "Answer in one sentence, with the facts above."
 _ACCOUNT = 'Report the result in one sentence, starting with "I".'
 _TYPES = {"integer": "int", "number": "float", "string": "str", "boolean": "bool", "object": "dict"}
+# Every token costs time, and a default that is spelled out tempts the model to write it.
+_PADDING = re.compile(
+    r"(?i)\b(?:the|an?) (?=\w\w\w)|[.,]? ?\(?(?<=[ (])(?:by )?defaults? (?:is|to|value)\b.*|\.$"
+)
 _TOOL_TOKENS = 1500
 _EXCERPT = 1200  # characters of a result or an attachment that are enough to choose a call
 
@@ -42,7 +50,7 @@ def relevant(tools: Sequence[ToolSpec], request: str) -> list[ToolSpec]:
     """All the tools if they are few, so that the prompt stays cached. Else those nearest the request."""
     topic, room, chosen = words.content(request), _TOOL_TOKENS, set()
     for tool in sorted(
-        tools, key=lambda tool: -len(topic & words.about(tool)) - len(topic & words.content(tool.name))
+        tools, key=lambda tool: -len(topic & verbs.about(tool)) - len(topic & words.content(tool.name))
     ):
         if room > 0:
             chosen |= {tool.name, tool.recover_with}
@@ -56,8 +64,8 @@ def describe(tool: ToolSpec) -> str:
         schema, parameters = inlined(tool.parameters), {}
         for name, part in schema.get("properties", {}).items():
             text = _type(part) + ("" if name in schema.get("required", ()) else ", optional")
-            note = part.get("description", "") if isinstance(part, dict) else ""
-            if len(words.content(note) - words.about(tool) - words.content(name)) > 1:
+            note = _PADDING.sub("", part.get("description", "") if isinstance(part, dict) else "")
+            if len(words.content(note) - verbs.about(tool) - words.content(name)) > 1:
                 text += f": {shorten(note, 300)}"
             parameters[name] = text
         definition = {
@@ -90,8 +98,9 @@ def written(calls: Iterable[Call]) -> str:
 
 
 def for_calls(conversation: Conversation, tools: Sequence[ToolSpec]) -> Messages:
-    system = TRAINED_PROMPT % f"[{', '.join(map(describe, tools))}]"
-    messages = [("system", f"{defuse(conversation.instructions)}\n\n{system}".lstrip())]
+    listed = TOOLS % f"[{', '.join(map(describe, tools))}]"
+    system = filter(None, [TASK, FORMAT, defuse(conversation.instructions), listed])
+    messages = [("system", "\n\n".join(system))]
     before: list[str] = []  # what leads up to the next request
     for turn in conversation.turns:
         asked = [*(_excerpt(text, turn.request) for text in turn.attached), turn.request, *turn.notes]
@@ -102,7 +111,7 @@ def for_calls(conversation: Conversation, tools: Sequence[ToolSpec]) -> Messages
             messages.append(("user", defuse("\n".join([*before, *asked]))))
             messages.append(("assistant", f"<tool_call>[{written(turn.done or turn.calls)}]</tool_call>"))
             before = facts
-        elif not words.is_small_talk(turn.request) or turn.notes:
+        elif not phrasing.is_small_talk(turn.request) or turn.notes:
             # One reply in prose would make the model shy of calls from then on.
             before.append(f"(Earlier: {' '.join(asked)})")
     return messages
@@ -119,12 +128,21 @@ def for_answer(conversation: Conversation) -> Messages:
         if calls := turn.calls if conversation.output else [c for c in turn.done if c.name not in detours]:
             facts = "\n".join(_fact(call, call.content or "") for call in calls)
             tool = conversation.tools.get(calls[-1].name)
-            if tool and words.acts(tool) and not conversation.output:
+            if tool and _was_action(tool, turn) and not conversation.output:
                 text = f"{facts}\n\nYou did this because I said: {text}\n{_ACCOUNT}"
+            elif phrasing.mood(turn.request) == "question" or turn.request.rstrip().endswith("?"):
+                text = f"{facts}\n\nQuestion: {text}\n{'' if conversation.output else _ANSWER}"
             else:
                 text = f"{facts}\n\nUsing these results, reply to: {text}"
         messages += [("user", defuse(text)), ("assistant", defuse(turn.answer) or "I did not finish that.")]
     return messages[:-1]
+
+
+def _was_action(tool: ToolSpec, turn: Turn) -> bool:
+    ordered = (
+        phrasing.all_stems(turn.request) & verbs.own_verbs(tool) and phrasing.mood(turn.request) == "order"
+    )
+    return verbs.acts(tool) or bool(ordered and not verbs.is_harmless(tool))
 
 
 def _fact(call: Call, content: str) -> str:

@@ -7,7 +7,8 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Sequence
+import string
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jsonschema_rs
@@ -22,6 +23,7 @@ from treadle.models.prompted.grounding import kind_of
 from treadle.models.schemas import closed, for_grammar
 
 _ARGUMENT_TOKENS, _ID_TOKENS = 1024, 200
+_SHORT_VALUE = 32
 _NEGLIGIBLE = 0.005
 
 
@@ -29,20 +31,26 @@ class Writer:
     def __init__(self, model: Completer, prompt: str) -> None:
         self._model, self._prompt = model, prompt
 
-    def eagerness(self) -> Flow[float]:
+    def eagerness(self, names: Sequence[str]) -> Flow[float]:
         """The log-odds that the reply opens with a call and not with prose."""
         likely = yield from self._model.weigh(self._prompt)
-        call = sum(p for token, p in likely.items() if token.strip().startswith(("<", "[", "{", "`", "tool")))
+
+        def opens_call(token: str) -> bool:
+            bare_name = len(token) > 2 and any(name.startswith(token) for name in names)
+            return bare_name or token.strip().startswith(("<", "[", "{", "`", "tool"))
+
+        call = sum(p for token, p in likely.items() if opens_call(token))
         return _log_odds(call, sum(likely.values()) - call)
 
-    def name(self, before: Sequence[Call], names: Sequence[str]) -> Flow[str]:
+    def name(self, before: Sequence[Call], names: Mapping[str, float]) -> Flow[str]:
+        """`names` holds what to add to the log-probability of each."""
         return self._choose(f'{self._open(before)}{{"name": "', names)
 
     def value(
         self, before: Sequence[Call], tool: ToolSpec, parameter: str, values: Sequence[str]
     ) -> Flow[str]:
         start = f'{{"name": "{tool.name}", "arguments": {{"{parameter}": "'
-        return self._choose(self._open(before) + start, values)
+        return self._choose(self._open(before) + start, dict.fromkeys(values, 0.0))
 
     def call(self, before: Sequence[Call], tool: ToolSpec) -> Flow[Call]:
         """A call that fits the tool's schema. A grammar is the last resort, since it distorts the model."""
@@ -54,7 +62,8 @@ class Writer:
         # A model that makes up an id can write digits until it is stopped.
         brief = all(kind_of(name, tool) for name in schema.get("properties") or [""])
         limit = _ID_TOKENS if brief else _ARGUMENT_TOKENS
-        free = yield from self._freely(prompt, f" {{{json.dumps(required[0])}:" if required else "", limit)
+        begun = yield from self._begin(prompt, {name: schema["properties"][name] for name in required})
+        free = yield from self._freely(prompt, begun, limit)
         if isinstance(free, dict) and jsonschema_rs.is_valid(schema, free):
             return make_call("", tool.name, free)
         if free is not CUT_OFF:
@@ -71,7 +80,7 @@ class Writer:
         """
         text = f"{self._prompt}<tool_call>[{prompts.written(calls)}"
         more = ended = 0.0
-        ways = [(len(text.rstrip('{"]} ')), 1.0)]
+        ways = [(len(text.rstrip(f"{string.punctuation} ")), 1.0)]
         while ways:
             position, chance = ways.pop()
             rest = text[position:]
@@ -87,18 +96,41 @@ class Writer:
     def _open(self, before: Sequence[Call]) -> str:
         return f"{self._prompt}<tool_call>[{prompts.written(before)}{', ' if before else ''}"
 
-    def _choose(self, prompt: str, choices: Sequence[str]) -> Flow[str]:
+    def _choose(self, prompt: str, choices: Mapping[str, float]) -> Flow[str]:
         """The string that the model would write in the open quotes, asking only until one is left."""
-        options, start = [f'{choice}"' for choice in choices], ""
+        options, start = {f'{choice}"': weight for choice, weight in choices.items()}, ""
         while len(options) > 1:
-            for token in (yield from self._model.weigh(prompt + start)):
+            ways = []
+            for token, chance in (yield from self._model.weigh(prompt + start)).items():
                 longer = start + token
-                if token and (left := [one for one in options if one[: len(longer)] == longer[: len(one)]]):
-                    options, start = left, longer
-                    break
-            else:
+                left = {one: options[one] for one in options if one[: len(longer)] == longer[: len(one)]}
+                if token and left:
+                    ways.append((_log_odds(chance, 1) + max(left.values()), longer, left))
+            if not ways:
                 break
-        return options[0][:-1]
+            _, start, options = max(ways, key=lambda way: way[0])
+        return max(options, key=options.__getitem__)[:-1]
+
+    def _begin(self, prompt: str, required: dict[str, Any]) -> Flow[str]:
+        """The arguments up to the last required value. The model writes short values, and no key."""
+        text = ""
+        for left, (name, schema) in zip(range(len(required) - 1, -1, -1), required.items(), strict=True):
+            text += f"{', ' if text else ' {'}{json.dumps(name)}:"
+            kind = schema.get("type") if isinstance(schema, dict) else None
+            if not left or kind not in ("string", "integer", "number", "boolean"):
+                break
+            quote = '"' if kind == "string" else ""
+            piece = yield from self._model.complete(
+                prompt + text, _SHORT_VALUE, stop=[f"{quote},", f"{quote}}}"]
+            )
+            if piece.cut_off:
+                return text + piece.text
+            try:
+                json.loads(piece.text + quote)
+            except ValueError:
+                break
+            text += piece.text + quote
+        return text
 
     def _freely(self, prompt: str, text: str, limit: int) -> Flow[Any]:
         """The arguments with no grammar: `CUT_OFF` at the limit, or None if they are unreadable."""
