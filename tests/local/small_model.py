@@ -17,6 +17,7 @@ class SmallModel:
         self.arguments = {name: list(tries) for name, tries in (arguments or {}).items()}
         self.prompts = []
         self.chats = []
+        self.written = 0  # tokens of arguments
         client = httpx2.Client(transport=httpx2.MockTransport(self.handle))
         self.model = Model("llamacpp:small", base_url="http://127.0.0.1:9/v1", http_client=client)
 
@@ -50,7 +51,10 @@ class SmallModel:
             text = " " + json.dumps(tries.pop(0) if len(tries) > 1 and is_last_piece else tries[0]) + "}"
             if "json_schema" in body:
                 return {"content": text[1:-1]}
-            return {"content": re.split("|".join(map(re.escape, body["stop"])), text.removeprefix(begun))[0]}
+            text = re.split("|".join(map(re.escape, body["stop"])), text.removeprefix(begun))[0]
+            room = 3 * body["n_predict"]  # characters
+            self.written += len(text[:room]) // 3
+            return {"content": text[:room], "stop_type": "limit" if len(text) > room else "word"}
         if not reply:
             call = 1 / (1 + math.exp(-self.eagerness))
             likely = {"<": call, "The": 1 - call}

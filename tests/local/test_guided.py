@@ -397,3 +397,12 @@ def test_arguments_that_are_written_one_by_one_stay_whole(text):
     given = {"text": text, "copies": 2, "path": "a.txt"}
     result = run(f"Save 2 of {text} to a.txt", [save], plan=["save"], arguments={"save": [given]})
     assert result.calls[0].arguments == given
+
+
+def test_figures_that_are_made_up_without_end_are_soon_stopped():
+    def score(answers: list[int]):
+        return 3
+
+    small = SmallModel(["score"], {"score": [{"answers": [1, 2, 3] * 1000}]})
+    assert Agent(small.model, tools=[score]).run("Give my score").calls == []
+    assert 0 < small.written < 250

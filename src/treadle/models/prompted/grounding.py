@@ -59,6 +59,16 @@ def kind_of(parameter: str, tool: ToolSpec, value: str = "") -> Kind | None:
     return _KINDS.get(name[-2] if name[-1] in ("name", "number", "address") and len(name) > 1 else name[-1])
 
 
+def takes_prose(tool: ToolSpec) -> bool:
+    """Whether an argument may be text of any length."""
+    parts = tool.parameters.get("properties") or {"": {}}
+    free = (json.dumps(part) for name, part in parts.items() if not kind_of(name, tool))
+    return any(
+        '"enum"' not in part and ('"type"' not in part or re.search('"(?:string|object)"', part))
+        for part in free
+    )
+
+
 def mentions(text: str, value: str) -> bool:
     return bool(
         re.search(rf"(?<![^\W_])(?<!\w[-@]){re.escape(value)}(?![^\W_]|[-.@]\w)", text, re.IGNORECASE)

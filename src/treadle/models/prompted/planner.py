@@ -19,7 +19,7 @@ from treadle.core.request import ToolSpec
 from treadle.core.turn import identity
 from treadle.models.prompted import intent, phrasing, prompts, verbs, words
 from treadle.models.prompted.completion import Completer
-from treadle.models.prompted.grounding import Doubt, mentions, vet
+from treadle.models.prompted.grounding import Doubt, mentions, takes_prose, vet
 from treadle.models.prompted.mending import lookalikes, mend
 from treadle.models.prompted.rules import Rules
 from treadle.models.prompted.turns import NOTHING, ON_SPEC, Conversation, has_failed
@@ -124,6 +124,8 @@ class Planner:
         if lead + intent.ARGUMENTS_GIVEN <= 0:
             return []
         plan = [(yield from self._writer.call([], tool))]
+        if plan[0].problem and not takes_prose(tool):
+            return []  # It was making up figures without end.
         call, doubts = self._vet(plan[0])
         # What is plainly invented is asked for, so long as the call is wanted at all.
         guesses = [one for one in doubts if not one.invented and not self._rules.sources(call, one, ())]

@@ -19,10 +19,10 @@ from treadle.core.request import ToolSpec
 from treadle.models.arguments import CUT_OFF, Unusable, make_call, read_value
 from treadle.models.prompted import prompts
 from treadle.models.prompted.completion import Completer
-from treadle.models.prompted.grounding import kind_of
+from treadle.models.prompted.grounding import takes_prose
 from treadle.models.schemas import closed, for_grammar
 
-_ARGUMENT_TOKENS, _ID_TOKENS = 1024, 200
+_ARGUMENT_TOKENS, _BRIEF_TOKENS = 1024, 160
 _SHORT_VALUE = 32
 _NEGLIGIBLE = 0.005
 
@@ -30,6 +30,7 @@ _NEGLIGIBLE = 0.005
 class Writer:
     def __init__(self, model: Completer, prompt: str) -> None:
         self._model, self._prompt = model, prompt
+        self._digits = sum(map(str.isdigit, prompt))  # Each one that is copied takes a token.
 
     def eagerness(self, names: Sequence[str]) -> Flow[float]:
         """The log-odds that the reply opens with a call and not with prose."""
@@ -59,9 +60,10 @@ class Writer:
             return Call("", tool.name, {})
         prompt = f'{self._open(before)}{{"name": "{tool.name}", "arguments":'
         required = [name for name in schema.get("properties", ()) if name in schema.get("required", ())]
-        # A model that makes up an id can write digits until it is stopped.
-        brief = all(kind_of(name, tool) for name in schema.get("properties") or [""])
-        limit = _ID_TOKENS if brief else _ARGUMENT_TOKENS
+        # A model that makes up an id or a list can write digits until it is stopped.
+        limit = (
+            _ARGUMENT_TOKENS if takes_prose(tool) else min(_ARGUMENT_TOKENS, _BRIEF_TOKENS + 2 * self._digits)
+        )
         begun = yield from self._begin(prompt, {name: schema["properties"][name] for name in required})
         free = yield from self._freely(prompt, begun, limit)
         if isinstance(free, dict) and jsonschema_rs.is_valid(schema, free):
