@@ -406,3 +406,25 @@ def test_figures_that_are_made_up_without_end_are_soon_stopped():
     small = SmallModel(["score"], {"score": [{"answers": [1, 2, 3] * 1000}]})
     assert Agent(small.model, tools=[score]).run("Give my score").calls == []
     assert 0 < small.written < 250
+
+
+def test_a_model_that_says_it_cannot_know_gets_the_lookup_that_it_passed_over():
+    def clock():
+        """Get the date."""
+        return "Friday"
+
+    result = run("What day is it?", [clock], eagerness=-2, answer="I don't have real-time data.")
+    assert made(result) == [("clock",)]
+    assert "Friday" in result.text
+
+
+@pytest.mark.parametrize(
+    ("question", "calls"), [("What does a repair cost?", 0), ("Do you sell tandems?", 1)]
+)
+def test_what_the_instructions_answer_needs_no_call(question, calls):
+    def search(text: str, limit: int):
+        return "Yes"
+
+    small = SmallModel(["search"], {"search": [{"text": question, "limit": 1}]}, eagerness=6)
+    agent = Agent(small.model, tools=[search], instructions="A repair costs 60.")
+    assert len(agent.run(question).calls) == calls

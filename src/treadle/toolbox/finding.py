@@ -54,7 +54,7 @@ def list_files(path: str = ".") -> str:
 
 @tool(read_only=True)
 def search_files(pattern: str, path: str = ".") -> str:
-    """Find text inside files."""
+    """Find text inside files and notes."""
     matches = _matcher(pattern)
     deadline = time.monotonic() + SEARCH_SECONDS
     found: dict[tuple[str, int], str] = {}

@@ -41,7 +41,9 @@ _IMPLIED = words.stems(
     "august september october november december celsius fahrenheit time universal coordinated standard "
     "dollar euro yen pound inc"
 )
-_REFUSAL = re.compile(r"(?i)\bI (?:can't|cannot|don't have|do not have) (?:assist|access|the ability)")
+_REFUSAL = re.compile(
+    r"(?i)\bI (?:can't|cannot|don't have|do not have) (?:assist|access|the ability|real-time)"
+)
 _IRREGULAR = {"sent": "send", "paid": "pay", "made": "make", "bought": "buy", "sold": "sell"}
 _IRREGULAR |= {"wrote": "write", "written": "write", "froze": "freeze", "frozen": "freeze"}
 _SHORT = 30  # words and numbers
@@ -52,8 +54,8 @@ CANNOT = "I have not done that: none of my tools seems to fit. If one does, name
 class _Unfounded(Exception):
     """The model was about to say what no tool gave."""
 
-    def __init__(self, figure: bool, name: bool) -> None:
-        self.figure, self.fact = figure, figure or name
+    def __init__(self, figure: bool, fact: bool) -> None:
+        self.figure, self.fact = figure, fact  # what it lacked
 
 
 def answer(model: Completer, conversation: Conversation, planner: Planner | None) -> Flow[Reply]:
@@ -68,7 +70,7 @@ def answer(model: Completer, conversation: Conversation, planner: Planner | None
     elif not turn.calls and not turn.attached and phrasing.is_errand(conversation.wish):
         ending = CANNOT
     else:
-        checker = _Checker(conversation, keen=bool(planner and planner.keen))
+        checker = _Checker(conversation, planner)
         try:
             reply = yield from relay_text(_ask(model, conversation), checker.feed)
             if last := checker.finish():
@@ -99,9 +101,12 @@ def _ask(model: Completer, conversation: Conversation) -> Flow[Reply]:
 
 
 class _Checker:
-    def __init__(self, conversation: Conversation, keen: bool) -> None:
+    def __init__(self, conversation: Conversation, planner: Planner | None) -> None:
         self._talk, self._held = conversation, ""
-        needs_tool = keen or words.names_a_thing(conversation.wish) or conversation.is_sum
+        self._can_know = conversation.now.done or (planner and planner.passed_over)
+        needs_tool = (
+            bool(planner and planner.keen) or words.names_a_thing(conversation.wish) or conversation.is_sum
+        )
         self._factual = bool(conversation.now.done) or needs_tool  # If not, figures are general knowledge.
         self.passed = ""
         done = [call for turn in conversation.turns for call in turn.done]
@@ -138,11 +143,11 @@ class _Checker:
         figure = self._factual and not all(map(self._is_given, words.numbers(_unnumbered(text))))
         echo = bool(self._talk.now.done) and words.split(text) == words.split(self._talk.wish) != []
         echo = echo and words.numbers(text) <= words.numbers(self._talk.wish)
-        refuses = bool(self._talk.now.done) and _REFUSAL.search(text)
+        refuses = bool(self._can_know and _REFUSAL.search(text))
         name = bool(self._talk.now.done) and not self._names >= words.content(" ".join(_NAME.findall(text)))
         if figure or name or echo or refuses or any(self._is_empty(claim) for claim in _CLAIM.finditer(text)):
             log.debug("unfounded: %r", text)
-            raise _Unfounded(figure, name)
+            raise _Unfounded(figure, figure or name or refuses)
         text = restore(self._turned_round(text) if self._talk.now.done else text)
         self.passed += text
         return text

@@ -15,12 +15,13 @@ from collections.abc import Sequence
 from treadle.core.messages import Call
 from treadle.core.request import ToolSpec
 from treadle.models.prompted import phrasing, verbs, words
-from treadle.models.prompted.grounding import HANDLE, Doubt, kind_of, leaves
+from treadle.models.prompted.grounding import HANDLE, Doubt, Kind, kind_of, leaves
 from treadle.models.prompted.turns import Conversation
 
 _NAMES_A_THING = 4.0  # a file, an id or a sum, which no model can speak of by heart
 _PERSONAL = 3.0
 _REMARK = _ABOUT_THE_ASSISTANT = -2.0
+_IN_THE_INSTRUCTIONS = -8.0  # they speak of the subject, and no tool does
 _TOOL_NAMED = 3.0  # for all the words of a tool's name
 _OTHER_VERB = -2.0  # an action that the message does not ask for in so many words
 # Sharing no word with a tool says little if it is described in five, and much if in twenty.
@@ -37,20 +38,18 @@ def leanings(conversation: Conversation, tools: Sequence[ToolSpec]) -> dict[str,
     wish, said = conversation.wish, phrasing.all_stems(conversation.wish)
     topic = words.content(wish) - verbs.FINDING - verbs.COMPUTING
     sharing = Counter(word for tool in tools for word in topic & verbs.about(tool))
-    kinds = {
-        "path" if re.search(r"\.[a-z]", one) else "id" for one in re.findall(HANDLE, wish) if "@" not in one
-    }
+    kinds = {_kind(handle) for handle in re.findall(rf"\S+@\w\S*|{HANDLE}", wish)}
     weights = {}
     for tool in tools:
         weight = _OWN_WORD * (
             sum(1 / sharing[word] for word in topic & verbs.about(tool)) + _named(tool, said)
         )
-        if any(kind_of(name, tool) in kinds for name in tool.parameters.get("required", ())):
-            weight += _FITS
         if verbs.computes(tool) and len(words.numbers(wish)) > 1:
             weight += _FITS if conversation.is_sum else _FITS / 2
         if not verbs.is_harmless(tool) and not said & verbs.own_verbs(tool):
             weight /= 2
+        if any(kind_of(name, tool) in kinds for name in tool.parameters.get("required", ())):
+            weight += _FITS
         weights[tool.name] = weight + _FITS * (
             tool.name == conversation.last_tool and bool(phrasing.substitute(wish))
         )
@@ -78,6 +77,11 @@ def from_wording(conversation: Conversation, tool: ToolSpec, offered: Sequence[T
     ):
         described = verbs.about(tool) | words.content(json.dumps(_notes(tool)))
         weight += _UNSHARED_WORD * max(min(len(described), _MANY_WORDS) - _FEW_WORDS, 0)
+        if (
+            conversation.mood == "question"
+            and len(topic & words.content(conversation.instructions)) > len(topic) / 2
+        ):
+            weight += _IN_THE_INSTRUCTIONS
     return weight
 
 
@@ -93,6 +97,10 @@ def from_arguments(conversation: Conversation, call: Call, guesses: Sequence[Dou
     if words.content(given) & words.content(wish) or words.quantities(given) & words.quantities(wish):
         return ARGUMENTS_GIVEN
     return 0.0 if call.arguments or phrasing.is_personal(wish) else _NOTHING_GIVEN
+
+
+def _kind(handle: str) -> Kind:
+    return "email" if "@" in handle else "path" if re.search(r"\.[a-z]", handle) else "id"
 
 
 def _named(tool: ToolSpec, said: set[str]) -> float:

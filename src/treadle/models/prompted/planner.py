@@ -62,6 +62,7 @@ class Planner:
         self._talk, self._turn = conversation, conversation.now
         self._rules = Rules(conversation, tools)
         self.keen = False  # whether the model itself wanted a call
+        self.passed_over: ToolSpec | None = None  # a lookup with no arguments, which it did not want enough
         self.missing: tuple[str, str] | None = None  # a tool, and the argument for which it has no value
 
     def next_calls(self) -> Flow[list[Call]]:
@@ -81,6 +82,8 @@ class Planner:
 
     def make_sure(self, figure: bool) -> Flow[list[Call]]:
         """A call in place of an answer that was about to give a figure or a name of the model's own."""
+        if self.passed_over and not self._turn.steps and not figure:
+            return [Call("", self.passed_over.name, {})]
         calculators = self._rules.calculators() if figure else []
         only_looked = self._turn.done and all(map(verbs.is_harmless, self._rules.used()))
         openers = self._rules.openers() if only_looked else []
@@ -120,6 +123,8 @@ class Planner:
         wording = intent.from_wording(self._talk, tool, self._tools)
         lead = eagerness + wording - self._threshold
         self.keen = eagerness > self._threshold + _KEEN
+        if verbs.is_harmless(tool) and not tool.parameters.get("required") and self._talk.mood == "question":
+            self.passed_over = tool
         log.debug("eagerness %.1f, wording %.1f for %s", eagerness, wording, tool.name)
         if lead + intent.ARGUMENTS_GIVEN <= 0:
             return []
