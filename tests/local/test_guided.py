@@ -428,3 +428,31 @@ def test_what_the_instructions_answer_needs_no_call(question, calls):
     small = SmallModel(["search"], {"search": [{"text": question, "limit": 1}]}, eagerness=6)
     agent = Agent(small.model, tools=[search], instructions="A repair costs 60.")
     assert len(agent.run(question).calls) == calls
+
+
+def test_words_that_stand_for_a_code_are_looked_up_before_an_action():
+    def get_lawn(name: str):
+        """Get a lawn's size and sprinkler."""
+        return {"sprinkler": "S-12"}
+
+    def start_watering(sprinkler: str):
+        return "Started"
+
+    arguments = {"start_watering": [{"sprinkler": "front"}], "get_lawn": [{"name": "front"}]}
+    result = run("Water the front", [get_lawn, start_watering], plan=["start_watering"], arguments=arguments)
+    assert made(result) == [("get_lawn", "front"), ("start_watering", "S-12")]
+
+
+def test_two_calls_that_are_mended_into_one_run_once():
+    arguments = {"cancel_booking": [{"booking_id": "B-10"}, {"booking_id": "10"}]}
+    result = run("Cancel B-10, please", plan=["cancel_booking"] * 2, arguments=arguments)
+    assert made(result) == [("cancel_booking", "B-10")]
+
+
+def test_an_input_is_not_passed_off_as_the_result_of_a_calculation():
+    arguments = {"calculate": [{"expression": "85.25 * 2"}]}
+    result = run(
+        "85.25 times 2", [calculate], plan=["calculate"], arguments=arguments, answer="It is 85.25. Enjoy!"
+    )
+    assert "It is" not in result.text
+    assert "170.5" in result.text

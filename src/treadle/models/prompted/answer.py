@@ -119,6 +119,9 @@ class _Checker:
                 len(call.result) if isinstance(call.result, list) else len((call.content or "").splitlines())
             )
             self._figures.add(size)
+        last = [call for call in conversation.now.done[-1:] if call.name in conversation.tools]
+        sums = (call.content or "" for call in last if verbs.computes(conversation.tools[call.name]))
+        self._result = words.numbers(" ".join(sums))
         just_used = {call.name for call in conversation.now.done}
         found = conversation.found
         if conversation.mood == "order":  # What was done for an earlier order does not fulfil this one.
@@ -132,15 +135,26 @@ class _Checker:
     def feed(self, text: str) -> str:
         """The whole sentences so far, if they hold up."""
         self._held += text
+        if self._lacks_result(self._held):
+            return ""
         end = max((found.end() for found in _SENTENCE_END.finditer(self._held)), default=0)
         whole, self._held = self._held[:end], self._held[end:]
         return self._check(whole)
 
     def finish(self) -> str:
+        if self._lacks_result(self._held):
+            raise _Unfounded(figure=True, fact=True)
         return self._check(self._held)
 
+    def _lacks_result(self, text: str) -> bool:
+        """The model may give one of a calculation's inputs as its result."""
+        said = words.numbers(self.passed + text)
+        return bool(self._result) and not any(_is_one_of(number, self._result) for number in said)
+
     def _check(self, text: str) -> str:
-        figure = self._factual and not all(map(self._is_given, words.numbers(_unnumbered(text))))
+        figure = self._factual and not all(
+            _is_one_of(one, self._figures) for one in words.numbers(_unnumbered(text))
+        )
         echo = bool(self._talk.now.done) and words.split(text) == words.split(self._talk.wish) != []
         echo = echo and words.numbers(text) <= words.numbers(self._talk.wish)
         refuses = bool(self._can_know and _REFUSAL.search(text))
@@ -166,20 +180,21 @@ class _Checker:
 
         return re.sub(r"\b[Mm]y (\w+)", yours, text)
 
-    def _is_given(self, number: float) -> bool:
-        """Rounded, or an hour on the other clock, it is still the same figure."""
-        places = len(f"{number:f}".rstrip("0").partition(".")[2])
-        return any(
-            round(given, places) == number or (max(given, number) <= 24 and given % 12 == number % 12)
-            for given in self._figures
-        )
-
     def _is_empty(self, claim: re.Match[str]) -> bool:
         deed = words.stem(_IRREGULAR.get(claim[1].lower(), claim[1].lower()))
         asked = phrasing.asks_for_action(self._talk.wish)
         if claim[0][0] != "I" and not asked:  # "It was opened in 1889" is no claim to have done it.
             return False
         return deed in verbs.ACTING - self._deeds - {words.stem("write")}
+
+
+def _is_one_of(number: float, figures: set[float]) -> bool:
+    """Rounded, or an hour on the other clock, it is still the same figure."""
+    places = len(f"{number:f}".rstrip("0").partition(".")[2])
+    return any(
+        round(given, places) == number or (max(given, number) <= 24 and given % 12 == number % 12)
+        for given in figures
+    )
 
 
 def _untold(turn: Turn, said: str) -> list[Call]:

@@ -133,9 +133,23 @@ def _doubt(name: str, value: Any, call: Call, conversation: Conversation) -> Dou
             return Doubt(
                 name, topic, invented=len(call.arguments) == 1 and bool(words.numbers(conversation.now.found))
             )
+    elif _stands_for_a_code(name, value, tool, conversation):
+        return Doubt(name, topic, invented=False)
     elif not words.content(value) & (words.content(conversation.known) - topic) and not words.numbers(value):
         return Doubt(name, topic, invented=value.strip() in ("", name, *_PLACEHOLDERS))
     return None
+
+
+def _stands_for_a_code(name: str, value: str, tool: ToolSpec, conversation: Conversation) -> bool:
+    """Whether an action is given plain words for something that a lookup is said to tell."""
+    if verbs.is_harmless(tool) or re.search(r"\d", value) or mentions(conversation.found, value):
+        return False
+    topic = words.content(name) - words.stems("body content date day message name note text time title")
+    return bool(topic) and any(
+        topic <= words.content(other.description)
+        and not topic & words.content(" ".join([other.name, *other.parameters.get("properties", ())]))
+        for other in filter(verbs.is_harmless, conversation.tools.values())
+    )
 
 
 def _is_other_thing(name: str, kind: Kind, value: str, conversation: Conversation) -> bool:

@@ -19,6 +19,7 @@ _MOST_LOOKALIKES = 30
 
 def mend(call: Call, conversation: Conversation) -> Call:
     tool, found, arguments = conversation.tools[call.name], conversation.now.found, {}
+    searched = " ".join(str(old.arguments) for old in conversation.now.done)
     for name, value in call.arguments.items():
         kind = kind_of(name, tool, str(value)) if isinstance(value, str | int) else None
         if kind == "path":
@@ -33,6 +34,9 @@ def mend(call: Call, conversation: Conversation) -> Call:
             value = _best_fitting(value, tool, conversation)
         elif isinstance(value, str) and verbs.verb(tool) in verbs.COMPUTING and re.search(FORMULA, value):
             value = _filled_in(value, conversation)
+        elif isinstance(value, str) and not verbs.is_harmless(tool) and not re.search(r"\d", value):
+            codes = {code for code in _values_of(name, found) if re.fullmatch(HANDLE, str(code))}
+            value = codes.pop() if len(codes) == 1 and mentions(searched, value) else value
         elif isinstance(value, str) and verbs.is_harmless(tool) and len(call.arguments) == 1:
             new = phrasing.substitute(conversation.wish)
             stale = any(

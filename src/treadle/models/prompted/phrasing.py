@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import Literal
 
 from treadle.models.prompted.verbs import ACTING, COMPUTING, FINDING
-from treadle.models.prompted.words import content, split, stem, stems
+from treadle.models.prompted.words import content, names_a_thing, split, stem, stems
 
 Mood = Literal["order", "question", "remark"]
 
@@ -19,6 +19,8 @@ _PLEASANTRIES = stems(
 _LEAD_INS = stems(
     "actually also and but can could hmm just kindly now oh ok okay please well will would yes you"
 )
+_ASSENT = stems("ok okay sure yeah yep yes")
+_HANDLING = stems("give have keep leave let show take use")
 _ASKING = re.compile(
     r"(?:what|which|who|whose|when|where|why|how|did|does|is|are|am|was|were|has|should|any|"
     r"(?:do|have) (?:i|we|you|they)|(?:can|could|will|would) (?:i|we|you|they|it|the|my))\b"
@@ -28,16 +30,17 @@ _REQUESTING = re.compile(
     r"(?:i|we) (?:d like|would like|want|need|meant|ll take|ll have)|needs? to be)\b"
 )
 _HEDGING = re.compile(r"\b(?:might|maybe|perhaps|someday|thinking|considering|at some point)\b")
-# A subject, or any word and then a verb in the third person or the past.
+# A subject, or a word or two and then a verb in the third person or the past.
 _STATING = re.compile(
-    r"(?:i|my|we|our|he|his|she|her|they|their|it|the|that|this|these|those|there|a|an|some\w+|every\w+|"
+    r"(?:i|my|we|our|he|his|she|her|they|their|it|the|that|this|these|those|there|a|an|some\w*|every\w+|"
     r"maybe i|perhaps i|nobody|not|no|sorry|if|because|yesterday|last|\w+n t)\b"
     r"|\w+ (?:is|was|has|had|keeps|said|says|told|sent)\b"
+    r"|(?:(?!(?:an?|the|my|all) )\w+ ){0,2}\w{2,}[^e ]ed\b"
 )
 _ERRAND = re.compile(
-    r"(?i)(?:please |(?:can|could) you )*(?:(?:book|buy|call|cancel|delete|email|install|pay|reserve|restart"
-    r"|schedule|sell|send|text|transfer)\b|(?:order|get) (?:me|us) (?:an?|some)\b|order (?:an?|some)\b"
-    r"|(?:turn|switch) (?:on|off)\b)"
+    r"(?i)(?:please |(?:can|could) you )*(?:(?:book|buy|call|cancel|delete|email|install|lock|pay|refund"
+    r"|renew|reserve|restart|schedule|sell|send|text|transfer|unlock|upload)\b|(?:turn|switch) (?:on|off)\b"
+    r"|(?:order|order (?:me|us)|get (?:me|us)) (?:an?|some)\b)"
 )
 _VAGUE_NUMBER = (
     r"(?i)\b(?:(?:thir|for|fif|six|seven|eigh|nine)ty|hundred|thousand|[mb]illion|dozen|half|quarter|twice|"
@@ -62,8 +65,11 @@ def mood(message: str) -> Mood:
     """That of its most pressing clause. Words that are not recognised count as an order."""
     found: list[Mood] = []
     for sentence in re.split(rf"{_SENTENCE_END}|[;:] | - ", message):
-        for index, clause in enumerate(re.split(r", | (?:so|then) ", sentence)):
-            if not is_small_talk(clause) or _REQUESTING.search(clause.lower()):
+        for index, clause in enumerate(re.split(r", | so ", sentence)):
+            exclaims = len(clause.split()) == 1 < len(message.split()) and content(clause) - ACTING - _ASSENT
+            if _REQUESTING.search(clause.lower()) or not (
+                is_small_talk(clause) or (exclaims and not names_a_thing(clause))
+            ):
                 # After "What if", a clause with no verb that tools have is still part of the question.
                 carried = index and found and found[-1] == "question" and not commands(clause)
                 found.append("question" if carried else _clause_mood(clause))
@@ -74,15 +80,16 @@ def _clause_mood(clause: str) -> Mood:
     text = re.sub(
         r"^(?:(?:actually|also|and|but|hmm|just|now|o+h|ok|okay|well) )+", "", " ".join(split(clause))
     )
-    if _REQUESTING.search(text) and not _HEDGING.search(text):
-        return "order"
-    if _ASKING.match(text):
+    opening = stem(text.partition(" ")[0])
+    inquires = re.match(r"(?:what|which|who|when|where|why|how|do i|should)\b(?! about)", text)
+    if _REQUESTING.search(text) and not (inquires or _HEDGING.search(text)):
         return (
-            "order"
-            if any(verb in ACTING for verb, _ in commands(clause.partition(" and ")[2]))
-            else "question"
+            "question" if re.search(r"\bto (?:know|find out)\b", text) and not commands(clause) else "order"
         )
-    if _STATING.match(text) and stem(text.partition(" ")[0]) not in ACTING:
+    if _ASKING.match(text):
+        added = commands(clause.partition(" and ")[2])
+        return "order" if any(verb in ACTING for verb, _ in added) else "question"
+    if _STATING.match(text) and opening not in ACTING | FINDING | _HANDLING:
         return "question" if re.search(r"\?|\b(?:what|which|when|where|how|who)\b", clause) else "remark"
     return "order"
 

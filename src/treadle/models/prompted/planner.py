@@ -93,9 +93,11 @@ class Planner:
         plan = yield from self._plan()
         log.debug("plan: %s", plan)
         asked = [call for call in plan if call.name == plan[0].name or self._rules.is_hinted_at(call)]
+        # Mending can make two calls the same, or one the same as an earlier one.
+        distinct = {identity(call): (call, doubts) for call, doubts in map(self._vet, asked)}
         vetted = [
-            self._vet(call)
-            for call in asked
+            (call, doubts)
+            for call, doubts in distinct.values()
             if self._rules.is_allowed(call) and not self._rules.is_left_over(call)
         ]
         if len(vetted) == 1 and self._rules.is_baseless(*vetted[0]):

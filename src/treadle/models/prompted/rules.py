@@ -172,6 +172,8 @@ class Rules:
                 continue
             scores[tool.name] = 2 * len(doubt.topic & verbs.about(tool))
             scores[tool.name] += tool in self.used()
+            if verbs.computes(goal) and not needs and phrasing.is_personal(self._talk.wish):
+                scores[tool.name] += 0.5
             if exact or doubt.invented:
                 related = words.content(f"{goal.name} {self._talk.wish}") & verbs.about(tool)
                 scores[tool.name] += bool(related) + (verbs.verb(tool) in verbs.SEARCHING) / 2
