@@ -456,3 +456,12 @@ def test_an_input_is_not_passed_off_as_the_result_of_a_calculation():
     )
     assert "It is" not in result.text
     assert "170.5" in result.text
+
+
+def test_a_failed_lookup_is_not_retried_for_another_thing():
+    def get_price(product: str):
+        return {"pear": 2}[product]
+
+    arguments = {"get_price": [{"product": "quince"}, {"product": "pear"}]}
+    result = run("Price of a quince", [get_price], plan=["get_price"], arguments=arguments)
+    assert made(result) == [("get_price", "quince")]

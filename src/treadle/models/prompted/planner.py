@@ -204,7 +204,11 @@ class Planner:
         if identity(call) in map(identity, self._turn.calls):
             call, doubts = self._vet((yield from self._writer.call([*self._turn.done, failed], tool)))
         log.debug("retrying %s: %s", call, doubts)
-        fair = self._rules.is_fair_retry(call, failed) and not self._rules.is_blocked(call, doubts)
+        # Another code may be what the model knows. Other words that nobody said are another thing.
+        strays = any(not words.is_code(call.arguments[doubt.parameter]) for doubt in doubts)
+        fair = self._rules.is_fair_retry(call, failed) and not (
+            strays or self._rules.is_blocked(call, doubts)
+        )
         return _with_goals([call], goals) if fair else []
 
     def _in_users_words(self, failed: Call) -> Flow[Call]:

@@ -40,7 +40,9 @@ class Rules:
     def is_left_over(self, call: Call) -> bool:
         """Whether it is an action for an earlier message, to which this one does not point."""
         wish, given = self._talk.wish, " ".join(map(str, leaves(call.arguments)))
-        points_back = re.search(r"(?i)\b(?:it|that|this|them|yes|ok|okay|sure|ahead|again|same)\b", wish)
+        points_back = re.search(
+            r"(?i)\b(?:it|that|this|them|ones?|yes|ok|okay|sure|ahead|again|same)\b", wish
+        )
         shares = words.content(wish) & words.content(given) or words.quantities(wish) & words.quantities(
             given
         )
