@@ -465,3 +465,62 @@ def test_a_failed_lookup_is_not_retried_for_another_thing():
     arguments = {"get_price": [{"product": "quince"}, {"product": "pear"}]}
     result = run("Price of a quince", [get_price], plan=["get_price"], arguments=arguments)
     assert made(result) == [("get_price", "quince")]
+
+
+def test_a_question_runs_no_unknown_tool_where_lookups_are_marked():
+    def frobnicate(hours: int):
+        return "Done"
+
+    tools = [tool(read_only=True)(get_rate), frobnicate]
+    habits = {"plan": ["frobnicate"], "arguments": {"frobnicate": [{"hours": 23}]}}
+    assert run("What do 23 hours cost?", tools, **habits).calls == []
+
+
+@pytest.mark.parametrize("claim", ["I found Ada and cancelled it.", "Her stay has been cancelled."])
+def test_a_lookup_is_not_passed_off_as_the_action(claim):
+    result = run("Ada too", plan=["find_guest"], arguments={"find_guest": [{"name": "Ada"}]}, answer=claim)
+    assert made(result)[0] == ("find_guest", "Ada")
+    assert "cancelled" not in result.text
+
+
+def test_words_are_not_given_to_an_action_as_a_code():
+    def order_dish(item_code: str):
+        return "Ordered"
+
+    arguments = {"order_dish": [{"item_code": "fish_pie"}]}
+    assert run("Order the fish pie", [order_dish], plan=["order_dish"], arguments=arguments).calls == []
+
+
+def test_a_question_about_the_last_result_is_answered_from_it():
+    def book_room(room: str):
+        return {"reference": "R-59"}
+
+    def list_stays():
+        return [{"reference": "K-47"}]
+
+    small = SmallModel(["book_room"], {"book_room": [{"room": "attic"}]}, "R-59", eagerness=4)
+    chat = Agent(small.model, tools=[book_room, list_stays]).chat()
+    chat.run("Book the attic")
+    assert chat.run("What reference do I give?").calls == []
+
+
+def test_the_described_record_is_taken_whatever_its_key_is_called():
+    def list_dishes():
+        return [{"code": "R14", "dish": "soup"}, {"code": "R37", "dish": "fish pie"}]
+
+    def order_dish(item_code: str):
+        return "Ordered"
+
+    arguments = {"order_dish": [{"item_code": "fish_pie"}, {"item_code": "R14"}]}
+    result = run(
+        "Order the fish pie dish", [list_dishes, order_dish], plan=["order_dish"], arguments=arguments
+    )
+    assert made(result) == [("list_dishes",), ("order_dish", "R37")]
+
+
+def test_a_plan_does_not_start_over_with_the_last_request():
+    small = SmallModel(["get_rate"], {"get_rate": [{"room": "attic"}] * 2 + [{"room": "cellar"}]}, "85.25")
+    chat = Agent(small.model, tools=[get_rate]).chat()
+    chat.run("Rate for the attic")
+    small.plan *= 2
+    assert made(chat.run("Oh, I need that for the cellar as well")) == [("get_rate", "cellar")]

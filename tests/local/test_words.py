@@ -76,6 +76,8 @@ def test_of_many_tools_the_relevant_ones_are_offered():
         ("Have it delivered on Friday", "order"),
         ("Some idiot honked at me", "remark"),
         ("Phew. That was tough.", "remark"),
+        ("Pricing up an outing: how much are 19 tickets?", "question"),
+        ("How much is it? Buy two.", "order"),
         ("Sam sent me an email", "remark"),
         ("Maybe I need to delete it at some point", "remark"),
         ("Thanks, that was quick", "remark"),

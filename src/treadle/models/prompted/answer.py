@@ -31,7 +31,7 @@ log = logging.getLogger(__name__)
 _SETTINGS = {"temperature": 0, "max_tokens": 1024}
 _SENTENCE_END = re.compile(r"\D[.!?](?=\s)|[.!?](?= [A-Z])|\n")
 _CLAIM = re.compile(
-    r"(?i)\b(?:I(?:'ve|'ll|'m| have| will| am)?|ha(?:s|ve) been|is now|will be|was|were)"
+    r"(?i)\b(?:I(?:'ve|'ll|'m| have| will| am)?|and|ha(?:s|ve) been|is now|will be|was|were)"
     r"(?: (?:just|now|also|already|successfully))* (\w+)"
 )
 _NAME = re.compile(r"(?<=[a-z,] )[A-Z][a-z]+|(?<= [\"'])[^\"'\n]+(?=[\"'])")  # or what is quoted
@@ -182,10 +182,16 @@ class _Checker:
 
     def _is_empty(self, claim: re.Match[str]) -> bool:
         deed = words.stem(_IRREGULAR.get(claim[1].lower(), claim[1].lower()))
-        asked = phrasing.asks_for_action(self._talk.wish)
-        if claim[0][0] != "I" and not asked:  # "It was opened in 1889" is no claim to have done it.
+        if claim[0].lower().startswith("and") and not (
+            claim.string.startswith("I") and claim[1].endswith("ed")
+        ):
             return False
-        return deed in verbs.ACTING - self._deeds - {words.stem("write")}
+        at_work = phrasing.asks_for_action(self._talk.wish) or any(turn.calls for turn in self._talk.turns)
+        if claim[0][0] != "I" and not at_work:  # "It was opened in 1889" is no claim to have done it.
+            return False
+        actions = (tool for tool in self._talk.tools.values() if not verbs.is_harmless(tool))
+        possible = verbs.ACTING.union(map(verbs.verb, actions))
+        return deed in possible - self._deeds - {words.stem("write")}
 
 
 def _is_one_of(number: float, figures: set[float]) -> bool:

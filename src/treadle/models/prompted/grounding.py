@@ -54,6 +54,8 @@ def kind_of(parameter: str, tool: ToolSpec, value: str = "") -> Kind | None:
         return "phone"
     if name[-1] == "number" and tool.parameters["properties"].get(parameter, {}).get("type") == "string":
         return "id"
+    if name[-1] == "code" and not verbs.is_harmless(tool) and re.fullmatch(r"[A-Za-z][a-z_ -]{3,}", value):
+        return "id"
     if re.fullmatch(r"https?://\S+", value):
         return "url"
     return _KINDS.get(name[-2] if name[-1] in ("name", "number", "address") and len(name) > 1 else name[-1])

@@ -28,6 +28,7 @@ _OTHER_VERB = -2.0  # an action that the message does not ask for in so many wor
 _UNSHARED_WORD, _FEW_WORDS, _MANY_WORDS = -0.25, 5, 20
 ARGUMENTS_GIVEN = 1.0
 _NOTHING_GIVEN = -1.0
+_FOUND_ALREADY = -6.0  # it asks for a field of the last results
 _WORDS_GUESSED, _FIGURES_GUESSED = -4.0, -6.0  # if every required argument is
 _OWN_WORD = 2.5  # one that only this tool has
 _FITS = 4.0  # the tool takes the kind of thing that the message gives
@@ -94,8 +95,15 @@ def from_arguments(conversation: Conversation, call: Call, guesses: Sequence[Dou
             required
         )
     given, wish = " ".join(map(str, leaves(call.arguments))), conversation.wish
-    if words.content(given) & words.content(wish) or words.quantities(given) & words.quantities(wish):
+    if words.overlap(given, wish):
         return ARGUMENTS_GIVEN
+    before = "".join(turn.found for turn in conversation.turns[-2:-1])
+    if (
+        conversation.mood == "question"
+        and not call.arguments
+        and words.content(wish) & words.content(" ".join(re.findall(r'"(\w+)":', before)))
+    ):
+        return _FOUND_ALREADY
     return 0.0 if call.arguments or phrasing.is_personal(wish) else _NOTHING_GIVEN
 
 

@@ -34,6 +34,8 @@ def mend(call: Call, conversation: Conversation) -> Call:
             value = _best_fitting(value, tool, conversation)
         elif isinstance(value, str) and verbs.verb(tool) in verbs.COMPUTING and re.search(FORMULA, value):
             value = _filled_in(value, conversation)
+        elif isinstance(value, str) and not verbs.is_harmless(tool) and re.fullmatch(HANDLE, value):
+            value = _best_fitting(value, tool, conversation)
         elif isinstance(value, str) and not verbs.is_harmless(tool) and not re.search(r"\d", value):
             codes = {code for code in _values_of(name, found) if re.fullmatch(HANDLE, str(code))}
             value = codes.pop() if len(codes) == 1 and mentions(searched, value) else value

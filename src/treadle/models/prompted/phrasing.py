@@ -6,7 +6,7 @@ import re
 from itertools import pairwise
 from typing import Literal
 
-from treadle.models.prompted.verbs import ACTING, COMPUTING, FINDING
+from treadle.models.prompted.verbs import ACTING, COMPUTING, FINDING, senses
 from treadle.models.prompted.words import content, names_a_thing, split, stem, stems
 
 Mood = Literal["order", "question", "remark"]
@@ -62,8 +62,8 @@ def is_small_talk(message: str) -> bool:
 
 
 def mood(message: str) -> Mood:
-    """That of its most pressing clause. Words that are not recognised count as an order."""
-    found: list[Mood] = []
+    """That of its most pressing clause. Words that are not recognised are an order, if nothing is asked."""
+    found: list[Mood | None] = []
     for sentence in re.split(rf"{_SENTENCE_END}|[;:] | - ", message):
         for index, clause in enumerate(re.split(r", | so ", sentence)):
             exclaims = len(clause.split()) == 1 < len(message.split()) and content(clause) - ACTING - _ASSENT
@@ -73,10 +73,12 @@ def mood(message: str) -> Mood:
                 # After "What if", a clause with no verb that tools have is still part of the question.
                 carried = index and found and found[-1] == "question" and not commands(clause)
                 found.append("question" if carried else _clause_mood(clause))
-    return next((one for one in ("order", "question") if one in found), "remark")
+    if "question" in found and "order" not in found:
+        return "question"
+    return "order" if {"order", None}.intersection(found) else "remark"
 
 
-def _clause_mood(clause: str) -> Mood:
+def _clause_mood(clause: str) -> Mood | None:
     text = re.sub(
         r"^(?:(?:actually|also|and|but|hmm|just|now|o+h|ok|okay|well) )+", "", " ".join(split(clause))
     )
@@ -91,7 +93,7 @@ def _clause_mood(clause: str) -> Mood:
         return "order" if any(verb in ACTING for verb, _ in added) else "question"
     if _STATING.match(text) and opening not in ACTING | FINDING | _HANDLING:
         return "question" if re.search(r"\?|\b(?:what|which|when|where|how|who)\b", clause) else "remark"
-    return "order"
+    return "order" if opening in ACTING | _ASSENT or senses(content(opening)) else None
 
 
 def commands(message: str) -> list[tuple[str, set[str]]]:

@@ -11,6 +11,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import dropwhile
 
 from treadle.core import notes
 from treadle.core.effects import Flow
@@ -92,6 +93,8 @@ class Planner:
     def _begin(self) -> Flow[list[Call]]:
         plan = yield from self._plan()
         log.debug("plan: %s", plan)
+        if not phrasing.substitute(self._talk.wish):
+            plan = list(dropwhile(self._rules.is_recap, plan)) or plan
         asked = [call for call in plan if call.name == plan[0].name or self._rules.is_hinted_at(call)]
         # Mending can make two calls the same, or one the same as an earlier one.
         distinct = {identity(call): (call, doubts) for call, doubts in map(self._vet, asked)}

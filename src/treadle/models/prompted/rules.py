@@ -33,6 +33,16 @@ class Rules:
             left_out = {name for name in left_out if not said & verbs.own_verbs(self._talk.tools[name])}
         return [tool for tool in self._offered if tool.name not in left_out]
 
+    def _may_answer(self, tool: ToolSpec) -> bool:
+        """Whether a tool that is not known to be harmless may be tried on a question."""
+        if verbs.acts(tool):
+            return False
+        named = words.content(tool.name) <= words.content(self._talk.wish)
+        # Where lookups are marked, or have been made, what is left is more likely an action.
+        return named or not (
+            any(map(verbs.is_harmless, self.used())) or any(one.read_only for one in self._offered)
+        )
+
     def _is_standing_order(self, tool: ToolSpec) -> bool:
         """Whether the instructions speak of the tool, and so may call for it when the user does not."""
         return set() < words.content(tool.name) <= words.content(self._talk.instructions)
@@ -40,13 +50,22 @@ class Rules:
     def is_left_over(self, call: Call) -> bool:
         """Whether it is an action for an earlier message, to which this one does not point."""
         wish, given = self._talk.wish, " ".join(map(str, leaves(call.arguments)))
+        earlier = " ".join(turn.request for turn in self._talk.turns[:-1])
+        was_said = all(mentions(earlier, leaf) for leaf in leaves(call.arguments) if isinstance(leaf, str))
         points_back = re.search(
             r"(?i)\b(?:it|that|this|them|ones?|yes|ok|okay|sure|ahead|again|same)\b", wish
         )
-        shares = words.content(wish) & words.content(given) or words.quantities(wish) & words.quantities(
-            given
+        return (
+            bool(earlier)
+            and was_said
+            and not (points_back or words.overlap(wish, given) or self.is_hinted_at(call))
         )
-        return len(self._talk.turns) > 1 and not (points_back or shares or self.is_hinted_at(call))
+
+    def is_recap(self, call: Call) -> bool:
+        """Whether it only repeats an earlier request's call, with which a model may open its plan."""
+        repeats = any(identity(call) == identity(old) for turn in self._talk.turns[:-1] for old in turn.done)
+        given = " ".join(map(str, leaves(call.arguments)))
+        return repeats and bool(given) and not words.overlap(self._talk.wish, given)
 
     def is_allowed(self, call: Call) -> bool:
         """No call is made twice for one request. No action is taken, or repeated, unasked."""
@@ -60,7 +79,9 @@ class Rules:
             )
             return not (is_no_sum and self._turn.done)
         forbidden = words.content(self._turn.request) - words.content(wish)
-        unasked = self._talk.mood == "remark" or (self._talk.mood == "question" and verbs.acts(tool))
+        unasked = self._talk.mood == "remark" or (
+            self._talk.mood == "question" and not self._may_answer(tool)
+        )
         if verbs.verb(tool) in forbidden or (unasked and not self._is_standing_order(tool)):
             return False
         if any(identity(call) == identity(old) for turn in self._talk.turns for old in turn.done):
@@ -92,9 +113,7 @@ class Rules:
                 return not exact or mentions(failed.content or "", str(new))
             if exact or not (isinstance(new, str) and isinstance(old, str)):
                 return False
-            return bool(
-                words.content(new) & words.content(old) or words.quantities(new) & words.quantities(old)
-            )
+            return words.overlap(new, old)
 
         changes = ((name, new, failed.arguments.get(name)) for name, new in call.arguments.items())
         return self.is_allowed(call) and all(

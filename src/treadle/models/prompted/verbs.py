@@ -21,7 +21,7 @@ _SYNONYMS = (
 ACTING = stems(
     "accept activate add adjust append apply approve archive arm assign block book buy cancel change charge "
     "clear close complete confirm copy create decline delete deploy deposit dial dim disable edit email "
-    "enable erase extend forward freeze insert install invite kill lock make mark merge modify move mute "
+    "enable erase extend forward freeze insert install invite kill lock log make mark merge modify move mute "
     "open order pause pay place play post publish put rate reboot redeem refund register reject remove "
     "rename renew replace reply request reschedule reserve reset restart resume revoke save schedule sell "
     "send set share start stop submit subscribe switch toggle transfer turn unlock unsubscribe update upload "

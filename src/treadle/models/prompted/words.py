@@ -50,6 +50,10 @@ def quantities(text: str) -> set[float]:
     return numbers(text) | spelled | set(map(float, re.findall(r"\d+(?:\.\d+)?|\.\d+", text)))
 
 
+def overlap(one: str, other: str) -> bool:
+    return bool(content(one) & content(other) or quantities(one) & quantities(other))
+
+
 def names_a_thing(text: str) -> bool:
     """Whether it holds something like a file's name, an address or an id."""
     return bool(re.search(r"\w\w[._@/][a-z]\w|\b[A-Z]+-?\d\d", text))
