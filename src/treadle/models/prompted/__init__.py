@@ -2,7 +2,7 @@
 
 A capable model needs only to be told the format (`plain`). A small one writes single calls well but
 cannot run a task: it calls tools on small talk, invents ids, stops early and claims success. So where
-the server gives probabilities, `planner` makes those decisions and `answer` checks what is said.
+the server gives probabilities, `planner` makes those decisions and `claims` checks what is said.
 """
 
 from __future__ import annotations

@@ -23,7 +23,8 @@ _KINDS: dict[str, Kind] = {
     "url": "url",
 }
 _PLACEHOLDERS = ("str", "string", "value1", "value2")  # copied from the prompt
-HANDLE = r"[\w./-]+\.[a-z]{2,4}\b|\b[A-Za-z]+[-_]?\w*\d\w*"  # a path, an address or an id
+# A path, an address or an id. The bounds keep a long run of letters from taking quadratic time.
+HANDLE = r"(?<![\w./-])[\w./-]+\.[a-z]{2,4}\b|\b[A-Za-z]{1,20}[-_]?\w{0,60}\d\w*"
 _CONSTANTS = {1, 2, 7, 12, 24, 60, 100, 365}
 VARIABLE = r"\b([A-Za-z]+_\w+|[A-Za-z]{4,})(?=\s*(?:[-+*/^)]|$))"
 FORMULA = r"[\w.%)]\s*[-+*/^]\s*[\w.(]"

@@ -39,7 +39,7 @@ def leanings(conversation: Conversation, tools: Sequence[ToolSpec]) -> dict[str,
     wish, said = conversation.wish, phrasing.all_stems(conversation.wish)
     topic = words.content(wish) - verbs.FINDING - verbs.COMPUTING
     sharing = Counter(word for tool in tools for word in topic & verbs.about(tool))
-    kinds = {_kind(handle) for handle in re.findall(rf"\S+@\w\S*|{HANDLE}", wish)}
+    kinds = {_kind(handle) for handle in re.findall(rf"(?<!\S)\S+@\w\S*|{HANDLE}", wish)}
     weights = {}
     for tool in tools:
         weight = _OWN_WORD * (
@@ -91,9 +91,8 @@ def from_arguments(conversation: Conversation, call: Call, guesses: Sequence[Dou
     required = conversation.tools[call.name].parameters.get("required", ())
     guessed = [call.arguments[doubt.parameter] for doubt in guesses if doubt.parameter in required]
     if guessed := [value for value in guessed if not words.is_code(value)]:
-        return sum(_WORDS_GUESSED if isinstance(value, str) else _FIGURES_GUESSED for value in guessed) / len(
-            required
-        )
+        weights = (_WORDS_GUESSED if isinstance(value, str) else _FIGURES_GUESSED for value in guessed)
+        return sum(weights) / len(required)
     given, wish = " ".join(map(str, leaves(call.arguments))), conversation.wish
     if words.overlap(given, wish):
         return ARGUMENTS_GIVEN

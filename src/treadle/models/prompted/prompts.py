@@ -17,8 +17,8 @@ from treadle.models.schemas import inlined
 
 Messages = list[tuple[str, str]]
 
-# The parts of the prompt that SmolLM2 was trained on, from its model card (Hugging Face, Apache-2.0). In
-# other words, the model's odds no longer tell whether a call is wanted. The card has the format last;
+# The parts of the prompt that SmolLM2 was trained on, from its model card (Hugging Face, Apache-2.0). Put any
+# other way, the model's odds no longer tell whether a call is wanted. The card has the format last;
 # here the tools are, so that all the rest stays cached when they change.
 TASK = (
     "You are an expert in composing functions. You are given a question and a set of possible functions. \n"

@@ -265,9 +265,8 @@ class Rules:
 
     def unused_numbers(self, calls: Sequence[Call]) -> set[float]:
         given = json.dumps([call.arguments for call in calls])
-        used = words.quantities(
-            re.sub(r'"\d+ [a-z]+ ', "", given)
-        )  # A search for "3 bags of tea" ignores the 3.
+        # A search for "3 bags of tea" ignores the 3.
+        used = words.quantities(re.sub(r'"\d+ [a-z]+ ', "", given))
         return {number for number in words.numbers(self._talk.wish) if not follows_from(number, used)}
 
 
