@@ -524,3 +524,14 @@ def test_a_plan_does_not_start_over_with_the_last_request():
     chat.run("Rate for the attic")
     small.plan *= 2
     assert made(chat.run("Oh, I need that for the cellar as well")) == [("get_rate", "cellar")]
+
+
+def test_a_needless_lookup_is_not_added_to_the_answer():
+    def clock():
+        """Get the time."""
+        return "16:47"
+
+    habits = {"plan": ["get_rate", "clock"], "arguments": {"get_rate": [{"room": "attic"}]}}
+    result = run("The attic, how much is it?", [get_rate, clock], answer="It is 85.25.", **habits)
+    assert made(result) == [("get_rate", "attic"), ("clock",)]
+    assert result.text == "It is 85.25."

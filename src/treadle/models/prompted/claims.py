@@ -166,8 +166,12 @@ def left_untold(turn: Turn, said: str) -> list[Call]:
 
     earlier = [call.content or "" for step in turn.steps[:-1] for call in step]
     old, told = facts(" ".join([turn.request, *earlier])), facts(said)
+    # The model adds lookups such as the clock to its plan, and rightly ignores them.
+    found_elsewhere = len(turn.done) > 1 and words.numbers(said) - words.numbers(turn.request)
     untold = []
     for call in (call for step in turn.steps[-1:] for call in step if call.error is None):
+        if found_elsewhere and not call.arguments and not words.overlap(call.name, turn.request):
+            continue
         new = facts(call.content or "") - old - facts(json.dumps(call.arguments))
         if len(new) < _SHORT and any(isinstance(fact, float) for fact in new - {0, 1}) and not new & told:
             untold.append(call)
