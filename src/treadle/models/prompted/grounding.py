@@ -44,6 +44,11 @@ def leaves(value: Any) -> Iterator[Any]:
         yield value
 
 
+def as_text(value: Any) -> str:
+    """Its values in a row, without the keys."""
+    return " ".join(map(str, leaves(value)))
+
+
 def kind_of(parameter: str, tool: ToolSpec, value: str = "") -> Kind | None:
     """Which sort of value that cannot be guessed this parameter holds, if any."""
     name = words.split(parameter) or [""]

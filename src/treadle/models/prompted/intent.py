@@ -15,7 +15,7 @@ from collections.abc import Sequence
 from treadle.core.messages import Call
 from treadle.core.request import ToolSpec
 from treadle.models.prompted import phrasing, verbs, words
-from treadle.models.prompted.grounding import HANDLE, Doubt, Kind, kind_of, leaves
+from treadle.models.prompted.grounding import HANDLE, Doubt, Kind, as_text, kind_of
 from treadle.models.prompted.turns import Conversation
 
 _NAMES_A_THING = 4.0  # a file, an id or a sum, which no model can speak of by heart
@@ -37,7 +37,7 @@ _FITS = 4.0  # the tool takes the kind of thing that the message gives
 def leanings(conversation: Conversation, tools: Sequence[ToolSpec]) -> dict[str, float]:
     """How much the wording points to each tool. A small model often takes a neighbour of the right one."""
     wish, said = conversation.wish, phrasing.all_stems(conversation.wish)
-    topic = words.content(wish) - verbs.FINDING - verbs.COMPUTING
+    topic = _topic(wish)
     sharing = Counter(word for tool in tools for word in topic & verbs.about(tool))
     kinds = {_kind(handle) for handle in re.findall(rf"(?<!\S)\S+@\w\S*|{HANDLE}", wish)}
     weights = {}
@@ -72,7 +72,7 @@ def from_wording(conversation: Conversation, tool: ToolSpec, offered: Sequence[T
     weight += _TOOL_NAMED * max(_named(rival, said) for rival in rivals)
     weight += _ABOUT_THE_ASSISTANT * phrasing.is_about_the_assistant(wish)
 
-    topic = words.content(wish) - verbs.FINDING - verbs.COMPUTING
+    topic = _topic(wish)
     if not (
         conversation.is_sum or _takes_any_subject(tool) or any(topic & verbs.about(one) for one in rivals)
     ):
@@ -93,7 +93,7 @@ def from_arguments(conversation: Conversation, call: Call, guesses: Sequence[Dou
     if guessed := [value for value in guessed if not words.is_code(value)]:
         weights = (_WORDS_GUESSED if isinstance(value, str) else _FIGURES_GUESSED for value in guessed)
         return sum(weights) / len(required)
-    given, wish = " ".join(map(str, leaves(call.arguments))), conversation.wish
+    given, wish = as_text(call.arguments), conversation.wish
     if words.overlap(given, wish):
         return ARGUMENTS_GIVEN
     before = "".join(turn.found for turn in conversation.turns[-2:-1])
@@ -106,12 +106,16 @@ def from_arguments(conversation: Conversation, call: Call, guesses: Sequence[Dou
     return 0.0 if call.arguments or phrasing.is_personal(wish) else _NOTHING_GIVEN
 
 
+def _topic(text: str) -> set[str]:
+    return words.content(text) - verbs.FINDING - verbs.COMPUTING
+
+
 def _kind(handle: str) -> Kind:
     return "email" if "@" in handle else "path" if re.search(r"\.[a-z]", handle) else "id"
 
 
 def _named(tool: ToolSpec, said: set[str]) -> float:
-    name = words.content(tool.name) - verbs.FINDING - verbs.COMPUTING
+    name = _topic(tool.name)
     return len(name & said) / (len(name) or 1)
 
 

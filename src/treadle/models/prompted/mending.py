@@ -11,7 +11,7 @@ from treadle.core.messages import Call
 from treadle.core.request import ToolSpec
 from treadle.models.jsontext import load
 from treadle.models.prompted import phrasing, verbs, words
-from treadle.models.prompted.grounding import FORMULA, HANDLE, VARIABLE, kind_of, leaves, mentions
+from treadle.models.prompted.grounding import FORMULA, HANDLE, VARIABLE, as_text, kind_of, leaves, mentions
 from treadle.models.prompted.turns import Conversation
 
 _MOST_LOOKALIKES = 30
@@ -101,7 +101,7 @@ def _best_fitting(value: str | int, tool: ToolSpec, conversation: Conversation) 
         topic = words.content(conversation.wish) | words.numbers(conversation.wish)
         fits = {}
         for record in records:
-            text = " ".join(map(str, leaves(record)))
+            text = as_text(record)
             if isinstance(record.get(key), str | int) and record[key] not in taken:
                 fits[record[key]] = len(topic & (words.content(text) | words.numbers(text)))
         best = max(fits, key=lambda one: (fits[one], one == value), default=value)

@@ -12,7 +12,16 @@ from treadle.core.messages import Call
 from treadle.core.request import ToolSpec
 from treadle.core.turn import identity
 from treadle.models.prompted import phrasing, verbs, words
-from treadle.models.prompted.grounding import FORMULA, HANDLE, Doubt, follows_from, kind_of, leaves, mentions
+from treadle.models.prompted.grounding import (
+    FORMULA,
+    HANDLE,
+    Doubt,
+    as_text,
+    follows_from,
+    kind_of,
+    leaves,
+    mentions,
+)
 from treadle.models.prompted.turns import Conversation
 
 
@@ -22,13 +31,13 @@ class Rules:
 
     def first_choices(self) -> list[ToolSpec]:
         """A question leaves out the actions. An order leaves out those of another kind than it asks for."""
-        asked = verbs.senses(phrasing.all_stems(self._talk.wish))
+        said = phrasing.all_stems(self._talk.wish)
+        asked = verbs.senses(said)
         kinds = {tool.name: verbs.senses({verbs.verb(tool)}) for tool in self._offered if verbs.acts(tool)}
         left_out = set()
         if self._talk.mood == "question":
             left_out = {name for name in kinds if not self._is_standing_order(self._talk.tools[name])}
         elif any(kind & asked for kind in kinds.values()):
-            said = phrasing.all_stems(self._talk.wish)
             left_out = {name for name, kind in kinds.items() if kind and not kind & asked}
             left_out = {name for name in left_out if not said & verbs.own_verbs(self._talk.tools[name])}
         return [tool for tool in self._offered if tool.name not in left_out]
@@ -49,7 +58,7 @@ class Rules:
 
     def is_left_over(self, call: Call) -> bool:
         """Whether it is an action for an earlier message, to which this one does not point."""
-        wish, given = self._talk.wish, " ".join(map(str, leaves(call.arguments)))
+        wish, given = self._talk.wish, as_text(call.arguments)
         earlier = " ".join(turn.request for turn in self._talk.turns[:-1])
         was_said = all(mentions(earlier, leaf) for leaf in leaves(call.arguments) if isinstance(leaf, str))
         points_back = re.search(
@@ -64,7 +73,7 @@ class Rules:
     def is_recap(self, call: Call) -> bool:
         """Whether it only repeats an earlier request's call, with which a model may open its plan."""
         repeats = any(identity(call) == identity(old) for turn in self._talk.turns[:-1] for old in turn.done)
-        given = " ".join(map(str, leaves(call.arguments)))
+        given = as_text(call.arguments)
         return repeats and bool(given) and not words.overlap(self._talk.wish, given)
 
     def is_allowed(self, call: Call) -> bool:
@@ -94,13 +103,13 @@ class Rules:
         """The smallest models go on down the list of tools, so a further action needs a hint."""
         tool, wish = self._talk.tools[call.name], self._talk.wish
         same_sense = phrasing.all_stems(wish) & verbs.own_verbs(tool)
-        given = " ".join(map(str, leaves(call.arguments)))
+        given = as_text(call.arguments)
         named = words.content(wish) & verbs.about(tool) or words.numbers(wish) & words.numbers(given)
         return verbs.is_harmless(tool) or bool(named or same_sense)
 
     def names_arguments(self, call: Call) -> bool:
         """Whether it is for a file, an id or a proper name, and not for some ordinary word of the request."""
-        given = " ".join(map(str, leaves(call.arguments)))
+        given = as_text(call.arguments)
         return words.names_a_thing(given) or given != given.lower()
 
     def is_fair_retry(self, call: Call, failed: Call) -> bool:
@@ -221,11 +230,11 @@ class Rules:
                 return tool.name == self._talk.last_tool
             return any(_is_ordered(tool, *command, used) for command in phrasing.commands(wish))
 
-        lookups = [tool for tool in self.unused() if not verbs.computes(tool)]
-        if wanted := list(filter(is_wanted, [*lookups, *self.calculators()])):
+        others = [tool for tool in self.unused() if not verbs.computes(tool)]
+        if wanted := list(filter(is_wanted, [*others, *self.calculators()])):
             return wanted
         if not any(map(verbs.is_harmless, used)) and phrasing.has_question(wish):
-            return list(filter(verbs.is_harmless, lookups))
+            return list(filter(verbs.is_harmless, others))
         if all(map(verbs.is_harmless, used)) and self._found_only_a_handle():
             return self.openers()
         return [
