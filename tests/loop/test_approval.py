@@ -1,4 +1,5 @@
 import time
+from dataclasses import replace
 
 import pytest
 
@@ -142,3 +143,16 @@ def test_context_is_injected_by_type_and_hidden(driver):
     assert "hunter2" not in repr(result.chat.log)
     with pytest.raises(UsageError, match="context="):
         driver.run(agent, "Go.")
+
+
+@pytest.mark.parametrize("read_only", [False, True])
+def test_a_models_doubt_needs_approval_and_is_saved(driver, tmp_path, done, read_only):
+    pay = tool(lambda amount: done.append(amount), name="pay", read_only=read_only)
+    doubted = replace(call("pay", amount=5), doubt="Nobody gave the value of amount.")
+    agent = Agent(ScriptedModel([doubted, "Done."]), tools=[pay])
+    assert driver.run(agent.chat("a", store=tmp_path / "db"), "Pay.").stop_reason == "approval"
+    chat = agent.chat("a", store=tmp_path / "db")
+    [waiting] = chat.pending
+    assert (waiting.warning, waiting.may_have_run, done) == (doubted.doubt, False, [])
+    chat.approve(waiting)
+    assert driver.resume(chat).ok and done == [5]

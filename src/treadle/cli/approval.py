@@ -89,8 +89,8 @@ def describe(call: Call, tool: Tool[..., Any] | None, screen: Screen) -> list[st
     ]
     if sum(len(line) // screen.size.columns + 1 for line in lines) > screen.size.lines - 4:
         shown.append(screen.style("  This is longer than the window: scroll up to see it all.", fg="yellow"))
-    if call.may_have_run:
-        shown.append(screen.style("  The same call may already have had its effect.", fg="yellow"))
+    if call.warning:
+        shown.append(screen.style(f"  {one_line(call.warning)}", fg="yellow"))
     return [screen.style(f"? {one_line(call.name)} needs approval", fg="yellow", bold=True), *shown]
 
 

@@ -128,6 +128,7 @@ class Finished:
             images=self.images,
             files=self.files,
             seconds=self.seconds,
+            doubt=call.doubt,
         )
 
 

@@ -39,7 +39,16 @@ class Call:
     files: tuple[str, ...] = field(default=(), repr=False)  # paths, for the person
     seconds: float = field(default=0.0, repr=False, compare=False)
     # Set on a call that waits for approval because the same one may have had its effect already.
+    # Only an answer to this very call may approve it: never `--yes`, or "always allow".
     may_have_run: bool = field(default=False, repr=False, compare=False)
+    # Set by a model that wants the person's approval for this call, whatever its tool: the reason.
+    doubt: str | None = field(default=None, repr=False)
+
+    @property
+    def warning(self) -> str:
+        """What a person who is asked to approve this call should know, beyond what it does."""
+        repeat = "The same call may already have had its effect." if self.may_have_run else None
+        return " ".join(filter(None, [repeat, self.doubt]))
 
 
 @dataclass(frozen=True)

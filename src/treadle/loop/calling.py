@@ -122,11 +122,8 @@ class Calling:
     def _adopt(self, position: int, call: Call) -> Running | None:
         """An early start stands only if the whole reply bears it out, and those before it."""
         early = self._early[position] if position < len(self._early) else None
-        if early and (early.call.name, early.call.arguments, None) == (
-            call.name,
-            call.arguments,
-            call.problem,
-        ):
+        plain = call.problem is None and call.doubt is None
+        if early and plain and (early.call.name, early.call.arguments) == (call.name, call.arguments):
             return early._replace(call=call)
         for void in self._early[position:]:
             if void:

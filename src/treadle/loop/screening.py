@@ -76,6 +76,8 @@ def screen(run: Run, slot: Slot) -> Flow[Valid | Exception]:
 
 
 def needs_approval(run: Run, call: Call, valid: Valid) -> bool:
+    if call.doubt is not None:
+        return True
     if run.state.unsafe_to_repeat and identity(call) in run.state.unsafe_to_repeat:
         return True
     try:

@@ -9,8 +9,6 @@ from treadle.serve import messages
 from treadle.serve.inputs import Decision
 from treadle.serve.messages import Json
 
-_MAY_HAVE_RUN = "The same call may already have had its effect."
-
 
 def interrupts(chat: Chat[Any]) -> list[Json]:
     """It blocks: the preview of an edit reads the file."""
@@ -18,17 +16,16 @@ def interrupts(chat: Chat[Any]) -> list[Json]:
 
 
 def _interrupt(call: Call, preview: str | None) -> Json:
-    warning = _MAY_HAVE_RUN if call.may_have_run else ""
     return {
         "id": call.id,
         "reason": "tool_call",
         "toolCallId": call.id,
-        "message": f"Allow {call.name} to run? {warning}".rstrip(),
+        "message": f"Allow {call.name} to run? {call.warning}".rstrip(),
         "responseSchema": Decision.model_json_schema(),
         "metadata": {
             "name": call.name,
             "arguments": messages.arguments(call),
             "preview": preview,
-            "warning": warning,
+            "warning": call.warning,
         },
     }
