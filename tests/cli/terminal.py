@@ -19,6 +19,7 @@ class Terminal:
 
         self._master, self._slave = os.openpty()
         termios.tcsetwinsize(self._slave, (rows, columns))
+        self.modes_at_start = self.modes
         self.raw = b""
         self._screen = pyte.Screen(columns, rows)
         self._screen.write_process_input = self.type  # The line editor asks where the cursor is.
@@ -40,6 +41,15 @@ class Terminal:
         import termios
 
         return bool(termios.tcgetattr(self._slave)[3] & termios.ECHO)
+
+    @property
+    def modes(self):
+        import termios
+
+        return termios.tcgetattr(self._slave)
+
+    def signal(self, number):
+        self._process.send_signal(number)
 
     def type(self, keys):
         os.write(self._master, keys.encode())

@@ -8,7 +8,7 @@ from rich.cells import cell_len
 
 from treadle.cli import markdown, spans
 from treadle.cli.markdown import MarkdownStream
-from treadle.cli.plain import one_line, plain, visible
+from treadle.cli.plain import one_line, plain
 
 DOCUMENT = """\
 # Plan
@@ -173,7 +173,3 @@ def test_plain_spells_out_controls_and_leaves_writing_alone():
     writing = "שלום\u200f 👩\u200d💻\tcafé\r\n"
     assert plain(writing) == writing
     assert one_line("a\n\n b" + "c" * 50, 6) == "a bcc…"
-
-
-def test_visible_leaves_nothing_unseen():
-    assert visible("rm\u200b\u00a0\U000e0041\ufe0f\r\né") == r"rm\u200b\xa0\U000e0041\ufe0f\r" + "\né"

@@ -1,4 +1,5 @@
 import re
+import signal
 import threading
 
 import pytest
@@ -96,6 +97,7 @@ def test_approval_is_asked_on_the_terminal_though_stdin_and_stdout_are_not(
     assert (workspace / "log").read_text() == "x\nx\n"
     assert "keep it" in provider.requests[-1].results[-1]
     assert (workspace / "answer").read_text() == "Done.\n"
+    assert screen.lines[-1] == "Typed during the run, and not sent: y"
 
 
 @pytest.mark.slow
@@ -209,3 +211,57 @@ def test_always_does_not_cover_repeating_a_call_whose_outcome_is_unknown(
     screen.type("n\r")
     screen.finish()
     assert "denied" in provider.requests[-1].results[-1]
+
+
+def test_what_is_typed_during_a_run_outlasts_a_question_and_does_not_answer_it(
+    terminal, model, provider, workspace
+):
+    gate = threading.Event()
+    provider.script(
+        Say("First.", [use("run_shell", command="touch x")], gate=gate), "Left.", "Two.", "Three."
+    )
+    screen = terminal(*model, "-t", "shell")
+    screen.say("Go")
+    screen.wait_for("First.")
+    screen.type("y\rand the café")
+    gate.set()
+    screen.wait_for(QUESTION)
+    screen.type("n\r")
+    screen.wait_for("Two.")
+    screen.wait_for("> and the café")
+    screen.type(" too\r")
+    screen.wait_for("Three.")
+    assert said(provider) == ["Go", "y", "and the café too"]
+    assert not (workspace / "x").exists()
+
+
+@pytest.mark.parametrize(
+    ("number", "moment"),
+    [
+        (signal.SIGTERM, "Never"),
+        (signal.SIGHUP, "Never"),
+        (signal.SIGTERM, QUESTION),
+        (signal.SIGTERM, "15 tokens"),
+    ],
+)
+def test_a_signal_to_end_leaves_the_terminal_as_it_was(terminal, model, provider, number, moment):
+    replies = {"Never": Say("Never end", fault="stall"), QUESTION: use("run_shell", command="true")}
+    provider.script(replies.get(moment, "Hello."))
+    screen = terminal(*model, "-t", "shell", "--chat", "c")
+    screen.say("Go")
+    screen.wait_for(moment)
+    screen.signal(number)
+    assert screen.finish() == -number
+    assert screen.modes == screen.modes_at_start
+    assert Agent().chat("c").last_result.stop_reason == ("cancelled" if moment in replies else "done")
+
+
+def test_a_question_shows_the_whole_call(terminal, model, provider):
+    provider.script(use("run_shell", command="echo hi\r# ; touch x", timeout=3000))
+    screen = terminal(*model, "-t", "shell", "Go")
+    screen.wait_for(QUESTION)
+    assert screen.lines[:3] == [
+        "? run_shell needs approval",
+        r"  │ echo hi\r# ; touch x",
+        "  │ timeout: 3000",
+    ]

@@ -167,7 +167,7 @@ def test_an_edit_is_approved_by_its_diff(page, visit, provider, tmp_path, monkey
     provider.script(use("edit_file", path="a.txt", old_text="old", new_text="new\u202e"))
     visit(tools=[edit_file])
     send(page, "Edit")
-    expect(page.locator(".preview .added").last).to_have_text("+new\\u{202e}")
+    expect(page.locator(".preview .added").last).to_have_text("+new\\u202e")
 
 
 def test_the_repeat_of_a_call_with_an_unknown_outcome_has_a_warning(page, visit, provider):

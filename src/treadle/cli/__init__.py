@@ -14,6 +14,7 @@ import click
 from treadle.cli import commands
 from treadle.cli.exits import Exit
 from treadle.cli.plain import one_line, plain
+from treadle.cli.signals import ending_tidily
 
 
 def main(args: Sequence[str] | None = None) -> NoReturn:
@@ -24,7 +25,8 @@ def main(args: Sequence[str] | None = None) -> NoReturn:
             stream.reconfigure(errors="backslashreplace")
     warnings.showwarning = _show_warning
     try:
-        code = _run(list(sys.argv[1:] if args is None else args))
+        with ending_tidily():
+            code = _run(list(sys.argv[1:] if args is None else args))
         sys.stdout.flush()
     except BrokenPipeError:
         # Python flushes again as it exits, and would complain.

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import re
 import textwrap
@@ -10,9 +9,11 @@ import threading
 from typing import Any
 
 from treadle import Call, Tool, toolbox
+from treadle.cli import labels
 from treadle.cli.keyboard import Keyboard
-from treadle.cli.plain import one_line, visible
+from treadle.cli.plain import one_line
 from treadle.cli.screen import Screen
+from treadle.review import Question
 
 # For these tools the danger is in one argument, so "always" covers just that value of it.
 _SUBJECTS = {"command": "command", "path": "file", "url": "address"}
@@ -43,7 +44,7 @@ class Approver:
             if grant in self._always and not call.may_have_run:
                 return True
             # What was typed before the question was in sight is no answer to it.
-            self._keyboard.discard_typed()
+            self._keyboard.set_aside_typed(self._given_up)
             self._screen.note(*describe(call, tool, self._screen))
             keys = f"y yes · n no · n REASON · a always allow {scope} in this chat"
             for row in textwrap.wrap(keys, max(10, self._screen.size.columns - 2)):
@@ -74,24 +75,20 @@ class Approver:
 
 def describe(call: Call, tool: Tool[..., Any] | None, screen: Screen) -> list[str]:
     """All that the call would do. The bar down the side keeps it from passing for our own words."""
-    preview = toolbox.preview(call, tool)
-    is_diff = preview is not None and "command" not in call.arguments
-    if preview is None:
-        preview = "\n".join(
-            f"{name}: {json.dumps(value, ensure_ascii=False)}" for name, value in call.arguments.items()
-        )
-    lines = visible(preview.removesuffix("\n") or "(no arguments)").split("\n")
+    question = Question.about(call, tool)
+    texts = [text for text in (question.preview, question.arguments) if text] or ["(no arguments)"]
+    lines = "\n".join(texts).expandtabs().split("\n")
+    colours = _DIFF_COLOURS if question.is_diff else {}
     bar = screen.style("  │ ", fg="yellow")
     shown = [
-        bar
-        + (screen.style(line, fg=_DIFF_COLOURS[line[0]]) if is_diff and line[:1] in _DIFF_COLOURS else line)
-        for line in lines
+        bar + (screen.style(line, fg=colours[line[0]]) if line[:1] in colours else line) for line in lines
     ]
-    if sum(len(line) // screen.size.columns + 1 for line in lines) > screen.size.lines - 4:
-        shown.append(screen.style("  This is longer than the window: scroll up to see it all.", fg="yellow"))
-    if call.warning:
-        shown.append(screen.style(f"  {one_line(call.warning)}", fg="yellow"))
-    return [screen.style(f"? {one_line(call.name)} needs approval", fg="yellow", bold=True), *shown]
+    warnings = [question.warning] if question.warning else []
+    rows = sum(labels.width(f"  │ {line}") // screen.size.columns + 1 for line in [*lines, *warnings])
+    if rows > screen.size.lines - 4:
+        warnings = ["This is longer than the window: scroll up to see it all.", *warnings]
+    shown += [screen.style(f"  {warning}", fg="yellow") for warning in warnings]
+    return [screen.style(f"? {question.name} needs approval", fg="yellow", bold=True), *shown]
 
 
 def _always(call: Call) -> tuple[tuple[str, ...], str]:

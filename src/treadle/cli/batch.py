@@ -15,7 +15,8 @@ import click
 
 from treadle.cli.exits import BY_STOP_REASON, Exit
 from treadle.cli.options import AMOUNT, COUNT, LIMITS, agent_options, build_agent, load_agent
-from treadle.cli.plain import one_line, visible
+from treadle.cli.plain import one_line
+from treadle.cli.signals import ENDING, heeded
 
 if TYPE_CHECKING:
     from treadle import Agent
@@ -135,7 +136,7 @@ def _agent(options: dict[str, Any]) -> Agent[Any]:
 
 def _stop_gently_once() -> None:
     """A second signal kills the process, which a batch survives."""
-    signals = signal.SIGINT, signal.SIGTERM
+    signals = [signal.SIGINT, *heeded(ENDING)]
 
     def stop(*_: object) -> None:
         for number in signals:
@@ -192,4 +193,6 @@ def _spent(batch: Progress | Summary) -> str:
 
 
 def _say(line: str) -> None:
+    from treadle.review import visible
+
     print(visible(line), file=sys.stderr)

@@ -11,7 +11,9 @@ from prompt_toolkit import PromptSession
 from prompt_toolkit.completion import CompleteEvent, Completer, Completion, PathCompleter
 from prompt_toolkit.document import Document
 from prompt_toolkit.history import History, ThreadedHistory
-from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
+from prompt_toolkit.input.typeahead import store_typeahead
+from prompt_toolkit.input.vt100_parser import Vt100Parser
+from prompt_toolkit.key_binding import KeyBindings, KeyPress, KeyPressEvent
 from prompt_toolkit.output import create_output
 from prompt_toolkit.styles import Style
 
@@ -38,8 +40,11 @@ class Editor:
             output=create_output(screen.err if screen.err.isatty() else screen.out),
         )
 
-    def read(self, status: str) -> str:
+    def read(self, status: str, typed_ahead: str) -> str:
         """The next message. Raises EOFError at Ctrl-D, and KeyboardInterrupt at Ctrl-C."""
+        keys: list[KeyPress] = []
+        Vt100Parser(keys.append).feed_and_flush(typed_ahead)
+        store_typeahead(self._session.input, keys)
         return self._session.prompt(bottom_toolbar=status)
 
 

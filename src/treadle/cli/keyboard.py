@@ -7,36 +7,56 @@ import select
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 
 if sys.platform != "win32":
     import termios
+
+_POLL_SECONDS = 0.1
+_PAUSE_SECONDS = 1.0  # without a key, after which someone has stopped typing
 
 
 class Keyboard:
     def __init__(self, descriptor: int) -> None:
         self._descriptor = descriptor
+        self._set_aside = b""
 
     def read_line(self, given_up: threading.Event) -> str | None:
         """The next line; None at Ctrl-D, or once the wait is given up."""
-        while sys.platform != "win32" and not select.select([self._descriptor], [], [], 0.1)[0]:
+        while sys.platform != "win32" and not self._has_input(_POLL_SECONDS):
             if given_up.is_set():
                 return None
         return os.read(self._descriptor, 4096).decode(errors="replace") or None
 
-    def discard_typed(self) -> None:
-        if sys.platform != "win32":
-            termios.tcflush(self._descriptor, termios.TCIFLUSH)
+    def set_aside_typed(self, given_up: threading.Event) -> None:
+        """Take what has been typed so far, a half line too, and the rest of it if keys are still coming."""
+        if sys.platform == "win32":
+            return
+        with self._local_mode(termios.ICANON, False):
+            patience = 0.0
+            while not given_up.is_set() and self._has_input(patience):
+                keys = os.read(self._descriptor, 4096)
+                if not keys:  # The terminal was closed.
+                    return
+                self._set_aside += keys
+                patience = _PAUSE_SECONDS
+
+    def take_set_aside(self) -> str:
+        keys, self._set_aside = self._set_aside, b""
+        return keys.decode(errors="replace")
+
+    def echo(self, on: bool) -> AbstractContextManager[None]:
+        return nullcontext() if sys.platform == "win32" else self._local_mode(termios.ECHO, on)
+
+    def _has_input(self, seconds: float) -> bool:
+        return bool(select.select([self._descriptor], [], [], seconds)[0])
 
     @contextmanager
-    def echo(self, on: bool) -> Iterator[None]:
-        if sys.platform == "win32":
-            yield
-            return
+    def _local_mode(self, flag: int, on: bool) -> Iterator[None]:
         before = termios.tcgetattr(self._descriptor)
-        local_modes = before[3] | termios.ECHO if on else before[3] & ~termios.ECHO
-        termios.tcsetattr(self._descriptor, termios.TCSANOW, [*before[:3], local_modes, *before[4:]])
+        modes = before[3] | flag if on else before[3] & ~flag
         try:
+            termios.tcsetattr(self._descriptor, termios.TCSANOW, [*before[:3], modes, *before[4:]])
             yield
         finally:
             with suppress(termios.error):  # The terminal may have been closed.

@@ -31,11 +31,16 @@ def outcome(call: Call, length: int) -> str:
     return fit(one_line(text, length) or "(nothing)", max(10, length - len(more))) + more
 
 
+def width(line: str) -> int:
+    """The columns that it takes, of which East Asian characters take two."""
+    return sum(2 if unicodedata.east_asian_width(char) in "WF" else 1 for char in line)
+
+
 def fit(line: str, columns: int) -> str:
-    """Cut a line to this many columns, of which East Asian characters take two."""
+    """Cut a line to this many columns."""
     used = 0
     for at, char in enumerate(line):
-        used += 2 if unicodedata.east_asian_width(char) in "WF" else 1
+        used += width(char)
         if used > columns - (at < len(line) - 1):
             return line[:at] + "…"
     return line

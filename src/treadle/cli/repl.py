@@ -12,6 +12,7 @@ from treadle.cli.exits import Exit
 from treadle.cli.inputs import prompt_from
 from treadle.cli.plain import one_line, plain
 from treadle.cli.session import Session
+from treadle.cli.signals import Terminated
 
 COMMANDS = {
     "/model": "Show the model, or switch: /model NAME [URL]",
@@ -44,7 +45,9 @@ def on_terminal(session: Session, first: str) -> Exit:
             _attempt(session, line.strip())
             screen.note("")
         try:
-            line = editor.read(status(session))
+            line = editor.read(status(session), session.typed_ahead())
+        except Terminated:
+            raise
         except KeyboardInterrupt:
             line = ""
         except EOFError:
@@ -106,6 +109,8 @@ def _attempt(session: Session, line: str) -> Exit:
     screen = session.screen
     try:
         code = _obey(session, line)
+    except Terminated:
+        raise
     except KeyboardInterrupt:
         screen.note(screen.style("Stopped.", fg="yellow"))
         return Exit.INTERRUPTED

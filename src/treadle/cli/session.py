@@ -80,6 +80,16 @@ class Session:
         self.chat.rewind()
         return self._turn(None)
 
+    def typed_ahead(self) -> str:
+        """What was typed during a run, and had to be kept from a question. It is given once."""
+        return self._keyboard.take_set_aside() if self._keyboard else ""
+
+    def close(self) -> None:
+        if typed := self.typed_ahead().strip():
+            self.screen.note(
+                self.screen.style(f"Typed during the run, and not sent: {plain(typed)}", dim=True)
+            )
+
     def command(self, *arguments: str) -> str:
         """The shell command that goes on with this chat."""
         return plain(shlex.join([*_program(), "--chat", self.name, *arguments]))

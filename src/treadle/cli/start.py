@@ -54,6 +54,7 @@ def start(
             agent = stack.enter_context(agent_from(settings, yes=yes))
             view = JsonView if as_json else StreamingView if screen.out.isatty() else View
             session = Session(agent, settings, name, screen, stack.enter_context(open_keyboard()), view)
+            stack.callback(session.close)
             if going_on:
                 return _with_advice(session, session.resume(approve, deny, reason))
             return _converse(session, question, bool(words), interactive)

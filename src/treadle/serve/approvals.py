@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from treadle import Call, Chat, toolbox
+from treadle import Call, Chat
+from treadle.review import Question
 from treadle.serve import messages
 from treadle.serve.inputs import Decision
 from treadle.serve.messages import Json
@@ -12,20 +13,22 @@ from treadle.serve.messages import Json
 
 def interrupts(chat: Chat[Any]) -> list[Json]:
     """It blocks: the preview of an edit reads the file."""
-    return [_interrupt(call, toolbox.preview(call, chat.tool_for(call))) for call in chat.pending]
+    return [_interrupt(call, Question.about(call, chat.tool_for(call))) for call in chat.pending]
 
 
-def _interrupt(call: Call, preview: str | None) -> Json:
+def _interrupt(call: Call, question: Question) -> Json:
     return {
         "id": call.id,
         "reason": "tool_call",
         "toolCallId": call.id,
-        "message": f"Allow {call.name} to run? {call.warning}".rstrip(),
+        "message": f"Allow {question.name} to run? {question.warning}".rstrip(),
         "responseSchema": Decision.model_json_schema(),
         "metadata": {
-            "name": call.name,
+            "name": question.name,
             "arguments": messages.arguments(call),
-            "preview": preview,
-            "warning": call.warning,
+            "preview": question.preview,
+            "isDiff": question.is_diff,
+            "details": question.arguments,
+            "warning": question.warning,
         },
     }

@@ -34,12 +34,12 @@ function fileLink({ name, image }, href) {
 }
 
 /** `decide` is called with the payload that answers the interrupt. */
-export function approvalCard({ metadata: { name, preview, warning, arguments: json } }, decide) {
+export function approvalCard({ metadata: { name, preview, isDiff, details, warning } }, decide) {
   const card = fromTemplate("approval");
   card.querySelector(".name").textContent = name;
   card.querySelector(".warning").textContent = warning;
-  const isDiff = /^--- .*\n\+\+\+ /.test(preview);
-  for (const line of revealHidden(preview ?? (describe(json) || "No arguments.")).split("\n")) {
+  const text = [preview, details].filter(Boolean).join("\n") || "No arguments.";
+  for (const line of text.split("\n")) {
     const className = (isDiff && { "+": "added", "-": "removed" }[line[0]]) || "";
     card.querySelector(".preview").append(element("span", { className, textContent: `${line}\n` }));
   }
@@ -74,9 +74,4 @@ function describe(json) {
   return Object.entries(JSON.parse(json, exact))
     .map(([name, value]) => `${name}: ${typeof value === "string" ? indent(value) : JSON.stringify(value)}`)
     .join("\n");
-}
-
-/** Control and direction characters could make a command look like another. */
-function revealHidden(text) {
-  return text.replace(/(?![\n\t])[\p{Cc}\p{Cf}]/gu, (hidden) => `\\u{${hidden.codePointAt(0).toString(16)}}`);
 }
