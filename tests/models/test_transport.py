@@ -34,12 +34,14 @@ def standing_text(events):
 
 
 @each_protocol
-def test_a_run_with_calls_uses_one_connection(provider, protocol, driver):
+def test_a_run_with_calls_uses_one_connection(provider, protocol, driver, monkeypatch):
+    # Each response goes in one write, so that the end of its body never lags behind its last event.
+    monkeypatch.setattr("fakes.provider._Handler.wbufsize", 2**16)
     provider.script(Say("Adding.", [use("add", a=1, b=2), use("add", a=3, b=4)], thought="Hmm."), "3 and 7.")
     result = driver.run(Agent(provider.model(protocol), tools=[add], instructions="Be brief."), "Add.")
     assert (result.text, result.usage.input_tokens, result.usage.output_tokens) == ("3 and 7.", 20, 10)
     assert provider.requests[-1].results == ["3", "7"]
-    assert len(provider.connections) == 1 or protocol != "gemini"  # The others race the end of the body.
+    assert len(provider.connections) == 1
 
 
 FAULTS = {

@@ -1,4 +1,6 @@
+import itertools
 import json
+import sys
 
 import pytest
 
@@ -159,11 +161,33 @@ def test_ordinary_text_is_not_delayed(pieces):
     assert [holdback.feed(piece) for piece in pieces] == pieces
 
 
-@pytest.mark.parametrize("unit", ['<tool_call>{"a": [', "<tool_call>{'", "<function=add><parameter=a>", "<"])
-def test_a_flood_of_markers_is_read_in_linear_time(unit):
-    shown, calls = stream(unit * 30_000, 4096)
+def work_of(text):
+    """How many functions, Python's or C's, are called to read the text."""
+    events, before = itertools.count(), sys.getprofile()
+    sys.setprofile(lambda *_: next(events))
+    try:
+        shown, calls = stream(text, 4096)
+    finally:
+        sys.setprofile(before)
     assert all(call.problem for call in calls)
-    assert calls or shown == unit * 30_000
+    assert calls or shown == text
+    return next(events)
+
+
+@pytest.mark.parametrize(
+    "unit",
+    [
+        '<tool_call>{"a": [',
+        "<tool_call>{'",
+        "<tool_call>{'</tool_call>",
+        "<tool_call>['",
+        "<function=add><parameter=a>",
+        "<",
+    ],
+)
+def test_a_flood_of_markers_is_read_in_linear_work(unit):
+    stream(unit * 10, 4096)  # Patterns are compiled only once, which would flatter the second count.
+    assert work_of(unit * 800) < 5 * work_of(unit * 200)
 
 
 @pytest.mark.parametrize(
