@@ -1,10 +1,12 @@
 import json
+import unicodedata
 from pathlib import Path
 
 import pytest
 
 from treadle import UsageError
-from treadle.batch.rows import Reader, Template
+from treadle.batch.rows import Reader
+from treadle.batch.template import Template
 
 CLEAN = 'id,prompt\n1,"Costs £48, no?"\n2,"Say ""hi""\ntwice"\n'
 ROWS = [{"id": "1", "prompt": "Costs £48, no?"}, {"id": "2", "prompt": 'Say "hi"\ntwice'}]
@@ -50,8 +52,9 @@ def test_a_table_reads_the_same_however_it_was_saved(read, content):
     assert [row.prompt for row in rows] == [row["prompt"] for row in ROWS]
 
 
-def test_a_lone_column_keeps_its_commas(read):
-    rows = read('Prompt\nOne, two; three\n"Four, five"\n')
+@pytest.mark.parametrize("above", ["", "sep=,\n", "# Exported today\n", "March\n\n"])
+def test_a_lone_column_keeps_its_commas(read, above):
+    rows = read(above + 'Prompt\nOne, two; three\n"Four, five"\n')
     assert [row.prompt for row in rows] == ["One, two; three", "Four, five"]
 
 
@@ -68,6 +71,10 @@ def test_no_cell_is_lost(read):
         ("id,question\n1,hi\n", "no header with 'prompt'; it starts 'id,question'"),
         ('id,prompt\n1,fine\n2,"never closed\n3,lost\n', "line 3"),
         ("prompt,prompt\na,b\n", "two columns"),
+        ("id,text\n1,hi\n2,prompt\n3,bye\n", "Line 3 looks like a row"),
+        (",text\n0,prompt\n1,bye\n", "Line 2 looks like a row"),
+        ("text\nhi\nprompt\nbye\n", "Line 3 looks like a row"),
+        ("prompt\nhi\nbe quick, prompt\nbye\n", "either line 1 or line 3"),
         (b"PK\x03\x04\0\0\x81\x8d\0\xff\xd8", "binary"),
     ],
 )
@@ -158,3 +165,41 @@ def test_nan_is_an_empty_value_and_the_fields_stay_valid_json():
         empty, full = Reader(source)
         assert (empty.fields, "has nothing" in empty.problem) == ('{"prompt": null}', True)
         assert json.loads(full.fields) == {"prompt": 'Is "NaN" a number?', "x": [None]}
+
+
+@pytest.mark.parametrize("header", [",question,type", ",question,", "id,question,type"])
+@pytest.mark.parametrize("cells", ["2,question,open", "2,why,question", "question,question,Question"])
+def test_a_cell_that_is_a_fields_name_does_not_make_its_row_the_header(read, header, cells):
+    rows = read(f"{header}\n0,a,x\n1,b,x\n{cells}\n3,d,x\n4,e,x\n", template="{question}")
+    assert [row.problem for row in rows] == [None] * 5
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "What's your feedback?",
+        "Q1: why, or why not?",
+        'Rate "us"',
+        "(optional) note",
+        "% done",
+        "e\u0301te\u0301",
+    ],
+)
+def test_a_field_may_be_called_anything(read, name):
+    quoted = unicodedata.normalize("NFC", name).replace('"', '""')
+    [row] = read(f'id,"{quoted}"\n1,Fine\n', template=f'Sum up {{{name}}} as {{"ok": true}} or {{ok: bool}}')
+    assert row.prompt == 'Sum up Fine as {"ok": true} or {ok: bool}'
+
+
+@pytest.mark.parametrize(
+    ("rows", "template", "message"),
+    [
+        ([{"id": 1, "Q1: why not?": "a"}], "{id} {Q1: why not}", "Correct the name"),
+        ([{"id": 1}, {"id": 2, "a, b": "c"}], "{id} {a, b}", "first row lacks 'a, b'"),
+    ],
+)
+def test_a_field_is_never_sent_unfilled(rows, template, message):
+    with pytest.raises(UsageError, match=message):
+        list(Reader(rows, template))
+    [row] = Reader([{"id": 1, "What's new?": "a"}], "{id} {What's up?}")
+    assert 'has no "What\'s up?"' in row.problem

@@ -13,6 +13,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from treadle import UsageError
+from treadle.batch.header import SEPARATORS, find_header
+from treadle.batch.template import Template
 from treadle.toolbox import decode_text
 
 Source = str | os.PathLike[str] | Iterable[str | Mapping[str, Any]]
@@ -20,7 +22,6 @@ Source = str | os.PathLike[str] | Iterable[str | Mapping[str, Any]]
 MAX_ROW = 2**25  # characters
 RESULT_FIELDS = ("text", "output", "stop_reason", "usage", "error", "pending")
 _HEADER_WITHIN = 50  # lines
-_SEPARATORS = ",;\t|"
 _STRING = r'("(?:[^"\\]++|\\.)*+")'
 _JSON_TOKEN = re.compile(_STRING + r"(\s*:)?|[{}]")  # a string, perhaps a key; or a brace
 _NOT_FINITE = re.compile(_STRING + "|NaN|-?Infinity")  # matches strings, so as to pass over them
@@ -32,31 +33,6 @@ class Row(NamedTuple):
     fields: str  # a JSON object
     prompt: str = ""
     problem: str | None = None  # why there is no prompt
-
-
-class Template:
-    """Text with `{field}` in it. Nothing is evaluated, and other braces, such as JSON's, are only text."""
-
-    _PLACE = re.compile(r"\{(\{[^{}]*\})\}|\{([\w$#][^{}\"':,\n]*)\}")
-
-    def __init__(self, text: str) -> None:
-        self.text = text
-        self.names = list(dict.fromkeys(name for _, name in self._PLACE.findall(text) if name))
-        if not self.names:
-            raise UsageError('The template names no field. Write them in single braces: "Sum up {body}".')
-
-    def fill(self, fields: Mapping[str, Any]) -> str:
-        """Raises `ValueError` if the fields make no prompt."""
-        by_key = {_key(name): value for name, value in fields.items()}
-        values = {}
-        for name in self.names:
-            if name not in fields and _key(name) not in by_key:
-                raise ValueError(f"has no {name!r}, only {', '.join(map(repr, fields)) or 'nothing'}")
-            value = fields.get(name, by_key[_key(name)])
-            values[name] = "" if value is None else value if isinstance(value, str) else _json(value)
-        if not any(value.strip() for value in values.values()):
-            raise ValueError(f"has nothing in {' or '.join(map(repr, values))}")
-        return self._PLACE.sub(lambda place: place[1] or values[place[2]], self.text)
 
 
 class Reader:
@@ -102,8 +78,8 @@ class Reader:
 
     def _table(self, start: list[str], lines: Iterator[str]) -> Iterator[Row]:
         csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW))
-        line, separator, header = self._find_header(start)
-        if titles := [text for text in start[: line - 1] if text.strip(_SEPARATORS + '" \r\n')]:
+        line, separator, header = find_header(start, self.template, self.name)
+        if titles := [text for text in start[: line - 1] if text.strip(SEPARATORS + '" \r\n')]:
             self.notes[f"Skipped what is above the header on line {line}: {titles[0].strip()!r:.60}."] = None
         names = self._column_names(header)
         # A lone column has no separator, so a comma in it is text.
@@ -115,8 +91,9 @@ class Reader:
         number = line + 1
         try:
             for cells in records:
-                repeats_header = header[1:] and [cell.strip() for cell in cells] == header
-                if any(cell.strip() for cell in cells) and not repeats_header and cells != ["```"]:
+                if header[1:] and [cell.strip() for cell in cells] == header:
+                    self.notes["Skipped the lines that repeat the header."] = None
+                elif any(cell.strip() for cell in cells) and cells != ["```"]:
                     yield self._record(names, cells, f"Line {number}")
                 number = line + records.line_num + 1
         except csv.Error as error:
@@ -125,30 +102,11 @@ class Reader:
                 'and a quote inside it is written twice ("").'
             ) from None
 
-    def _find_header(self, start: list[str]) -> tuple[int, str, list[str]]:
-        """The line that ends the header, the separator and the names: the widest row with every field."""
-        wanted = set(map(_key, self.template.names))
-        found = []
-        for separator in _SEPARATORS:
-            records = csv.reader(start, delimiter=separator, skipinitialspace=True)
-            for cells in records:
-                if wanted <= set(map(_key, cells)):
-                    found.append((records.line_num, separator, [cell.strip() for cell in cells]))
-        if not found:
-            raise UsageError(
-                f"{self.name} has no header with {' and '.join(map(repr, self.template.names))}; it starts "
-                f"{''.join(start).strip().splitlines()[0]!r:.100}. Rename the column, or name yours in a "
-                'template, as in "Sum up {body}".'
-            )
-        return max(
-            found, key=lambda candidate: (sum(map(bool, candidate[2])), -candidate[0], len(candidate[2]))
-        )
-
     def _column_names(self, header: list[str]) -> list[str]:
         names: list[str] = []
         for name in header:
             if name and name in names:
-                if _key(name) in map(_key, self.template.names):
+                if self.template.uses(name):
                     raise UsageError(f"{self.name} has two columns called {name!r}. Rename one.")
                 name = _unused(f"{name}_{len(names) + 1}", [*header, *names])
             names.append(name)
@@ -221,10 +179,6 @@ def _unused(name: str, taken: Iterable[str]) -> str:
     while name in taken:
         name = f"input_{name}"
     return name
-
-
-def _key(name: str) -> str:
-    return " ".join(name.split()).casefold()
 
 
 def _json(value: object) -> str:
