@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Iterable, Mapping, Sequence
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, Generic, Self
+from typing import TYPE_CHECKING, Any, Generic, Literal, Self
 
 from typing_extensions import TypeVar
 
@@ -37,7 +37,7 @@ class Agent(Generic[T]):
         tools: Functions, methods, callable objects, `Tool`s and `Toolset`s.
         output: The type of `result.output`.
         approve: Answers for calls that need approval: True, False, or a reason for saying no.
-            Without it the run pauses.
+            Without it the run pauses. `approve=True` says yes to all but a call that may have run.
         settings: Passed to the model, such as {"temperature": 0}.
     """
 
@@ -52,7 +52,7 @@ class Agent(Generic[T]):
         token_budget: int | None = None,
         cost_budget: float | None = None,
         timeout: float | None = None,
-        approve: Approve | None = None,
+        approve: Approve | Literal[True] | None = None,
         hooks: Hooks | Iterable[Hooks] = (),
         base_url: str | None = None,
         api_key: str | None = None,
@@ -88,8 +88,8 @@ class Agent(Generic[T]):
                 isinstance(limit, int | float) and limit > 0
             ):
                 raise UsageError(f"{name} must be a number above zero, not {limit!r}.")
-        if self.approve is not None and not callable(self.approve):
-            raise UsageError("approve= takes a function. To approve everything: approve=lambda call: True.")
+        if self.approve is not None and self.approve is not True and not callable(self.approve):
+            raise UsageError("approve= takes a function, or True.")
         if not all(isinstance(hooks, Hooks) for hooks in self.hooks):
             raise UsageError("hooks= takes Hooks(before=..., after=...), or a list of them.")
 

@@ -194,15 +194,33 @@ def test_the_spinner_gives_way_to_the_next_command_in_a_pipeline(terminal, model
     assert [line[:9] for line in screen.lines[:4]] == ['{"type": '] * 4
 
 
-def test_always_does_not_cover_repeating_a_call_whose_outcome_is_unknown(
-    terminal, model, provider, workspace
-):
+@pytest.fixture
+def bank(provider, workspace):
     (workspace / "bank.py").write_text(
         "from treadle import OutcomeUnknown, tool\n@tool(approval=True)\n"
         "def pay(to: str):\n    raise OutcomeUnknown('the line dropped.')\n"
     )
     provider.script(use("pay", to="Al"), use("pay", to="Bo"), use("pay", to="Al"), "Done.")
-    screen = terminal(*model, "-t", "bank.py", "Pay")
+    return ["-t", "bank.py"]
+
+
+def test_yes_asks_before_a_repeat_whose_outcome_is_unknown(terminal, model, provider, bank):
+    screen = terminal(*model, *bank, "--yes", "Pay")
+    screen.wait_for(QUESTION)
+    assert len(provider.requests) == 3
+    assert "may already have had its effect" in screen.text
+
+
+def test_with_no_terminal_yes_pauses_at_such_a_repeat(treadle, model, provider, bank):
+    for going_on in (["Pay"], ["-c", "--resume"]):
+        code, _, err = treadle(*model, *bank, "--yes", *going_on)
+        assert (code, len(provider.requests)) == (3, 3)
+        assert "may already have had its effect" in err
+    assert treadle("-c", "--approve", "call_3").out == "Done.\n"
+
+
+def test_always_does_not_cover_repeating_a_call_whose_outcome_is_unknown(terminal, model, provider, bank):
+    screen = terminal(*model, *bank, "Pay")
     screen.wait_for(QUESTION)
     screen.type("a\r")
     screen.wait_for(QUESTION, 2)

@@ -293,7 +293,7 @@ def test_instructions_in_sections():
         (lambda agent: agent.chat().resume(), "Give it a prompt"),
         (lambda agent: agent.chat(store="x.db"), "needs a name"),
         (lambda agent: agent.replace(max_steps=0), "above zero"),
-        (lambda agent: agent.replace(approve=True), "takes a function"),
+        (lambda agent: agent.replace(approve="yes"), "takes a function"),
         (lambda agent: agent.replace(tools=add), "takes a list"),
         (lambda agent: agent.replace(model=["ollama:a", "ollama:b"], api_key="k"), r"Model\("),
     ],

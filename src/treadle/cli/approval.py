@@ -21,9 +21,10 @@ _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 
 
 class Approver:
-    def __init__(self, screen: Screen, keyboard: Keyboard) -> None:
+    def __init__(self, screen: Screen, keyboard: Keyboard, *, yes: bool) -> None:
         self._screen = screen
         self._keyboard = keyboard
+        self._yes = yes
         self._always: set[tuple[str, ...]] = set()
         self._one_at_a_time = threading.Lock()
         self._given_up = threading.Event()
@@ -40,9 +41,9 @@ class Approver:
     def decide(self, call: Call, tool: Tool[..., Any] | None) -> bool | str:
         """True, False, or the reason for a no. Ctrl-D is a no."""
         grant, scope = _always(call)
+        if (self._yes or grant in self._always) and not call.may_have_run:
+            return True
         with self._one_at_a_time, self._screen.showing(None):
-            if grant in self._always and not call.may_have_run:
-                return True
             # What was typed before the question was in sight is no answer to it.
             self._keyboard.set_aside_typed(self._given_up)
             self._screen.note(*describe(call, tool, self._screen))

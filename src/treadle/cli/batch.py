@@ -130,7 +130,7 @@ def _agent(options: dict[str, Any]) -> Agent[Any]:
             f"--{clashing[0].replace('_', '-')} cannot go with --agent. Set it in the file."
         )
     if changes.pop("yes", False):
-        changes["approve"] = lambda call: True
+        changes["approve"] = True
     return load_agent(target).replace(**changes)
 
 

@@ -48,7 +48,7 @@ def agent_options(command: Command) -> Command:
             option("--token-budget", type=COUNT, metavar="N", help="Stop a run after this many tokens."),
             option("--cost-budget", type=AMOUNT, metavar="USD", help="Stop a run at this cost."),
             option("--timeout", type=AMOUNT, metavar="SECONDS", help="Stop a run after this long."),
-            option("--yes", is_flag=True, help="Approve every tool call without asking."),
+            option("--yes", is_flag=True, help="Approve every call, unless it may have run already."),
         ]
     ):
         command = add(command)
@@ -70,7 +70,7 @@ def agent_from(settings: dict[str, Any], *, yes: bool = False) -> Agent[Any]:
         **model_from(settings),
         instructions=settings.get("system", ""),
         tools=[*load_tools(settings.get("tools", ["default"])), *load_servers(settings.get("mcp", []))],
-        approve=(lambda call: True) if yes else None,
+        approve=yes or None,
         **{limit: settings[limit] for limit in LIMITS if limit in settings},
     )
 

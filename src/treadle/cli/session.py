@@ -39,7 +39,7 @@ class Session:
         self._make_view = view
         self._view = view(screen)
         self._store = open_store()
-        self._approver = Approver(screen, keyboard) if keyboard and not agent.approve else None
+        self._approver = Approver(screen, keyboard, yes=agent.approve is True) if keyboard else None
         if self._approver:
             agent = agent.replace(approve=self._decide)
         self.name = name or self._fresh_name()

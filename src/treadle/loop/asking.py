@@ -71,7 +71,8 @@ class Asking:
         runs = (self._run, *self._run.lineage)
         for on_request in dict.fromkeys(hooks.on_request for run in runs for hooks in run.agent.hooks):
             if on_request:
-                yield Invoke(on_request)
+                with self._run.control.clock_stopped():  # Waiting for a turn is not the run's time.
+                    yield Invoke(on_request)
         span = self._run.span.request(self.model, request)
         try:
             reply = yield from self.model.converse(request)

@@ -17,8 +17,8 @@ class Hooks(NamedTuple):
         the outcome. If it raises, the model is told that and not the result.
     on_error: gets the call and the exception when a tool crashes, once the failure is logged.
         What it raises reaches the caller.
-    on_request: runs before each attempt at a model request, nested agents' too, and may block.
-        What it raises reaches the caller, and the chat can be resumed.
+    on_request: runs before each attempt at a model request, nested agents' too, and may block, which
+        does not count against `timeout`. What it raises reaches the caller, and the chat can be resumed.
     """
 
     before: Callable[[Call], Any] | None = None

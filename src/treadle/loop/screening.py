@@ -94,6 +94,10 @@ def seek_approval(run: Run, slot: Slot, may_ask: bool) -> Flow[None]:
     approve = next(filter(None, (each.agent.approve for each in (run, *run.lineage))), None)
     if approve is None or not may_ask:
         return
+    if approve is True:
+        if not slot.call.may_have_run:  # A yes given in advance is no answer to that.
+            run.journal.append(Decided(slot.call.id, True))
+        return
     with run.control.clock_stopped():  # The time that a person takes to answer is not the run's.
         answer: Any = yield Invoke(partial(approve, slot.call))
     reason = answer if isinstance(answer, str) else ""
