@@ -13,6 +13,7 @@ from treadle.chat import Chat, Prompt
 from treadle.core.errors import UsageError
 from treadle.core.limits import Limits
 from treadle.core.messages import Call
+from treadle.core.secrets import mask
 from treadle.core.text import encodable
 from treadle.loop.chains import chain
 from treadle.loop.hooks import Hooks
@@ -66,7 +67,7 @@ class Agent(Generic[T]):
         self.shelf = Shelf(self.tools)
         if callable(instructions) or isinstance(instructions, list | tuple | Mapping):
             raise UsageError("instructions= takes a string, or Instructions(goal=..., ...).")
-        self.instructions = encodable(str(instructions or ""))
+        self.instructions = mask(encodable(str(instructions or "")))
         self.output = output
         self.limits = Limits(max_steps, token_budget, cost_budget, timeout)
         self.approve = approve

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from treadle import StoreError, UsageError, needs_extra, redact
+from treadle.secrets import remember_url
 from treadle.store import Disconnected
 
 try:
@@ -52,6 +53,7 @@ class Queue:
     """`where` is a Postgres URL, or a path for SQLite. Only processes with the same `agent` share rows."""
 
     def __init__(self, where: str, agent: str) -> None:
+        remember_url(where)
         self._application = f"treadle-{agent}"
         self._version = f"{self._application}-{VERSION}"
         self._serializer = DBOSPortableJSONSerializer()  # the default, pickle, would run what it reads

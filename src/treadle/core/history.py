@@ -13,6 +13,7 @@ from treadle.core.entries import Briefed, Entry, Finished
 from treadle.core.errors import UsageError
 from treadle.core.image import Image
 from treadle.core.messages import Call, Message, Passage, Reply, Results, Said
+from treadle.core.secrets import mask
 from treadle.core.state import State
 from treadle.core.text import encodable
 from treadle.core.usage import Usage
@@ -97,7 +98,7 @@ class _Importer:
                 raise ValueError(f"no call with the id {message['tool_call_id']!r} is waiting for a result")
             self._open.remove(ids)
             self._append(
-                Finished(ids[1], text, images=tuple(part for part in parts if isinstance(part, Image)))
+                Finished(ids[1], mask(text), images=tuple(part for part in parts if isinstance(part, Image)))
             )
         else:
             raise ValueError(f"the role {role!r} is unknown")

@@ -6,6 +6,7 @@ import contextlib
 from typing import TYPE_CHECKING
 
 from treadle.core.entries import Entry, Nested
+from treadle.core.masking import masked
 from treadle.core.state import State
 
 if TYPE_CHECKING:
@@ -23,6 +24,7 @@ class Journal:
         self._torn = False
 
     def append(self, entry: Entry) -> None:
+        entry = masked(entry)
         self._torn = True
         if self._store:
             self._store.append(self._name, len(self.entries), entry)

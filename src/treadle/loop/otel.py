@@ -18,6 +18,7 @@ from opentelemetry import trace
 from treadle.core.entries import Finished, Stopped, StopReason
 from treadle.core.errors import Failure
 from treadle.core.messages import Call, Message, Reply, Results, Said
+from treadle.core.secrets import mask
 from treadle.loop.tracing import Span
 
 if TYPE_CHECKING:
@@ -129,7 +130,7 @@ class OtelSpan(Span):
             "span_and_event",
         ):
             value = make()
-            self._span.set_attribute(name, value if isinstance(value, str) else json.dumps(value))
+            self._span.set_attribute(name, mask(value if isinstance(value, str) else json.dumps(value)))
 
 
 def _model_attributes(model: Replier) -> dict[str, Any]:

@@ -55,5 +55,5 @@ def failed(
 
 
 def _presentable(text: str, length: int) -> str:
-    # Redacted before the last cut, which might otherwise leave half a key.
-    return shorten(encodable(redact(text[: 2 * length])), length)
+    # Redacted before the cut, which might otherwise leave half a key.
+    return shorten(encodable(redact(text)), length)

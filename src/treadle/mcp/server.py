@@ -8,11 +8,13 @@ import shlex
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import PurePath
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from treadle.core.errors import UsageError
+from treadle.core.secrets import remember_setting, remember_url
 
 if TYPE_CHECKING:
     import httpx2
@@ -26,9 +28,16 @@ _FILLERS = {"mcp", "server", "index", "main", "cli", "dist", "build", "src", "li
 class Program:
     """A server that we start, and talk to over its standard input and output."""
 
-    command: tuple[str, ...]
+    command: tuple[str, ...] = field(repr=False)
     env: Mapping[str, str] = field(repr=False)
     cwd: str | None
+
+    def __post_init__(self) -> None:
+        _remember_credentials(self.env)
+        for before, word in pairwise(self.command):
+            remember_setting(before if before.startswith("-") else "", word)  # --api-key VALUE, or a URL
+            if setting := re.fullmatch(r"([\w-]+)[=:] ?(.+)", word):  # --token=VALUE, or a header
+                remember_setting(*setting.groups())
 
     @property
     def default_name(self) -> str:
@@ -51,9 +60,22 @@ class Endpoint:
     auth: httpx2.Auth | None = field(repr=False)
     sse: bool
 
+    def __post_init__(self) -> None:
+        _remember_credentials(self.headers)
+        remember_url(self.url)
+
     @property
     def default_name(self) -> str:
         return re.sub(r"\W+", "_", urlsplit(self.url).hostname or "mcp").removeprefix("mcp_")
+
+
+def _remember_credentials(settings: Mapping[str, str]) -> None:
+    for name, value in settings.items():
+        if not isinstance(value, str):
+            raise UsageError(
+                f"The value of {name} for an MCP server must be a string, not {type(value).__name__}."
+            )
+        remember_setting(name, value)
 
 
 def is_url(text: str) -> bool:

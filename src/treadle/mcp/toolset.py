@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import logging
 import os
-import re
 import threading
 from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from treadle import Tool, Toolset
 from treadle.core.errors import UsageError, needs_extra
-from treadle.core.secrets import remember
 from treadle.mcp.server import Endpoint, Program, Target, is_url, path_of, words_of
 
 if TYPE_CHECKING:
@@ -71,7 +69,6 @@ class MCP(Toolset):
             if headers or auth or transport:
                 raise UsageError("headers, auth and transport are for a URL. For a command, use env.")
             self._server = Program(words_of(server), dict(env or {}), os.fspath(cwd) if cwd else None)
-        _hide_secrets({**(env or {}), **(headers or {})})
         self.name = name or self._server.default_name
         self.trusted = trusted
         self._only = {only} if isinstance(only, str) else only
@@ -150,14 +147,3 @@ class MCP(Toolset):
         )
         made.spec  # noqa: B018  A faulty schema raises now, while the tool can still be left out.
         return made
-
-
-def _hide_secrets(settings: Mapping[str, str]) -> None:
-    """A server that rejects a key often repeats it in the error."""
-    for name, value in settings.items():
-        if not isinstance(value, str):
-            raise UsageError(
-                f"The value of {name} for an MCP server must be a string, not {type(value).__name__}."
-            )
-        if re.search(r"(?i)key|token|secret|passw|credential|auth|cookie", name):
-            remember(value.rpartition(" ")[2])

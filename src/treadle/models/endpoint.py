@@ -38,6 +38,7 @@ class Endpoint:
         self._headers = {"content-type": "application/json", "user-agent": "treadle"}
         if url.username:
             login = base64.b64encode(unquote(f"{url.username}:{url.password or ''}").encode()).decode()
+            secrets.remember(login)
             self._headers["authorization"] = f"Basic {login}"
         self._headers |= headers
 
@@ -76,8 +77,7 @@ def checked_headers(headers: Mapping[str, str]) -> dict[str, str]:
     for name, value in headers.items():
         if not (_is_one_line(name) and _is_one_line(value)):
             raise UsageError(f"The header {name!r} must be one line of ASCII text.")
-        if any(word in name.lower() for word in ("auth", "key", "token", "secret")):
-            secrets.remember(value.strip())
+        secrets.remember_setting(name, value)
     return {name.lower(): value.strip() for name, value in headers.items()}
 
 

@@ -11,6 +11,7 @@ from treadle.core.effects import Flow, Invoke
 from treadle.core.errors import Failure, UsageError
 from treadle.core.messages import Reply
 from treadle.core.request import Request
+from treadle.core.secrets import remember_url
 from treadle.models.base import Replier
 from treadle.models.endpoint import Endpoint, checked_headers, checked_key, vendor_headers
 from treadle.models.failures import Refused
@@ -62,6 +63,7 @@ class Model(Replier):
         if self._prefix == "local" and base_url:
             raise UsageError('"local" runs in this process. For a server, name its model: "chat:<model>".')
         self._address = "" if self._prefix == "local" else find_address(self._prefix, base_url)
+        remember_url(self._address)
         self._key = checked_key(api_key, "api_key")
         self._settings = dict(settings or {})
         self._headers = checked_headers(headers or {})

@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from treadle.core.errors import StoreError, needs_extra
-from treadle.core.secrets import redact
+from treadle.core.secrets import redact, remember_url
 from treadle.store.sql import SCHEMA, Disconnected, busy, check_format
 
 try:
@@ -48,6 +48,7 @@ class Postgres:
     now = "extract(epoch FROM clock_timestamp())::float8"
 
     def __init__(self, url: str) -> None:
+        remember_url(url)
         self._locks = _Link(url)
         self._held: set[str] = set()  # Postgres would let one connection take a lock twice
         self._links = [_Link(url) for _ in range(CONNECTIONS)]

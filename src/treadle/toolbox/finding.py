@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from treadle import Retry, UsageError, tool
+from treadle.secrets import safe_environment
 from treadle.toolbox.decoding import decode_text
 from treadle.toolbox.workspace import (
     explained,
@@ -196,7 +197,7 @@ def _known_to_git(top: Path) -> list[str]:
         listing = subprocess.run(
             [git, *_GIT_FILES],
             cwd=top,
-            env={**os.environ, "GIT_ALLOW_PROTOCOL": ""},
+            env={**safe_environment(), "GIT_ALLOW_PROTOCOL": ""},
             stdin=subprocess.DEVNULL,
             capture_output=True,
             timeout=SEARCH_SECONDS / 2,

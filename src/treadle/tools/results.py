@@ -19,6 +19,7 @@ from typing import Any, NamedTuple
 from treadle.core import notes
 from treadle.core.entries import Finished
 from treadle.core.image import Image
+from treadle.core.secrets import mask
 from treadle.core.text import encodable, estimate_tokens, head
 
 MOST_TOKENS = 12_000
@@ -87,6 +88,10 @@ def page(call_id: str, text: str, offset: int, tokens: int) -> str:
 
 
 def as_text(value: Any, images: list[Image]) -> str:
+    return mask(_as_text(value, images))
+
+
+def _as_text(value: Any, images: list[Image]) -> str:
     if isinstance(value, str):
         return encodable(str.__str__(value))
     from pydantic_core import to_json
