@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import threading
 from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -12,10 +13,11 @@ from typing import TYPE_CHECKING, Any, Generic
 from typing_extensions import TypeVar
 
 from treadle.core.effects import Flow
-from treadle.core.entries import Decided, Entry, Rewound, Stopped, StopReason
+from treadle.core.entries import Decided, Entry, Rewound, Stopped, StopReason, TakenBack
 from treadle.core.errors import ChatBusy, ModelError, StoreError, UsageError
 from treadle.core.image import Image
 from treadle.core.messages import Call, Passage, Reply, Said, Transcript
+from treadle.core.slot import Slot
 from treadle.core.state import State
 from treadle.core.text import encodable, estimate_tokens
 from treadle.core.usage import Usage
@@ -24,7 +26,7 @@ from treadle.drivers.control import Control
 from treadle.loop import outcomes, screening
 from treadle.loop.chains import find_tool
 from treadle.loop.journal import Journal
-from treadle.loop.run import CANCELLED, Run
+from treadle.loop.run import CANCELLED, Run, read_answer
 from treadle.result import Event, Result
 from treadle.tools import results
 
@@ -95,7 +97,10 @@ class Chat(Generic[T]):
     def answer(self, call: Call | str, result: object) -> None:
         """Give a call its result. An exception counts as a failure."""
         with self._held(Control()):
-            call = _among([call for call in self.open_calls if call.content is None], call, "a result")
+            slot = self._state.slots.get(_id(call))
+            if slot is None or slot.finished:
+                raise _not_waiting(call, "a result", [c for c in self.open_calls if c.content is None])
+            call = slot.call
             if isinstance(result, BaseException):
                 self._journal.append(outcomes.failed(call, result))
             else:
@@ -110,9 +115,20 @@ class Chat(Generic[T]):
         self._decide(call, False, encodable(reason))
 
     def cancel(self) -> None:
-        """Stop the run in progress, from any thread or task. Its result's `stop_reason` is `cancelled`."""
+        """Stop the run in progress, from any thread, task or process. Its `stop_reason` is `cancelled`."""
         if holder := self._holder:
             holder.cancel()
+        else:
+            self._journal.cancel()
+
+    def take_back(self) -> Said:
+        """Set aside the user's last message and all that followed it. Gives that message."""
+        with self._held(Control()):
+            message = self._state.turn.request
+            if message is None:
+                raise UsageError("There is no message to take back.")
+            self._journal.append(TakenBack())
+            return message
 
     def rewind(self) -> None:
         """Set aside all that followed the user's last message, so that `resume` answers it afresh."""
@@ -123,7 +139,8 @@ class Chat(Generic[T]):
 
     def tool_for(self, call: Call) -> AnyTool | None:
         """The tool that an open call, a nested agent's too, would run; None if it is a server's."""
-        return find_tool(self.agent, self._state, call.id)
+        slot = self._state.unfinished.get(call.id)
+        return find_tool(self.agent, slot) if slot else None
 
     @property
     def pending(self) -> list[Call]:
@@ -139,6 +156,11 @@ class Chat(Generic[T]):
     def transcript(self) -> Transcript:
         """Every message, untouched by compaction."""
         return Transcript(self._state.transcript)
+
+    @property
+    def left_out(self) -> frozenset[int]:
+        """The places in `transcript` of what the provider rejected, and the model is no longer sent."""
+        return self._state.left_out
 
     @property
     def messages(self) -> list[dict[str, Any]]:
@@ -167,9 +189,8 @@ class Chat(Generic[T]):
         state = self._state
         if state.stopped is None:
             return None
-        return self._result(
-            state.stopped, partial(self.agent.read_output, state.answer.text if state.answer else "")
-        )
+        # A copy, since the output is read only when it is wanted, and the chat may have gone on by then.
+        return self._result(state.stopped, partial(read_answer, self.agent, copy.copy(state)))
 
     @property
     def _state(self) -> State:
@@ -201,7 +222,7 @@ class Chat(Generic[T]):
         return self._flow(Run(self.agent, self._journal, control, by_hand=True), said, conclude), control
 
     def _flow(self, run: Run, said: Said | None, conclude: Callable[[Run, Stopped | None], Any]) -> Flow[Any]:
-        with self._held(run.control):
+        with self._held(run.control), self._journal.cancellable(run.control):
             if said:
                 self._journal.append(said)
             elif not self._state.transcript:
@@ -244,14 +265,23 @@ class Chat(Generic[T]):
 
     def _decide(self, call: Call | str, approved: bool, reason: str) -> None:
         with self._held(Control()):
-            self._journal.append(Decided(_among(self.pending, call, "approval").id, approved, reason))
+            slot = self._state.unfinished.get(_id(call))
+            if slot is None or not slot.waiting:
+                raise _not_waiting(call, "approval", self.pending)
+            if approved and isinstance(call, Call):
+                _check_same(call, slot)
+            self._journal.append(Decided(slot.call.id, approved, reason))
 
     def _result(self, stopped: Stopped, output: Callable[[], T]) -> Result[T]:
         state = self._state
         text = state.answer.text if stopped.reason is StopReason.DONE and state.answer else stopped.text
         calls = state.turn.calls + [call for call in self.open_calls if call.content is not None]
         usage = Usage.total(state.tally.usages)
-        return Result(text, stopped.reason, calls, state.pending, usage, self, output, self._exporter())
+        start = state.continuing or state.answer
+        so_far = start.text if start and start.partial else ""
+        return Result(
+            text, stopped.reason, calls, state.pending, usage, so_far, self, output, self._exporter()
+        )
 
     def _exporter(self) -> Callable[[], list[dict[str, Any]]]:
         """Exports the conversation as it is now, but only if and when that is wanted."""
@@ -297,11 +327,16 @@ def _said_if_any(prompt: Prompt | None) -> Said | None:
     return None if prompt is None else _said(prompt)
 
 
-def _among(calls: list[Call], call: Call | str, wanted: str) -> Call:
-    id = call.id if isinstance(call, Call) else call
-    for candidate in calls:
-        if candidate.id == id:
-            return candidate
-    raise UsageError(
-        f"No call {id!r} is waiting for {wanted}. Waiting: {', '.join(c.id for c in calls) or 'none'}."
-    )
+def _id(call: Call | str) -> str:
+    return call.id if isinstance(call, Call) else call
+
+
+def _not_waiting(call: Call | str, wanted: str, waiting: list[Call]) -> UsageError:
+    ids = ", ".join(map(_id, waiting)) or "none"
+    return UsageError(f"No call {_id(call)!r} is waiting for {wanted}. Waiting: {ids}.")
+
+
+def _check_same(seen: Call, slot: Slot) -> None:
+    """A yes to one call is no yes to another that has its id, or that has been asked about again since."""
+    if (seen.name, seen.arguments, seen.warning) != (slot.call.name, slot.call.arguments, slot.call.warning):
+        raise UsageError(f"The call {seen.id!r} is not as it was given. Take it from chat.pending again.")

@@ -6,16 +6,19 @@ from treadle.core.entries import (
     Began,
     Briefed,
     Configured,
+    Continued,
     Decided,
     Entry,
     Finished,
     Nested,
+    Rejected,
     Rewound,
     Spent,
     Started,
     Stopped,
     Summarised,
     Suspended,
+    TakenBack,
 )
 from treadle.core.messages import Reply, Said
 
@@ -25,10 +28,12 @@ __all__ = [
     "Began",
     "Briefed",
     "Configured",
+    "Continued",
     "Decided",
     "Entry",
     "Finished",
     "Nested",
+    "Rejected",
     "Reply",
     "Rewound",
     "Said",
@@ -37,4 +42,5 @@ __all__ = [
     "Stopped",
     "Summarised",
     "Suspended",
+    "TakenBack",
 ]

@@ -28,6 +28,7 @@ class Result(Generic[T]):
     calls: list[Call]  # those finished since the user's last message
     pending: list[Call]  # those that wait for approval
     usage: Usage  # of this run, nested agents included
+    partial: str = field(repr=False)  # the start of an answer that was stopped or cut; else ""
     chat: Chat[T] = field(repr=False)
     _output: Callable[[], T] = field(repr=False)
     _messages: Callable[[], list[dict[str, Any]]] = field(repr=False)

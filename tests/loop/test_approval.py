@@ -67,7 +67,7 @@ def test_the_approve_function(driver, make, done, answer, runs):
         assert asked.arguments == {"path": "7"}  # As it will run: mended.
         return answer
 
-    [outcome] = driver.run(make(call("delete", path=7, note="x"), approve=approve), "Go.").calls
+    [outcome] = driver.run(make(call("delete", path=7), approve=approve), "Go.").calls
     assert (done, outcome.error is None) == (["7"] if runs else [], runs)
 
 

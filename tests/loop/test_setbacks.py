@@ -132,12 +132,11 @@ def test_an_empty_reply_is_no_answer(driver, provider):
     assert result.stop_reason == "stuck" and "empty" in result.text
 
 
-@pytest.mark.parametrize(("finish", "reason"), [("length", "truncated"), ("refusal", "refused")])
-def test_a_partial_or_refused_reply_is_no_answer_and_can_be_resumed(driver, provider, finish, reason):
-    provider.script(Say("The total is", finish=finish), "It is 3.")
+def test_a_refusal_is_no_answer_and_can_be_resumed(driver, provider):
+    provider.script(Say("The total is", finish="refusal"), "It is 3.")
     chat = Agent(provider.model()).chat()
     result = driver.run(chat, "Go.")
-    assert (result.stop_reason, result.ok) == (reason, False)
+    assert (result.stop_reason, result.ok) == ("refused", False)
     assert driver.resume(chat).text == "It is 3."
 
 

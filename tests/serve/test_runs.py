@@ -120,7 +120,7 @@ def test_a_new_message_takes_over_from_a_run_that_nobody_follows(serve, provider
     with client.following(said("Hi"), until="TEXT_MESSAGE_CONTENT"):
         pass
     until(lambda: client.post("", json=again).status_code == 200)
-    assert contents(client.watch()) == ["Hi", "Again", "Next."]
+    assert contents(client.watch()) == ["Hi", "Half", "Again", "Next."]
 
 
 def test_a_limit_is_no_answer_and_is_renewed_once(serve, provider):

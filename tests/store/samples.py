@@ -30,4 +30,10 @@ EVERY_KIND = [
     e.Summarised(2, ODD, 0),
     e.Rewound(),
     e.Stopped(StopReason.DONE),
+    e.Asked("1", True, ODD),
+    e.Started("1", "pay", 0),
+    Reply((Passage(ODD), Call("1", "pay", {}, doubt=ODD)), finish="interrupted"),
+    e.Continued(),
+    e.Rejected(ODD),
+    e.TakenBack(),
 ]

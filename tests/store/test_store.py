@@ -47,7 +47,7 @@ def test_every_kind_of_entry_comes_back_the_same(store):
     store.close()
     assert store.read("a") == EVERY_KIND
     assert store.read("a", 14) == EVERY_KIND[14:]
-    assert store.read("a")[-1].reason is StopReason.DONE
+    assert store.read("a")[15].reason is StopReason.DONE
     assert store.read("other") == []
 
 

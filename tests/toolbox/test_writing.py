@@ -2,12 +2,13 @@ import errno
 import os
 import random
 import shutil
+import struct
 import subprocess
 from pathlib import Path
 
 import pytest
 
-from treadle import Agent, Call, Retry, chain, tool, toolbox
+from treadle import Agent, Call, Retry, ToolStarted, chain, tool, toolbox
 from treadle.testing import ScriptedModel, call
 from treadle.toolbox import edit_file, preview, previews, tool_set, write_file
 
@@ -84,6 +85,110 @@ def test_an_edit_keeps_every_other_byte(bom, encoding, end):
     assert FILE.read_bytes() == saved("1|€ \\1|2")
 
 
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize(
+    ("bom", "encoding"),
+    [("", "utf-8"), ("", "cp1252"), *(("\ufeff", f"utf-{n}") for n in ["8", "16-le", "16-be"])],
+)
+def test_overwriting_changes_only_the_lines_that_its_diff_shows(bom, encoding, end):
+    def saved(middle):
+        return f"{bom}£1|odd\r\n{middle}|last é|".replace("|", end).encode(encoding)
+
+    FILE.write_bytes(saved("old"))
+    write_file("a.txt", "£1\nodd\nnew\nnewer\nlast é\n")
+    assert FILE.read_bytes() == saved("new|newer")
+
+
+def acl(user):
+    """As Linux stores it: the owner and this user may write, and others nothing."""
+    rules = [(1, 6, -1), (2, 6, user), (4, 0, -1), (16, 6, -1), (32, 0, -1)]
+    return struct.pack("<I", 2) + b"".join(struct.pack("<HHi", *rule) for rule in rules)
+
+
+@pytest.mark.parametrize("own", [True, False])
+def test_a_file_keeps_its_acl_and_gains_none(own):
+    FILE.write_text("old")
+    try:
+        os.setxattr(".", "system.posix_acl_default", acl(1234))
+    except (AttributeError, OSError):
+        pytest.skip("There are no ACLs here.")
+    kept = {"system.posix_acl_access": acl(4321)} if own else {}
+    for name, value in kept.items():
+        os.setxattr(FILE, name, value)
+    os.utime(FILE, (1, 1))
+    edit_file("a.txt", "old", "new")
+    assert {name: os.getxattr(FILE, name) for name in os.listxattr(FILE) if "acl" in name} == kept
+    assert FILE.stat().st_mtime > 1
+
+
+def writer(*replies, **options):
+    return Agent(ScriptedModel([*replies, "Done."]), tools=[write_file, edit_file], **options)
+
+
+OVERWRITE = call("write_file", path="a.txt", content="the model's")
+
+
+@pytest.mark.parametrize("before", ["old", None])
+@pytest.mark.parametrize("when", ["before the yes", "after the yes"])
+def test_a_file_saved_while_the_question_waits_is_asked_about_again(driver, tmp_path, before, when):
+    if before:
+        FILE.write_text(before)
+    agent = writer(OVERWRITE)
+    [waiting] = driver.run(agent.chat("a", store=tmp_path / "db"), "Go.").pending
+    steps = [
+        lambda: FILE.write_text("by hand"),
+        lambda: agent.chat("a", store=tmp_path / "db").approve(waiting),
+    ]
+    for step in steps if when == "before the yes" else reversed(steps):
+        step()
+    chat = agent.chat("a", store=tmp_path / "db")
+    [again] = driver.resume(chat).pending
+    assert (FILE.read_text(), "has changed" in again.warning) == ("by hand", True)
+    assert "-by hand" in preview(again, write_file)
+    chat.approve(again)
+    assert driver.resume(chat).ok and FILE.read_text() == "the model's"
+
+
+@pytest.mark.parametrize("when", ["during the question", "at the last moment"])
+def test_a_file_saved_just_before_the_write_is_kept_and_the_model_is_told(driver, when):
+    def approve(_):
+        if when == "during the question":
+            FILE.write_text("by hand")
+        return True
+
+    def on_event(event):
+        if isinstance(event, ToolStarted) and when == "at the last moment":
+            FILE.write_text("by hand")
+
+    FILE.write_text("old")
+    [refused] = driver.stream(writer(OVERWRITE, approve=approve), "Go.", on_event)[-1].calls
+    assert (FILE.read_text(), "changed after" in refused.content) == ("by hand", True)
+
+
+def test_an_earlier_call_of_the_reply_voids_an_approval_of_its_file_only(driver):
+    FILE.write_text("old")
+    edit = call("edit_file", path="./a.txt", old_text="old", new_text="edited")
+    chat = writer([edit, call("write_file", path="b.txt", content="b"), OVERWRITE]).chat()
+    for waiting in driver.run(chat, "Go.").pending:
+        chat.approve(waiting)
+    assert [again.arguments for again in driver.resume(chat).pending] == [OVERWRITE.arguments]
+    assert (FILE.read_text(), Path("b.txt").read_text()) == ("edited", "b")
+
+
+def test_a_link_made_while_the_question_waits_voids_the_approval(driver):
+    chat = writer(OVERWRITE).chat()
+    chat.approve(driver.run(chat, "Go.").pending[0])
+    os.symlink("elsewhere.txt", FILE)
+    assert driver.resume(chat).pending and not os.path.exists("elsewhere.txt")
+
+
+def test_there_is_no_appending_by_a_key_that_is_dropped(driver):
+    FILE.write_text("old")
+    appending = call("write_file", path="a.txt", content="more", append=True)
+    [refused] = driver.run(writer(appending, approve=True), "Go.").calls
+    assert (FILE.read_text(), "'append'" in refused.content) == ("old", True)
+
+
 def test_an_edit_never_splits_a_crlf():
     FILE.write_bytes(b"a\r\nb\r\nc")
     edit_file("a.txt", "\nb\n", "\n")
@@ -158,7 +263,8 @@ def test_git_can_apply_a_preview(seed, monkeypatch):
 
 def test_other_previews():
     FILE.write_bytes(b"a\r\n")
-    assert "only the line ends" in previewed("write_file", path="a.txt", content="a\n")
+    assert "only the line ends" in previewed("write_file", path="a.txt", content="a\r")
+    assert "line ends change too" in previewed("write_file", path="a.txt", content="a\rb\r")
     assert previewed("run_shell", timeout=5, command="ls\nrm a") == "ls\nrm a"
     assert previewed("edit_file", path="missing", old_text="a", new_text="b") is None
     assert previewed("fetch_page", url="https://a.example") is None

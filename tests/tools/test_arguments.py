@@ -53,7 +53,6 @@ def test_valid_input_arrives_untouched(check, valid):
         ({"unit": "F"}, {"unit": "f"}),
         ({"box": '{"ids": "[3]"}'}, {"box": {"ids": [3]}}),
         ({"cmd": "ls", "count": None}, {"cmd": "ls"}),
-        ({"cmd": "ls", "reasoning": "To look."}, {"cmd": "ls"}),
         ({"arguments": {"cmd": "ls"}}, {"cmd": "ls"}),
     ],
 )
@@ -66,6 +65,8 @@ def test_what_has_one_meaning_is_mended(check, given, mended):
     [
         ({"cmd": "rm", "dryRun": True}, "dry_run"),
         ({"shell": "ls"}, "cmd"),
+        ({"cmd": "ls", "pretend": True}, "pretend"),
+        ({"arguments": {"cmd": "ls", "pretend": True}}, "pretend"),
         ({"ids": "[1, 2"}, "ids"),
         ({"count": 1.5}, "count"),
         ({"count": True}, "count"),
@@ -82,3 +83,31 @@ def test_a_tool_cannot_change_the_history(check):
     given = {"ids": [1]}
     check(given)["ids"].append(2)
     assert given == {"ids": [1]}
+
+
+def test_only_a_tool_that_changes_nothing_drops_what_it_does_not_take():
+    given = {"cmd": "ls", "reasoning": "To look."}
+    assert tool(run, read_only=True).check(given)[1] == {"cmd": "ls"}
+
+
+@pytest.mark.parametrize(
+    ("name", "around"),
+    [
+        ("box", lambda box: box),
+        ("boxes", lambda box: [box]),
+        ("by_name", lambda box: {"any name": box}),
+        ("pair", lambda box: [{"free": 1}, box]),
+    ],
+)
+def test_an_unknown_key_is_refused_at_any_depth(name, around):
+    @tool
+    def ship(
+        box: Box | None = None,
+        boxes: list[Box] | None = None,
+        by_name: dict[str, Box] | None = None,
+        pair: tuple[dict, Box] | None = None,
+    ): ...
+
+    ship.check({name: around({"ids": [1]})})
+    with pytest.raises(Invalid, match="dry_run"):
+        ship.check({name: around({"ids": [1], "dry_run": True})})

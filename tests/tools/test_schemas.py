@@ -130,7 +130,7 @@ def priced(count: int, price: int, **rest):
 )
 def test_every_kind_of_callable(function):
     assert list(tool(function).parameters["properties"]) == ["count"]
-    assert outcome(function, count=2, price=1).result == 10
+    assert outcome(tool(function, read_only=True), count=2, price=1).result == 10
 
 
 def test_a_tool_is_still_its_function():

@@ -76,9 +76,11 @@ class Amended:
 
 @dataclass(frozen=True)
 class Asked:
-    """A call waits for approval."""
+    """A call waits for approval. Asked again, it has lost the approval that it had."""
 
     call_id: str
+    repeat: bool = False  # it may do again what a call of unknown outcome did
+    fingerprint: str = ""  # of what it would act on, as its tool gives it
 
 
 @dataclass(frozen=True)
@@ -93,6 +95,8 @@ class Started:
     """Saved before a tool that is not read-only runs: with no `Finished` after it, it may have run."""
 
     call_id: str
+    tool: str = ""  # its name, where that is not the call's
+    stage: int | None = None  # set for a step of a chain, which has been started as a whole before
 
 
 @dataclass(frozen=True)
@@ -111,7 +115,7 @@ class Finished:
     images: tuple[Image, ...] = ()
     files: tuple[str, ...] = ()
     seconds: float = 0.0
-    unknown: bool = False  # it was given up on, and may or may not have had its effect
+    unknown: bool = False  # the model cannot tell from this how much of its effect it had, if any
     value: Any = field(default=UNSAVED, compare=False)  # what the tool returned; never saved
 
     def outcome_of(self, call: Call) -> Call:
@@ -155,6 +159,23 @@ class Rewound:
     """What followed the user's last message is set aside, so that it can be answered again."""
 
 
+@dataclass(frozen=True)
+class TakenBack:
+    """The user's last message, and all that followed it, is set aside."""
+
+
+@dataclass(frozen=True)
+class Continued:
+    """The model is asked for the rest of a partial answer. Its next reply is joined to that."""
+
+
+@dataclass(frozen=True)
+class Rejected:
+    """The provider would not take the conversation. A new message goes without what was new in it."""
+
+    reason: str
+
+
 Entry = (
     Said
     | Reply
@@ -172,4 +193,7 @@ Entry = (
     | Nested
     | Summarised
     | Rewound
+    | TakenBack
+    | Continued
+    | Rejected
 )

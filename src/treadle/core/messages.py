@@ -43,12 +43,15 @@ class Call:
     may_have_run: bool = field(default=False, repr=False, compare=False)
     # Set by a model that wants the person's approval for this call, whatever its tool: the reason.
     doubt: str | None = field(default=None, repr=False)
+    # Set on a call that waits for approval once more, because what it would act on has changed.
+    outdated: bool = field(default=False, repr=False, compare=False)
 
     @property
     def warning(self) -> str:
         """What a person who is asked to approve this call should know, beyond what it does."""
         repeat = "The same call may already have had its effect." if self.may_have_run else None
-        return " ".join(filter(None, [repeat, self.doubt]))
+        changed = "What it acts on has changed since you were first asked." if self.outdated else None
+        return " ".join(filter(None, [repeat, changed, self.doubt]))
 
 
 @dataclass(frozen=True)
@@ -75,11 +78,11 @@ class Said(Encodable):
 
 @dataclass(frozen=True)
 class Reply(Encodable):
-    """One whole reply, its parts in the order that they came."""
+    """One reply, its parts in the order that they came."""
 
     parts: tuple[Passage | Call, ...]
     usage: Usage = field(default_factory=Usage)
-    finish: Literal["stop", "length", "refusal"] = "stop"
+    finish: Literal["stop", "length", "refusal", "interrupted"] = "stop"
     issuer: str = ""  # who may be sent the parts' native fields; "" once they are retired
     refusal: str = ""  # the provider's reason for refusing, where it gives one apart from the text
 
@@ -90,6 +93,11 @@ class Reply(Encodable):
     @property
     def calls(self) -> list[Call]:
         return [part for part in self.parts if isinstance(part, Call)]
+
+    @property
+    def partial(self) -> bool:
+        """Whether this is only the start of an answer: it was stopped, or cut at the output limit."""
+        return self.finish in ("length", "interrupted") and not self.calls and bool(self.text.strip())
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,10 @@ CIRCLING = (
 )
 EMPTY = "Your reply was empty. Answer the user, or call a tool."
 GO_ON = "Your last attempt did not end in a whole answer. Try again, and be brief. You may use the tools."
+CONTINUE = (
+    "Your reply was cut off. Go on from the very character at which it stopped. "
+    "Repeat nothing, and do not remark on the break."
+)
 NO_INPUT = "(The step before this one gave no output.)"
 SUMMARISE = (
     "You keep notes for an assistant that is about to lose the record below. Write what it needs in order "
@@ -30,6 +34,12 @@ INTERRUPTED = f"This call was interrupted. {UNKNOWN}"
 NOT_RUN = "This call was not run, or was cancelled: the run stopped first."
 UNAPPROVED = "This call was not run: it needed approval, and the user denied it by sending a new message."
 HALF_DONE = "This call was left partly done: a step in it needed approval, which the user did not give."
+PARTLY_DONE = "Some or all of its work was done before that, and stands. Check before you repeat it."
+OUTDATED = (
+    "it was not run, because what it acts on changed after the user was asked to approve it. "
+    "Look at that again, and then make a call that keeps the change."
+)
+WITHHELD = "This call's outcome is left out, as the provider rejected it. Do not take the call as undone."
 BLOCKED_BY_WRITE = "it was not run, because an earlier call may still be running and changing things."
 
 

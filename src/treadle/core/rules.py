@@ -1,5 +1,6 @@
 """What to do next, given the state. Pure: no socket, clock or randomness.
 
+an answer that broke off         on resuming, ask for the rest
 open calls                       run them
 a reply with no calls            done if it is whole and fits the type; else say why and ask again
 three failed or repeated steps   warn the model, then stop
@@ -13,7 +14,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from treadle.core import notes
-from treadle.core.entries import Stopped, StopReason
+from treadle.core.entries import Continued, Stopped, StopReason
 from treadle.core.limits import Limits
 from treadle.core.messages import Reply
 from treadle.core.state import State
@@ -36,12 +37,14 @@ class Tell(NamedTuple):
     void: str | None = None
 
 
-Action = Ask | RunCalls | Tell | Stopped
+Action = Ask | RunCalls | Tell | Continued | Stopped
 
 
-def next_action(state: State, limits: Limits, mismatch: Callable[[str], str | None]) -> Action:
-    """`mismatch` says what is wrong with an answer's text, if anything."""
+def next_action(state: State, limits: Limits, mismatch: Callable[[], str | None]) -> Action:
+    """`mismatch` says what is wrong with the answer, if anything."""
     turn = state.turn
+    if _broke_off(state):
+        return Continued()
     if state.dead_end:
         return Tell(notes.GO_ON)
     if notes.STOP_TRYING in turn.notes and (state.slots or state.answer):
@@ -67,7 +70,16 @@ def next_action(state: State, limits: Limits, mismatch: Callable[[str], str | No
     return limits.reached(state.tally) or Ask(may_call=turn.answers < PATIENCE)
 
 
-def _judge(reply: Reply, turn: Turn, mismatch: Callable[[str], str | None]) -> Action:
+def _broke_off(state: State) -> bool:
+    """Whether an earlier run left a partial answer. A stuck run's last word is no answer."""
+    if state.answer is None or not state.answer.partial:
+        return False
+    if state.dead_end:
+        return state.dead_end is StopReason.TRUNCATED
+    return state.answer.finish == "interrupted" and notes.STOP_TRYING not in state.turn.notes
+
+
+def _judge(reply: Reply, turn: Turn, mismatch: Callable[[], str | None]) -> Action:
     text = reply.text.strip()
     if reply.finish == "refusal":
         said = reply.refusal or text
@@ -75,11 +87,12 @@ def _judge(reply: Reply, turn: Turn, mismatch: Callable[[str], str | None]) -> A
             StopReason.REFUSED, "The model refused to answer." + (f" It said: {said}" if said else "")
         )
     if reply.finish == "length":
-        why = "Stopped without an answer: the reply was cut off at the model's output limit."
-        return Stopped(StopReason.TRUNCATED, f"{why} Raise that limit in settings, or ask for less.")
+        why = "Stopped without a whole answer: the reply was cut off at the model's output limit."
+        advice = "Resume for the rest" if text else "Raise that limit in settings"
+        return Stopped(StopReason.TRUNCATED, f"{why} {advice}, or ask for less.")
     if not text:
         note, why = notes.EMPTY, "the model's reply was empty."
-    elif problem := mismatch(text):
+    elif problem := mismatch():
         note, why = (
             notes.mismatched(problem),
             f"the answer did not fit the output type ({shorten(problem, 300)}).",

@@ -8,6 +8,7 @@ whatever happened, and nothing has to be written at the moment of an interruptio
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import NamedTuple
 
 from treadle.core import notes
 from treadle.core.entries import (
@@ -16,10 +17,12 @@ from treadle.core.entries import (
     Began,
     Briefed,
     Configured,
+    Continued,
     Decided,
     Entry,
     Finished,
     Nested,
+    Rejected,
     Rewound,
     Spent,
     Started,
@@ -27,58 +30,57 @@ from treadle.core.entries import (
     StopReason,
     Summarised,
     Suspended,
+    TakenBack,
 )
 from treadle.core.limits import Tally
-from treadle.core.messages import Call, Message, Reply, Results, Said
-from treadle.core.turn import Turn, identity
+from treadle.core.messages import Call, Message, Passage, Reply, Results, Said
+from treadle.core.slot import Slot
+from treadle.core.turn import Turn
 from treadle.core.usage import Usage
 from treadle.core.window import Window
+from treadle.core.writes import Write, Writes
 
 _DEAD_ENDS = (StopReason.STUCK, StopReason.TRUNCATED, StopReason.REFUSED)
 
 
-class Slot:
-    """A call of the latest reply, on its way to a result."""
+class _Before(NamedTuple):
+    """How things stood before a message of the user's, which is how they stand once it is taken back."""
 
-    def __init__(self, call: Call) -> None:
-        self.call = call
-        self.screened = False  # hooks have seen it, and do not see it again after a pause
-        self.asked = False
-        self.decision: Decided | None = None
-        self.started = False
-        self.nested: dict[int, State] = {}
-
-    @property
-    def finished(self) -> bool:
-        return self.call.content is not None
-
-    @property
-    def pending(self) -> list[Call]:
-        if self.finished:
-            return []
-        if self.asked and self.decision is None:
-            return [self.call]
-        return [call for state in self.nested.values() for call in state.pending]
+    messages: int
+    writes: int
+    turn: Turn
+    answer: Reply | None
+    seam: int
+    stopped: Stopped | None
+    dead_end: StopReason | None
+    rejected: bool
+    left_out: frozenset[int]
 
 
 class State:
-    def __init__(self, parent: State | None = None) -> None:
+    def __init__(self, parent: State | None = None, within: tuple[Slot, int] | None = None) -> None:
         self.parent = parent
-        self.transcript: list[Message] = []
+        self.transcript: list[Message] = []  # Only ever appended to: any other change makes a new list.
         self.window = Window()
         self.slots: dict[str, Slot] = {}
         self.answer: Reply | None = None  # the latest reply, if it made no call and nothing has followed
+        self.continuing: Reply | None = None  # the partial answer whose rest has been asked for
+        self.seam = 0  # where in the answer's text its latest reply starts
         self.turn = Turn()
         self.tally = Tally()
         self.usages: list[Usage] = []
         self.configured: Configured | None = None
         self.briefing = ""
         self.stopped: Stopped | None = None
-        self.dead_end = False  # the last run stopped where only a word from us can restart it
-        # Shared with nested agents, so that an id names one call and no route repeats an effect unasked.
+        self.dead_end: StopReason | None = None  # why the last run stopped, if only our word can restart it
+        self.left_out: frozenset[int] = frozenset()  # places in the transcript that the provider rejected
+        self._rejected = False  # the last request was
+        self._befores: list[_Before] = []
+        self._within = within
+        # Shared with nested agents, so that an id names one call.
         self.ids: set[str] = parent.ids if parent else set()
-        self.unsafe_to_repeat: set[tuple[str, str]] = parent.unsafe_to_repeat if parent else set()
-        self._writes: set[tuple[str, str]] = parent._writes if parent else set()
+        self.unfinished: dict[str, Slot] = parent.unfinished if parent else {}
+        self.writes: Writes = parent.writes if parent else Writes()
 
     @property
     def pending(self) -> list[Call]:
@@ -104,9 +106,8 @@ class State:
                 self._replied(entry)
             case Finished():
                 self._finish(self.slots[entry.call_id], entry)
-            case Started(call_id):
-                self.slots[call_id].started = True
-                self._writes.add(identity(self.slots[call_id].call))
+            case Started():
+                self._start(self.slots[entry.call_id], entry)
             case Said():
                 self._said(entry)
             case Began():
@@ -119,21 +120,18 @@ class State:
                 if before and (before.instructions, before.digest) != (entry.instructions, entry.digest):
                     self.window.retire_reasoning()
             case Amended(call_id, arguments):
-                slot = self.slots[call_id]
-                slot.call, slot.screened = replace(slot.call, arguments=arguments), True
-            case Asked(call_id):
-                slot = self.slots[call_id]
-                slot.asked = True
-                if identity(slot.call) in self.unsafe_to_repeat:
-                    slot.call = replace(slot.call, may_have_run=True)
+                self._amend(self.slots[call_id], arguments)
+            case Asked():
+                self._ask(self.slots[entry.call_id], entry)
             case Decided(call_id):
-                self._decide(entry)
+                self.unfinished[call_id].decision = entry
             case Suspended(call_id):
                 self.slots[call_id].started = False
             case Nested(call_id, stage, inner):
-                nested = self.slots[call_id].nested
-                nested[stage] = nested.get(stage) or State(self)
-                nested[stage].apply(inner)
+                slot = self.slots[call_id]
+                if stage not in slot.nested:
+                    slot.nested[stage] = State(self, (slot, stage))
+                slot.nested[stage].apply(inner)
             case Spent(usage):
                 self._spend(usage, usage.total_tokens)
             case Summarised():
@@ -142,6 +140,13 @@ class State:
                 self.briefing = instructions
             case Rewound():
                 self._rewind()
+            case TakenBack():
+                self._take_back()
+            case Continued():
+                self.continuing, self.answer, self.dead_end = self.answer, None, None
+                self.window.append(Said((notes.CONTINUE,), by="treadle"))
+            case Rejected():
+                self._rejected = True
 
     def _add(self, message: Message, prompt_tokens: int = 0) -> None:
         self.transcript.append(message)
@@ -153,20 +158,56 @@ class State:
             self.turn.notes.add(said.text)
             self.turn.warned |= said.text == notes.CIRCLING
         else:
+            self._befores.append(self._as_it_stands())
             self.turn, self.stopped = Turn(said), None
-            if self.parent is None:
-                self._writes.clear()
-        self.answer, self.dead_end = None, False
+            if self._rejected:
+                self._leave_out_what_was_rejected()
+        self.answer = self.continuing = self.dead_end = None
         self._add(said)
 
+    def _as_it_stands(self) -> _Before:
+        paused = self.stopped and self.stopped.reason is StopReason.APPROVAL  # and its calls are now closed
+        return _Before(
+            messages=len(self.transcript),
+            writes=len(self.writes.begun),
+            turn=self.turn,
+            answer=self.continuing or self.answer,
+            seam=self.seam,
+            stopped=None if paused else self.stopped,
+            dead_end=self.dead_end,
+            rejected=self._rejected,
+            left_out=self.left_out,
+        )
+
+    def _leave_out_what_was_rejected(self) -> None:
+        """The newest message is the likely cause. If that did not help, all since the last reply go."""
+        unanswered = []
+        for place, message in reversed(list(enumerate(self.transcript))):
+            if isinstance(message, Reply):
+                break
+            if isinstance(message, Results) or message.by != "treadle":
+                unanswered.append(place)
+        self.left_out |= set(unanswered[:1] if self.left_out.isdisjoint(unanswered) else unanswered)
+        self._rejected = False
+        self.window = self.window.rebuilt(self.transcript, self.left_out)
+
     def _replied(self, reply: Reply) -> None:
-        calls = reply.calls
+        calls, start = reply.calls, self.continuing
+        whole, self.seam = reply, 0
         if calls or reply.text.strip():  # Providers reject a history that holds an empty reply.
-            self._add(reply, reply.usage.input_tokens)
-        self.slots = {call.id: Slot(call) for call in calls}
+            if start:
+                self.transcript = self.transcript[:-1]
+                whole = _joined(start, reply)
+                self.seam = len(whole.text) - len(reply.text)
+            self.transcript.append(whole)
+            self.window.append(reply, reply.usage.input_tokens)
+            self.continuing = None
+        self.slots = {call.id: Slot(call, self._within) for call in calls}
         self.ids.update(self.slots)
-        self.answer = None if calls else reply
-        self.turn.answers += not calls
+        self.unfinished.update(self.slots)
+        self.answer = None if calls else whole
+        self._rejected = False
+        self.turn.answers += not calls and reply.finish != "interrupted"
         self.tally.steps += 1
         # A server that reports no usage must not get round the token budget.
         self._spend(reply.usage, reply.usage.total_tokens or self.window.tokens)
@@ -178,21 +219,38 @@ class State:
         if self.parent:
             self.parent._spend(usage, tokens)
 
-    def _decide(self, decision: Decided) -> None:
-        for slot in self.slots.values():
-            if slot.call.id == decision.call_id:
-                slot.decision = decision
-            for state in slot.nested.values():
-                state._decide(decision)
+    def _amend(self, slot: Slot, arguments: dict[str, object]) -> None:
+        if arguments != slot.call.arguments and not slot.denied:
+            slot.decision = None  # It was for other arguments.
+        slot.call, slot.screened = replace(slot.call, arguments=arguments), True
+
+    def _ask(self, slot: Slot, question: Asked) -> None:
+        # Format 1 did not save `repeat`, and knew only of calls that were the same word for word.
+        repeat = question.repeat or bool(self.writes.repeated_by(slot.call))
+        outdated = slot.asked is not None and slot.asked.fingerprint != question.fingerprint
+        slot.call = replace(slot.call, may_have_run=repeat, outdated=outdated)
+        slot.asked, slot.decision = question, None
+
+    def _start(self, slot: Slot, entry: Started) -> None:
+        write = Write(entry.tool or slot.call.name, slot.call, entry.stage)
+        self.writes.begun.append(write)
+        if entry.stage is None:
+            slot.started, slot.write = True, write
+        else:
+            slot.inside.append(write)
+        while slot.within:
+            slot = slot.within[0]
+            slot.inside.append(write)
 
     def _finish(self, slot: Slot, entry: Finished) -> None:
         for state in slot.nested.values():
             state._close_all()
         call = slot.call
+        del self.unfinished[call.id]
         if entry.unknown:
-            self.unsafe_to_repeat.add(identity(call))
-        elif slot.started and self.unsafe_to_repeat:
-            self.unsafe_to_repeat.discard(identity(call))
+            self.writes.distrust([slot.write or Write(call.name, call), *slot.inside])
+        elif entry.error is None and call.may_have_run:
+            self.writes.settle(call)
         if entry.whole is not None:
             self.window.wholes[call.id] = entry.whole
         slot.call = entry.outcome_of(call)
@@ -202,25 +260,15 @@ class State:
             self._add(Results(calls))
             self.turn.add_step(calls, self.window.wholes)
 
-    def _close(self, slot: Slot, why: str) -> None:
-        self._finish(slot, Finished(slot.call.id, why, error=why, unknown=slot.started))
-
     def _close_started(self) -> None:
         for slot in list(self.slots.values()):
             if slot.started and not slot.finished:
-                self._close(slot, notes.INTERRUPTED)
+                self._finish(slot, slot.abandoned())
 
     def _close_all(self) -> None:
-        self._close_started()
         for slot in list(self.slots.values()):
-            if slot.finished:
-                continue
-            if slot.nested:
-                self._close(slot, notes.HALF_DONE)
-            elif slot.decision and not slot.decision.approved:
-                self._close(slot, notes.denied(slot.decision.reason))
-            else:
-                self._close(slot, notes.UNAPPROVED if slot.pending else notes.NOT_RUN)
+            if not slot.finished:
+                self._finish(slot, slot.abandoned())
 
     def _stop(self, entry: Stopped) -> None:
         self._close_started()
@@ -228,18 +276,32 @@ class State:
         if entry.reason in _DEAD_ENDS:
             self._close_all()
             self.turn.forgive()
-            self.dead_end = True
+            self.dead_end = entry.reason
 
     def _rewind(self) -> None:
+        before = self._befores[-1]
+        self._forget(before.messages + 1, before.writes)
+        self.turn, self._rejected = Turn(self.turn.request), False
+        self.answer = self.stopped = self.dead_end = None
+
+    def _take_back(self) -> None:
+        before = self._befores.pop()
+        self.left_out, self._rejected = before.left_out, before.rejected
+        self._forget(before.messages, before.writes)
+        self.turn, self.answer, self.seam = before.turn, before.answer, before.seam
+        self.stopped, self.dead_end = before.stopped, before.dead_end
+
+    def _forget(self, messages: int, writes: int) -> None:
+        """Keep only this many of each."""
         self._close_all()
         # The model is about to forget what it did, so it must ask before doing the same again.
-        self.unsafe_to_repeat |= self._writes
-        request, wholes = self.turn.request, self.window.wholes
-        end = max(
-            (index + 1 for index, message in enumerate(self.transcript) if message is request), default=0
-        )
-        self.transcript = self.transcript[:end]
-        self.window = Window(self.transcript)
-        self.window.wholes = wholes
-        self.window.retire_reasoning()
-        self.turn, self.answer, self.stopped, self.dead_end = Turn(request), None, None, False
+        self.writes.distrust(self.writes.begun[writes:])
+        del self.writes.begun[writes:]
+        self.transcript, self.continuing = self.transcript[:messages], None
+        self.window = self.window.rebuilt(self.transcript, self.left_out)
+
+
+def _joined(start: Reply, rest: Reply) -> Reply:
+    if rest.text.lstrip().startswith(start.text.strip()):  # The model began again, as some will.
+        return rest
+    return replace(rest, parts=(Passage(start.text), *rest.parts))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import replace
 
 from treadle.core import notes
@@ -34,13 +34,24 @@ def size(message: Message) -> int:
 class Window:
     """Only ever appended to, except by an explicit entry, so that each request starts like the last."""
 
-    def __init__(self, messages: Iterable[Message] = ()) -> None:
+    def __init__(self) -> None:
         self.messages: list[Message] = []
         self.tokens = 0  # our estimate
         self.wholes: dict[str, str] = {}  # by call id, the full text of results that were cut
         self._reported = 0  # the server's count of the last prompt, and our estimate of what came after
-        for message in messages:
-            self.append(message)
+
+    def rebuilt(self, transcript: Iterable[Message], left_out: Container[int]) -> Window:
+        """A window with no summary, since that may tell of what has been set aside."""
+        window = Window()
+        window.wholes = self.wholes
+        for place, message in enumerate(transcript):
+            if place not in left_out:
+                window.append(message)
+            elif isinstance(message, Results):  # Every call must still have a result.
+                calls = (replace(call, content=notes.WITHHELD, images=()) for call in message.calls)
+                window.append(Results(tuple(calls)))
+        window.retire_reasoning()
+        return window
 
     def append(self, message: Message, prompt_tokens: int = 0) -> None:
         tokens = size(message)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import random
 import warnings
 from dataclasses import replace
@@ -9,14 +10,15 @@ from typing import TYPE_CHECKING
 
 from treadle.core import compaction, notes
 from treadle.core.effects import Flow, Invoke, Wait
-from treadle.core.entries import Configured, Spent, Summarised
-from treadle.core.errors import Failure, ModelError
-from treadle.core.events import Compacted, Retrying
+from treadle.core.entries import Configured, Rejected, Spent, Summarised
+from treadle.core.errors import Failure, ModelError, StoreError
+from treadle.core.events import Compacted, Progress, Retrying, Text
 from treadle.core.messages import Passage, Reply, Said
 from treadle.core.recovery import Recovery
 from treadle.core.relay import relay
 from treadle.core.request import Request
-from treadle.core.text import estimate_tokens, head
+from treadle.core.text import encodable, estimate_tokens, head
+from treadle.core.usage import Usage
 from treadle.core.window import size
 from treadle.loop import offering
 
@@ -32,28 +34,53 @@ class Asking:
     def __init__(self, run: Run) -> None:
         self._run = run
         self._models = list(run.agent.models)  # One that has failed for good is not tried again in this run.
+        self._shown: list[str] = []  # the text so far of the reply that is streaming
 
     @property
     def model(self) -> Replier:
         return self._models[0]
 
     def ask(self, may_call: bool) -> Flow[None]:
-        run, given_up = self._run, list[str]()
+        try:
+            reply = yield from self._persist(may_call)
+        except BaseException:
+            self._keep_what_was_shown()
+            raise
+        refused = reply.finish == "refusal"
+        if refused:
+            reply = replace(reply, parts=tuple(part for part in reply.parts if isinstance(part, Passage)))
+        self._run.journal.append(self._run.state.with_unique_ids(reply))
+        if refused and not reply.text.strip():  # This is how some content filters turn a prompt away.
+            self._run.journal.append(Rejected(reply.refusal))
+
+    def _show(self, event: Progress) -> Progress:
+        if type(event) is Text:
+            self._shown.append(event.text)
+        return event
+
+    def _keep_what_was_shown(self) -> None:
+        if (text := encodable("".join(self._shown))).strip():
+            uncounted = Usage.total(())  # A provider gives the usage only at the end.
+            with contextlib.suppress(StoreError):  # What stopped the reply is the news.
+                self._run.journal.append(Reply((Passage(text),), uncounted, "interrupted"))
+
+    def _persist(self, may_call: bool) -> Flow[Reply]:
+        run, given_up = self._run, list[Failure]()
         recovery, overflow = Recovery(len(self._models) > 1), None
+        self._shown.clear()
         while True:
             try:
                 request = yield from self._request(may_call, overflow)
-                reply = yield from self._attempt(request)
-                break
+                return (yield from relay(self._attempt(request), self._show))
             except Failure as caught:
                 failure = caught
             run.calling.abandon()
             remedy, delay = recovery.after(failure)
             overflow = failure if remedy == "compact" else None
             if remedy == "give up":
-                given_up.append(failure.message)
+                given_up.append(failure)
                 if len(self._models) == 1:
-                    raise ModelError("\n".join(given_up), failure.kind)
+                    raise self._give_up(given_up)
                 del self._models[0]
                 recovery = Recovery(len(self._models) > 1)
             elif remedy == "hint" and run.state.window.messages[-1] != (
@@ -61,11 +88,17 @@ class Asking:
             ):
                 run.journal.append(hint)
             delay *= random.uniform(1.0, 1.2)  # Runs that failed together should not come back together.
+            self._shown.clear()
             yield Retrying(failure.message, delay)
             yield Wait((), delay)
-        if reply.finish == "refusal":
-            reply = replace(reply, parts=tuple(part for part in reply.parts if isinstance(part, Passage)))
-        run.journal.append(run.state.with_unique_ids(reply))
+
+    def _give_up(self, failures: list[Failure]) -> ModelError:
+        error = ModelError("\n".join(failure.message for failure in failures), failures[-1].kind)
+        if error.kind != "transient":  # The text may have been at fault: it did not just break off.
+            self._shown.clear()
+        if not self._shown and any(failure.kind in ("rejected", "overflow") for failure in failures):
+            self._run.journal.append(Rejected(error.message))
+        return error
 
     def _attempt(self, request: Request) -> Flow[Reply]:
         runs = (self._run, *self._run.lineage)

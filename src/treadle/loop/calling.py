@@ -15,13 +15,14 @@ from treadle.core.entries import Finished, Started, Suspended
 from treadle.core.errors import Retry, StoreError, UsageError
 from treadle.core.events import ToolFinished, ToolStarted
 from treadle.core.messages import Call
-from treadle.core.state import Slot
+from treadle.core.slot import Slot
 from treadle.drivers.jobs import Job
-from treadle.loop import outcomes, screening, tracing
-from treadle.loop.chains import Chain, Paused
+from treadle.loop import approving, outcomes, screening, tracing
+from treadle.loop.chains import Chain, FailedAtOnce, Paused
 from treadle.loop.screening import Valid
 from treadle.tools import results
 from treadle.tools.catalog import AnyTool, Catalog
+from treadle.tools.tool import Tool
 
 if TYPE_CHECKING:
     from treadle.loop.run import Run
@@ -81,7 +82,7 @@ class Calling:
                 valid = screening.validate(run, call)
             except Exception:  # It is dealt with in its turn.
                 valid = None
-            if valid and _side_by_side(valid.tool) and not screening.needs_approval(run, call, valid):
+            if valid and _side_by_side(valid.tool) and not approving.needs_approval(run, call, valid):
                 running = self._prepare(call, valid.tool, valid.tool.bind(valid.values, run.supply))
         self._early.append(running)
         if running:
@@ -106,11 +107,12 @@ class Calling:
                 continue
             if run.by_hand:
                 continue
-            if slot.decision is None and (slot.asked or screening.needs_approval(run, slot.call, valid)):
+            settled = slot.denied or slot.nested  # A call that paused inside is already under way.
+            if not settled and (slot.asked or approving.needs_approval(run, slot.call, valid)):
                 yield from self._collect(leave=0)
-                yield from screening.seek_approval(run, slot, may_ask=not paused)
-                paused |= slot.decision is None
-            if slot.decision and not slot.decision.approved:
+                yield from approving.seek_approval(run, slot, valid, may_ask=not paused)
+                paused |= slot.waiting
+            if slot.decision and slot.denied:
                 why = notes.denied(slot.decision.reason)
                 yield from self._refuse(slot, Finished(slot.call.id, why, error=why))
             elif not paused:
@@ -138,9 +140,11 @@ class Calling:
             return (yield from self._refuse(slot, outcomes.failed(call, Retry(notes.BLOCKED_BY_WRITE))))
         function = tool.bind(valid.values, run.supply)
         yield ToolStarted(call)
+        if slot.asked and (yield from approving.is_outdated(run, slot, valid)):
+            return (yield from self._log(slot, outcomes.failed(call, Retry(notes.OUTDATED)), None))
         run.control.check()
         if not tool.read_only:
-            run.journal.append(Started(call.id))
+            self._record_start(call, tool)
         if isinstance(tool, Chain):
             return (yield from self._execute_chain(slot, tool, valid))
         running = self._prepare(call, tool, function)
@@ -151,9 +155,14 @@ class Calling:
             yield from self._collect(leave=0)
         return None
 
+    def _record_start(self, call: Call, tool: AnyTool, stage: int | None = None) -> None:
+        self._run.check()
+        self._run.journal.append(Started(call.id, "" if tool.name == call.name else tool.name, stage))
+
     def _execute_chain(self, slot: Slot, chain: Chain, valid: Valid) -> Flow[None]:
         run, call, began = self._run, slot.call, time.monotonic()
-        span, value, error = run.span.tool(call), None, None
+        span, value, acted = run.span.tool(call), None, False
+        error: BaseException | None = None
         try:
             value = yield from chain.serve(run, slot, valid.values, span)
         except Paused as paused:
@@ -164,16 +173,22 @@ class Calling:
             return None
         except (StoreError, UsageError):
             raise
+        except FailedAtOnce as failure:
+            error = failure.error
         except (Exception, SystemExit) as caught:
-            error = caught
-        return (yield from self._finish(call, chain, span, value, error, time.monotonic() - began))
+            error, acted = caught, bool(slot.inside)
+        return (yield from self._finish(call, chain, span, value, error, time.monotonic() - began, acted))
 
     def perform(
-        self, call: Call, tool: AnyTool, function: Callable[[], Any], span: tracing.Span, last: bool
+        self, call: Call, chain: Chain, stage: int, function: Callable[[], Any], span: tracing.Span
     ) -> Flow[Any]:
         """One function of a chain, under its own timeout."""
+        tool, last = chain.stages[stage], stage == len(chain.stages) - 1
+        assert isinstance(tool, Tool)
         if (yield from self._blocked(tool)):
             raise Retry(f"it stopped at {tool.name}: {notes.BLOCKED_BY_WRITE}")
+        if not (tool.read_only or chain.read_only):
+            self._record_start(call, tool, stage)
         running = Running(call, tool, Job(function, results.read_out if last else None), span)
         span.enter(running.job.context)
         self._running.append(running)
@@ -233,7 +248,10 @@ class Calling:
         value: Any,
         error: BaseException | None,
         seconds: float,
+        acted: bool = False,
     ) -> Flow[None]:
+        """`acted` says that a write inside the call came before its error."""
+        caution = _caution(tool, error, acted)
         try:
             if error is not None:
                 raise error
@@ -241,7 +259,7 @@ class Calling:
         except KeyboardInterrupt:
             raise
         except BaseException as caught:
-            error, entry = caught, outcomes.failed(call, caught, tool.spec.recover_with, seconds)
+            error, entry = caught, outcomes.failed(call, caught, tool.spec.recover_with, seconds, caution)
         unknown = entry.unknown
         for hooks in self._run.agent.hooks:
             if hooks.after:
@@ -250,7 +268,7 @@ class Calling:
                     if changed is not None:
                         entry = results.finished(call.id, changed, self.token_limit, seconds)
                 except Exception as caught:
-                    error, entry = caught, outcomes.failed(call, caught, seconds=seconds)
+                    error, entry = caught, outcomes.failed(call, caught, None, seconds, caution)
         if unknown:  # Whatever the hooks tell the model, the call is still not safe to repeat.
             entry = replace(entry, unknown=True)
         span.end(entry)
@@ -267,6 +285,17 @@ class Calling:
             for hooks in self._run.agent.hooks:
                 if hooks.on_error:
                     yield Invoke(partial(hooks.on_error, slot.call, error))
+
+
+def _caution(tool: AnyTool, error: BaseException | None, acted: bool) -> str:
+    """Why the call would not be safe to repeat, were the model told that it failed."""
+    if acted:
+        return notes.PARTLY_DONE
+    if tool.read_only:
+        return ""
+    if error is None:  # It can still fail: in a hook, or for a result that cannot be written out.
+        return notes.PARTLY_DONE
+    return notes.UNKNOWN if outcomes.lost_touch(error) else ""
 
 
 def _side_by_side(tool: AnyTool) -> bool:

@@ -13,7 +13,7 @@ from treadle.core.entries import StopReason
 from treadle.core.errors import ModelError, Retry, StoreError, UsageError
 from treadle.core.messages import Said
 from treadle.core.relay import relay
-from treadle.core.state import Slot, State
+from treadle.core.slot import Slot
 from treadle.drivers.control import Halt
 from treadle.loop import outcomes
 from treadle.loop.journal import NestedJournal
@@ -32,6 +32,13 @@ class Paused(Exception):
     """An agent in the chain can go on later: it waits for approval, or raised this for the caller."""
 
     def __init__(self, error: Exception | None = None) -> None:
+        self.error = error
+
+
+class FailedAtOnce(Exception):
+    """A function failed before any other write had begun, so the chain has failed just as that one did."""
+
+    def __init__(self, error: Exception) -> None:
         self.error = error
 
 
@@ -71,6 +78,7 @@ class Chain(Tool[..., Any]):
             read_only=len(given) == len(stages) and all(step.read_only for step in given),
             # Later arguments are not known in advance, so a later predicate always asks.
             approval=any(step.approval for step in steps[1:]) or steps[0].approval,
+            fingerprint=steps[0].fingerprint,
             timeout=None,
             recover_with=None,
         )
@@ -116,8 +124,7 @@ class Chain(Tool[..., Any]):
             stage = self.stages[index]
             if isinstance(stage, Tool):
                 function = stage.bind({_inputs(stage)[0]: value} if index else values, run.supply)
-                last = index == len(self.stages) - 1
-                value = yield from run.calling.perform(slot.call, stage, function, span, last)
+                value = yield from self._perform(run, slot, index, function, span)
             else:
                 value = yield from _delegate(run, slot, index, stage, value, span)
                 files += [path for call in slot.nested[index].turn.calls for path in call.files]
@@ -125,17 +132,27 @@ class Chain(Tool[..., Any]):
                 value, files = value.value, [*files, *value.files]
         return ToolOutput(value, files)
 
+    def _perform(
+        self, run: Run, slot: Slot, stage: int, function: Callable[[], Any], span: Span
+    ) -> Flow[Any]:
+        untouched = not slot.inside
+        try:
+            return (yield from run.calling.perform(slot.call, self, stage, function, span))
+        except Exception as error:
+            if untouched and not isinstance(error, StoreError | UsageError):
+                raise FailedAtOnce(error) from None
+            raise
 
-def find_tool(agent: Agent[Any], state: State, call_id: str) -> AnyTool | None:
-    for slot in state.slots.values():
-        found = agent.shelf.fixed.find(slot.call.name)
-        if slot.call.id == call_id:
-            return found
-        for index, stage in enumerate(found.stages if isinstance(found, Chain) else ()):
-            nested = slot.nested.get(index)
-            if nested and not isinstance(stage, Tool) and (inner := find_tool(stage, nested, call_id)):
-                return inner
-    return None
+
+def find_tool(agent: Agent[Any], slot: Slot) -> AnyTool | None:
+    if slot.within:
+        outer, stage = find_tool(agent, slot.within[0]), slot.within[1]
+        if not isinstance(outer, Chain) or stage >= len(outer.stages):
+            return None
+        if isinstance(nested := outer.stages[stage], Tool):
+            return None
+        agent = nested
+    return agent.shelf.fixed.find(slot.call.name)
 
 
 def _inputs(stage: AnyTool) -> list[str]:

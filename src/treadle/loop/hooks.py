@@ -12,7 +12,7 @@ class Hooks(NamedTuple):
     """Each may be sync or async. Several `Hooks` run in the order given.
 
     before: gets a valid call, before approval is asked. Returns new arguments, or None to keep
-        them. If it raises, or returns False, the call is blocked; `Retry("why")` tells the model why.
+        them. If it raises, or returns False or a string, the call is blocked and the model is told why.
     after: gets a call that ran, with its `result` or `error`. Returns a new result, or None to keep
         the outcome. If it raises, the model is told that and not the result.
     on_error: gets the call and the exception when a tool crashes, once the failure is logged.

@@ -6,8 +6,11 @@ import contextlib
 from typing import TYPE_CHECKING
 
 from treadle.core.entries import Entry, Nested
+from treadle.core.errors import StoreError
 from treadle.core.masking import masked
 from treadle.core.state import State
+from treadle.drivers.control import Control
+from treadle.loop import cancelling
 
 if TYPE_CHECKING:
     from treadle.drivers.jobs import Job
@@ -21,6 +24,7 @@ class Journal:
         self.last_write: Job | None = None  # It may outlive the run that gave up on it.
         self._store = store
         self._name = name
+        self._created: object = None  # tells this chat from a later one of the same name
         self._torn = False
 
     def append(self, entry: Entry) -> None:
@@ -28,6 +32,8 @@ class Journal:
         self._torn = True
         if self._store:
             self._store.append(self._name, len(self.entries), entry)
+            if not self.entries:
+                self._created = self._creation()
         self.entries.append(entry)
         self.state.apply(entry)
         self._torn = False
@@ -35,14 +41,43 @@ class Journal:
     def catch_up(self) -> None:
         """Take in what other processes saved, and put right an append that Ctrl-C cut in two."""
         if self._torn:
-            self.state = State()
-            for entry in self.entries:
-                self.state.apply(entry)
+            self._start_over(self.entries)
         self._torn = True
-        for entry in self._store.read(self._name, len(self.entries)) if self._store else ():
+        for entry in self._news(self._store) if self._store else ():
             self.entries.append(entry)
             self.state.apply(entry)
         self._torn = False
+
+    def _news(self, store: LogStore) -> list[Entry]:
+        """What was saved since. If the chat was deleted meanwhile, all that we knew of it is forgotten."""
+        if not hasattr(store, "created"):  # Only the entries themselves can tell.
+            saved = store.read(self._name, 0)
+            if saved[: len(self.entries)] != self.entries:
+                self._start_over([])
+            return saved[len(self.entries) :]
+        known, self._created = self._created, self._creation()
+        if self.entries and known != self._created:
+            self._start_over([])
+            raise StoreError(f"The chat {self._name!r} has been deleted since it was opened.")
+        return [] if self._created is None else store.read(self._name, len(self.entries))
+
+    def _creation(self) -> object:
+        return self._store.created(self._name) if self._store and hasattr(self._store, "created") else None
+
+    def _start_over(self, entries: list[Entry]) -> None:
+        self.entries, self.state = entries, State()
+        for entry in entries:
+            self.state.apply(entry)
+
+    def cancellable(self, control: Control) -> contextlib.AbstractContextManager[object]:
+        """Lets `cancel`, on any other handle of this chat, reach the run that is about to begin."""
+        if self._store is None:
+            return contextlib.nullcontext()
+        return cancelling.watched(self._store, self._name, len(self.entries), control)
+
+    def cancel(self) -> None:
+        if self._store:
+            cancelling.cancel(self._store, self._name)
 
     def hold(self) -> contextlib.AbstractContextManager[object]:
         return self._store.hold(self._name) if self._store else contextlib.nullcontext()

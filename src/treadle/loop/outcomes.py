@@ -19,6 +19,12 @@ if TYPE_CHECKING:
 _LONGEST_MESSAGE = 4000
 _LONGEST_TRACEBACK = 20_000
 
+# The classes by which Python and its HTTP clients say that no answer came. By name, so as to import none.
+_LOST_TOUCH = {
+    *("TimeoutError", "ConnectionError", "CancelledError", "TimeoutExpired", "IncompleteRead"),
+    *("TransportError", "Timeout", "ChunkedEncodingError", "ClientConnectionError", "APIConnectionError"),
+}
+
 logger = logging.getLogger("treadle")
 logger.addHandler(logging.NullHandler())
 
@@ -26,6 +32,19 @@ logger.addHandler(logging.NullHandler())
 def is_crash(error: BaseException) -> bool:
     """Whether a tool broke, as against saying that it failed."""
     return not isinstance(error, Retry | OutcomeUnknown)
+
+
+def lost_touch(error: BaseException) -> bool:
+    """Whether a tool crashed for want of an answer, so that what it asked for may have been done."""
+    causes = [error] if is_crash(error) else []
+    for cause in causes:
+        names = {kind.__name__ for kind in type(cause).__mro__}
+        if names & _LOST_TOUCH and not isinstance(cause, ConnectionRefusedError):
+            return True
+        grouped = cause.exceptions if isinstance(cause, BaseExceptionGroup) else ()
+        deeper = (cause.__cause__, cause.__context__, *grouped)
+        causes += [each for each in deeper if each and each not in causes]
+    return False
 
 
 def timed_out(tool: AnyTool) -> Exception:
@@ -40,18 +59,20 @@ def log(subject: str, error: BaseException) -> str:
 
 
 def failed(
-    call: Call, error: BaseException, recover_with: str | None = None, seconds: float = 0.0
+    call: Call, error: BaseException, recover_with: str | None = None, seconds: float = 0.0, caution: str = ""
 ) -> Finished:
+    """`caution` says why the call is not safe to repeat, if the error itself does not."""
     if is_crash(error):
         why = _presentable("".join(traceback.format_exception_only(error)).strip(), _LONGEST_MESSAGE)
         detail = log(f"Tool {call.name}", error)
     else:
         why = detail = _presentable(str(error), _LONGEST_MESSAGE)
-    unknown = isinstance(error, OutcomeUnknown)
-    if unknown or (isinstance(error, Retry) and not error.recover):
+    if isinstance(error, OutcomeUnknown):
+        caution = notes.UNKNOWN
+    if caution or (isinstance(error, Retry) and not error.recover):
         recover_with = None
-    content = notes.failed(call, f"{why} {notes.UNKNOWN}" if unknown else why, recover_with)
-    return Finished(call.id, encodable(content), detail, seconds=seconds, unknown=unknown)
+    content = notes.failed(call, f"{why} {caution}" if caution else why, recover_with)
+    return Finished(call.id, encodable(content), detail, seconds=seconds, unknown=bool(caution))
 
 
 def _presentable(text: str, length: int) -> str:

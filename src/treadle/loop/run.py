@@ -5,16 +5,18 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from treadle.core.effects import Flow
-from treadle.core.entries import Began, Stopped, StopReason
+from treadle.core.entries import Began, Continued, Stopped, StopReason
+from treadle.core.errors import Retry
 from treadle.core.events import Retrying, ToolFinished
 from treadle.core.messages import Said, Transcript
 from treadle.core.rules import Ask, RunCalls, Tell, next_action
 from treadle.core.state import State
 from treadle.drivers.control import Control, Halt
-from treadle.loop import tracing
+from treadle.loop import cancelling, tracing
 from treadle.loop.asking import Asking
 from treadle.loop.calling import Calling
 from treadle.loop.journal import Journal, NestedJournal
+from treadle.loop.repeats import Repeats
 from treadle.tools.schema import Invalid
 
 if TYPE_CHECKING:
@@ -45,6 +47,7 @@ class Run:
         self.output: Any = None
         self.calling = Calling(self)
         self.asking = Asking(self)
+        self.repeats = Repeats(self)
 
     @property
     def state(self) -> State:
@@ -81,7 +84,7 @@ class Run:
                 case Ask(may_call):
                     if spent := self._parents_over_budget():
                         return spent
-                    self.control.check()
+                    self.check()
                     yield from self.asking.ask(may_call)
                 case RunCalls():
                     yield from self.calling.run_all()
@@ -91,13 +94,20 @@ class Run:
                     self.journal.append(Said((note,), by="treadle"))
                     if void:
                         yield Retrying(void)
+                case Continued() as continued:
+                    self.journal.append(continued)
                 case Stopped() as stopped:
                     return stopped
 
-    def _mismatch(self, text: str) -> str | None:
+    def check(self) -> None:
+        """Comes before each request and each write. Raises `Halt`."""
+        cancelling.look(self.control)
+        self.control.check()
+
+    def _mismatch(self) -> str | None:
         try:
-            self.output = self.agent.read_output(text)
-        except Invalid as problem:
+            self.output = read_answer(self.agent, self.state)
+        except (Invalid, Retry) as problem:
             return str(problem)
         return None
 
@@ -117,3 +127,15 @@ class Run:
                 message for run in [*reversed(self.lineage), self] for message in run.state.transcript
             )
         return self if what == "run" else self.context
+
+
+def read_answer(agent: Agent[Any], state: State) -> Any:
+    """The answer as the agent's output type. Raises `Invalid`, or a validator's `Retry`."""
+    text = state.answer.text if state.answer else ""
+    try:
+        return agent.read_output(text.strip())
+    except Invalid:
+        if not state.seam:
+            raise
+    # A server that holds each reply to the schema cannot go on from the middle, and starts again.
+    return agent.read_output(text[state.seam :].strip())

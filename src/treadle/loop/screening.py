@@ -1,4 +1,4 @@
-"""What a call goes through before it runs: its schema, the hooks, and approval."""
+"""What a call goes through before approval is sought: its schema, and the hooks."""
 
 from __future__ import annotations
 
@@ -9,12 +9,11 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from treadle.core.effects import Flow, Invoke
-from treadle.core.entries import Amended, Asked, Decided
-from treadle.core.errors import Retry
+from treadle.core.entries import Amended
+from treadle.core.errors import Retry, UsageError
 from treadle.core.messages import Call
-from treadle.core.state import Slot
-from treadle.core.turn import identity
-from treadle.loop import offering, outcomes
+from treadle.core.slot import Slot
+from treadle.loop import offering
 from treadle.tools.catalog import AnyTool
 from treadle.tools.schema import Invalid, Json
 from treadle.tools.tool import tool
@@ -60,12 +59,10 @@ def screen(run: Run, slot: Slot) -> Flow[Valid | Exception]:
         for before in befores:
             # A copy, since a change in place would rewrite the model's reply in the history.
             call = replace(slot.call, arguments=copy.deepcopy(valid.arguments))
-            changed = yield Invoke(partial(before, call))
-            if changed is False:
-                raise Retry("it was blocked, and not run.")
-            if isinstance(changed, Mapping):
-                call = replace(call, arguments=dict(changed))
-            valid = validate(run, changed if isinstance(changed, Call) else call)
+            answer = yield Invoke(partial(before, call))
+            valid = validate(run, _as_answered(call, answer))
+    except _Unreadable as error:
+        raise UsageError(str(error)) from None
     except Exception as error:
         return error
     if befores or valid.arguments is not slot.call.arguments:
@@ -75,30 +72,21 @@ def screen(run: Run, slot: Slot) -> Flow[Valid | Exception]:
     return valid
 
 
-def needs_approval(run: Run, call: Call, valid: Valid) -> bool:
-    if call.doubt is not None:
-        return True
-    if run.state.unsafe_to_repeat and identity(call) in run.state.unsafe_to_repeat:
-        return True
-    try:
-        return valid.tool.needs_approval(valid.values, run.supply)
-    except Exception as error:
-        outcomes.log(f"The approval predicate of {call.name}", error)
-        return True
+class _Unreadable(Exception):
+    """A hook's answer has no meaning. Unlike what the hook raises, that is for the caller to hear of."""
 
 
-def seek_approval(run: Run, slot: Slot, may_ask: bool) -> Flow[None]:
-    """Leaves the slot decided, or pending if there is nobody to ask."""
-    if not slot.asked:
-        run.journal.append(Asked(slot.call.id))
-    approve = next(filter(None, (each.agent.approve for each in (run, *run.lineage))), None)
-    if approve is None or not may_ask:
-        return
-    if approve is True:
-        if not slot.call.may_have_run:  # A yes given in advance is no answer to that.
-            run.journal.append(Decided(slot.call.id, True))
-        return
-    with run.control.clock_stopped():  # The time that a person takes to answer is not the run's.
-        answer: Any = yield Invoke(partial(approve, slot.call))
-    reason = answer if isinstance(answer, str) else ""
-    run.journal.append(Decided(slot.call.id, bool(answer) and not reason, reason))
+def _as_answered(call: Call, answer: object) -> Call:
+    if answer is None or answer is True:
+        return call
+    if answer is False or isinstance(answer, str):
+        raise Retry("it was blocked, and not run." + (f" Reason: {answer}" if answer else ""))
+    if isinstance(answer, Mapping):
+        return replace(call, arguments=dict(answer))
+    # A call to another tool would be approved and logged under this one's name.
+    if isinstance(answer, Call) and answer.name == call.name:
+        return answer
+    raise _Unreadable(
+        f"A before hook must return None, new arguments for {call.name}, False, or a string that says "
+        f"why not; it gave {type(answer).__name__}. The call was not run."
+    )

@@ -10,7 +10,11 @@ from treadle.core.entries import Entry
 
 @runtime_checkable
 class LogStore(Protocol):
-    """Safe to share between threads. Every method raises `StoreError` if it cannot do its job."""
+    """Safe to share between threads. Every method raises `StoreError` if it cannot do its job.
+
+    It may also have `Store`'s `created`, without which the whole chat is read again before each use,
+    and its `cancel` and `cancels`, without which a cancel reaches only the runs of its own process.
+    """
 
     def read(self, name: str, start: int = 0) -> list[Entry]:
         """The chat's entries from this position on; none if there is no such chat."""

@@ -11,7 +11,7 @@ from treadle.core.image import Image
 from treadle.core.messages import Call, Passage
 from treadle.core.usage import Usage
 
-FORMAT = 1
+FORMAT = 2
 """Raise this with any change to the entries or the tables that an older Treadle would misread."""
 
 _TYPES: dict[str, Any] = {kind.__name__.lower(): kind for kind in (*get_args(Entry), Passage, Call, Usage)}

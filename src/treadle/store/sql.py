@@ -22,6 +22,8 @@ from treadle.store.codec import FORMAT, from_json, to_json
 MAX_NAME = 500
 TITLE_LENGTH = 80
 
+_CANCELS = "CREATE TABLE treadle_cancels (chat TEXT PRIMARY KEY, length INTEGER NOT NULL)"
+_UPGRADE = (_CANCELS, f"UPDATE treadle_format SET version = {FORMAT}")  # from format 1
 SCHEMA = (
     "CREATE TABLE treadle_format (version INTEGER NOT NULL)",
     f"INSERT INTO treadle_format VALUES ({FORMAT})",
@@ -30,6 +32,7 @@ SCHEMA = (
         chat TEXT NOT NULL, position INTEGER NOT NULL, saved DOUBLE PRECISION NOT NULL,
         title TEXT, words TEXT, entry TEXT NOT NULL, PRIMARY KEY (chat, position))""",
     "CREATE INDEX treadle_first_entries ON treadle_entries (chat, saved) WHERE position = 0",
+    _CANCELS,
 )
 
 _APPEND = """
@@ -98,6 +101,7 @@ class Store:
 
     def __init__(self, database: Database) -> None:
         self.database = database
+        self._upgraded = False
 
     def read(self, name: str, start: int = 0) -> list[Entry]:
         """The chat's entries from this position on; none if there is no such chat."""
@@ -116,6 +120,7 @@ class Store:
 
     def append(self, name: str, position: int, entry: Entry, saved: float | None = None) -> None:
         """Save one entry before returning. Raises `ChatBusy` if the position is taken."""
+        self._upgrade()
         title = words = None
         if isinstance(entry, Reply) or (isinstance(entry, Said) and entry.by != "treadle"):
             words = _storable(entry.text).casefold()
@@ -130,6 +135,33 @@ class Store:
     def hold(self, name: str) -> AbstractContextManager[object]:
         """Keep other runs off the chat, until exit or this process's death. Raises `ChatBusy`."""
         return self.database.lock(_checked(name))
+
+    def created(self, name: str) -> float | None:
+        """When the chat's first entry was saved. It tells a chat from a deleted one of the same name."""
+        first = "SELECT saved FROM treadle_entries WHERE chat = ? AND position = 0"
+        rows = self.database.execute(first, (_checked(name),))
+        return rows[0][0] if rows else None
+
+    def cancel(self, name: str) -> None:
+        """Stop the run that has this chat now, in whichever process. No later run is touched."""
+        self._upgrade()
+        self.database.execute(
+            """INSERT INTO treadle_cancels SELECT chat, count(*) FROM treadle_entries WHERE chat = ?
+            GROUP BY chat ON CONFLICT (chat) DO UPDATE SET length = excluded.length""",
+            (_checked(name),),
+        )
+
+    def cancels(self, names: Sequence[str]) -> dict[str, int]:
+        """For each of these chats that was ever cancelled, how many entries it had the last time."""
+        marks = ", ".join("?" * len(names))
+        asked = f"SELECT chat, length FROM treadle_cancels WHERE chat IN ({marks})"
+        return dict(self.database.execute(asked, names))
+
+    def _upgrade(self) -> None:
+        """Only before a change, so that reading leaves a store fit for the Treadle that wrote it."""
+        if not self._upgraded:
+            self.database.create("treadle_cancels", _UPGRADE)
+            self._upgraded = True
 
     def describe(
         self,
@@ -189,7 +221,9 @@ class Store:
 
     def delete(self, name: str) -> None:
         """Erase a chat, if there is one. Raises `ChatBusy` while a run has it."""
+        self._upgrade()
         with self.hold(name):
+            self.database.execute("DELETE FROM treadle_cancels WHERE chat = ?", (name,))
             self.database.execute("DELETE FROM treadle_entries WHERE chat = ?", (name,))
             self.database.execute("DELETE FROM treadle_chats WHERE name = ?", (name,), durable=True)
         self.database.scrub()

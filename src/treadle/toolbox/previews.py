@@ -6,7 +6,7 @@ from difflib import unified_diff
 from typing import Any
 
 from treadle import Call, Retry, Tool, UsageError, toolbox
-from treadle.toolbox.decoding import decode_text
+from treadle.toolbox.decoding import decode
 from treadle.toolbox.workspace import explained, split_lines
 from treadle.toolbox.writing import PLANS, Change
 
@@ -36,14 +36,21 @@ def preview(call: Call, tool: Tool[..., Any] | None) -> str | None:
 def _diff(change: Change) -> str:
     name = os.path.relpath(change.target)
     header = ["--- /dev/null" if change.before is None else f"--- a/{name}", f"+++ b/{name}"]
+    after = str(decode(change.after, name))
     try:
-        old = split_lines(decode_text(change.before or b""))
+        before = str(decode(change.before or b"", name))
     except UsageError:
-        old = ["(binary contents)"]
-    new = split_lines(decode_text(change.after))
+        before = "(binary contents)"
+    old, new = split_lines(before), split_lines(after)
     if old == new and change.before not in (None, change.after):
         return "\n".join([*header, "(only the line ends or the encoding change)"])
-    return "\n".join(header + _hunks(old, new))
+    unseen = ["(the line ends change too)"] if old and _new_line_ends(before, after) else []
+    return "\n".join(header + _hunks(old, new) + unseen)
+
+
+def _new_line_ends(before: str, after: str) -> bool:
+    had, has = (set(re.findall(r"\r\n?|\n", text)) for text in (before, after))
+    return bool(had and has - had)
 
 
 def _hunks(old: list[str], new: list[str]) -> list[str]:

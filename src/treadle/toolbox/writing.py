@@ -1,19 +1,22 @@
 """Writing and editing files. A change is worked out first, so that what is previewed is what is written."""
 
 import codecs
+import hashlib
 import os
 import re
-import stat
+import shutil
+from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from treadle import Retry, tool
+from treadle import Retry, UsageError, tool
 from treadle.toolbox.decoding import decode
 from treadle.toolbox.workspace import explained, locate, read_bytes, unix_newlines
 
 _LINE_END = r"(?:\r\n|\r(?!\n)|(?<!\r)\n)"
+_BOM = "\ufeff"
 _VERSION_CONTROL = {".git", ".hg", ".svn", ".jj"}
 
 
@@ -23,7 +26,16 @@ class Change(NamedTuple):
     after: bytes
 
 
-@tool(approval=True)
+def _fingerprint(path: str) -> str:
+    """Of the file that a path leads to, and its contents. A new file has none, as nothing can be lost."""
+    target = locate(path)
+    place = os.path.relpath(target)
+    if not os.path.lexists(target):
+        return "" if place == os.path.relpath(os.path.expanduser(path)) else place
+    return f"{place} {hashlib.sha256(read_bytes(target, path)).hexdigest()}"
+
+
+@tool(approval=True, fingerprint=_fingerprint)
 def write_file(path: str, content: str) -> str:
     """Create or overwrite a text file."""
     with explained(path):
@@ -31,7 +43,7 @@ def write_file(path: str, content: str) -> str:
     return f"Wrote {path}."
 
 
-@tool(approval=True)
+@tool(approval=True, fingerprint=_fingerprint)
 def edit_file(path: str, old_text: str, new_text: str) -> str:
     """Replace one piece of text in a file."""
     with explained(path):
@@ -42,7 +54,12 @@ def edit_file(path: str, old_text: str, new_text: str) -> str:
 def plan_write(path: str, content: str) -> Change:
     target = _writable(path)
     before = read_bytes(target, path) if os.path.lexists(target) else None
-    return Change(target, before, _encode(content, "utf-8"))
+    try:
+        codec = _exact_codec(before, path) if before else "utf-8"
+        old = (before or b"").decode(codec)
+    except UsageError:  # It is binary, so it has no form to keep.
+        codec, old = "utf-8", ""
+    return Change(target, before, _encode(_in_the_form_of(old, content), codec))
 
 
 def plan_edit(path: str, old_text: str, new_text: str) -> Change:
@@ -80,6 +97,21 @@ def _exact_codec(data: bytes, path: str) -> str:
     return encoding
 
 
+def _in_the_form_of(old: str, new: str) -> str:
+    """With the old text's BOM and line ends, which a model is not shown. Those that it wrote itself stand."""
+    bom = _BOM if old.startswith(_BOM) or new.startswith(_BOM) else ""
+    old, new = old.removeprefix(_BOM), new.removeprefix(_BOM)
+    if "\r" in new or "\r" not in old:
+        return bom + new
+    pieces = re.split(f"({_LINE_END})", old)
+    ends = dict(
+        zip(pieces[::2], pieces[1::2], strict=False)
+    )  # In a file that mixes them, each keeps its own.
+    [(usual, _)] = Counter(pieces[1::2]).most_common(1)
+    *lines, rest = new.split("\n")
+    return bom + "".join(line + ends.get(line, usual) for line in lines) + rest
+
+
 def _only_place(old_text: str, text: str, path: str) -> tuple[int, int]:
     if not old_text:
         raise Retry("old_text is empty. Give the text to replace.")
@@ -113,14 +145,18 @@ def _save(change: Change) -> None:
             file.flush()
             os.fsync(file.fileno())
         if old:
-            _inherit(draft, old)
+            _inherit(draft, target, old)
         os.replace(draft, target)
     finally:
         draft.unlink(missing_ok=True)
 
 
-def _inherit(draft: Path, old: os.stat_result) -> None:
+def _inherit(draft: Path, target: Path, old: os.stat_result) -> None:
     if hasattr(os, "chown"):
         with suppress(PermissionError):  # Only root may give a file away.
             os.chown(draft, old.st_uid, old.st_gid)
-    draft.chmod(stat.S_IMODE(old.st_mode))
+    if hasattr(os, "removexattr"):
+        with suppress(OSError):  # It has one only if its folder hands one to every new file.
+            os.removexattr(draft, "system.posix_acl_access")
+    shutil.copystat(target, draft)  # The mode, the ACL and other extended attributes; and the times, so:
+    os.utime(draft)

@@ -13,7 +13,7 @@ from typing import Any, Generic, ParamSpec, Self, TypedDict, TypeVar, Unpack, ov
 from treadle.core.errors import UsageError
 from treadle.core.request import ToolSpec
 from treadle.tools import schema as schemas
-from treadle.tools.mending import mend, without_strays
+from treadle.tools.mending import mend, refuse_nested_strays, without_strays
 from treadle.tools.schema import Invalid, Json, Schema
 from treadle.tools.signature import Signature, Supply, layers, parameters_of
 
@@ -26,6 +26,9 @@ class Options(TypedDict, total=False):
     description: str
     read_only: bool  # It changes nothing, so it may run beside others, early, or again after a crash.
     approval: bool | Callable[..., object]  # A predicate takes the arguments that it names, or the dict.
+    # Takes arguments as a predicate does, and sums up what the call would act on. If that changes
+    # between the question and the run, the approval is void.
+    fingerprint: Callable[..., object] | None
     timeout: float | None
     recover_with: Callable[..., Any] | None  # The tool to which the model is sent when this one fails.
 
@@ -41,6 +44,7 @@ class Tool(Generic[P, R]):
 
     read_only = False
     approval: bool | Callable[..., object] = False
+    fingerprint: Callable[..., object] | None = None
     timeout: float | None = None
     recover_with: Callable[..., Any] | None = None
     _by_hand: Mapping[str, Any] | None = None
@@ -102,7 +106,7 @@ class Tool(Generic[P, R]):
         ):
             raise UsageError(f"A tool's timeout must be a number above zero, not {timeout!r}.")
         vars(self).update(options)
-        for derived in ("spec", "_predicate"):
+        for derived in ("spec", "_predicate", "_fingerprinter"):
             vars(self).pop(derived, None)
         self.name = self.__name__ = safe_name(self.name)
 
@@ -174,12 +178,16 @@ class Tool(Generic[P, R]):
 
         schema = self._schema
         if not self._takes_strays():
-            arguments = without_strays(arguments, schema.json)
+            arguments = without_strays(arguments, schema.json, may_drop=self.read_only)
         try:
-            return arguments, schema.load(to_json(arguments), True)
+            values = schema.load(to_json(arguments), True)
         except Invalid:
-            mended = mend(arguments, schema.json, schema.json)
-            return mended, schema.load(to_json(mended), None)
+            arguments = mend(arguments, schema.json, schema.json)
+            values = schema.load(to_json(arguments), None)
+        # Pydantic drops them from a nested object without a word. A schema written by hand passes them on.
+        if not self.read_only and self._by_hand is None and "$defs" in schema.json:
+            refuse_nested_strays(arguments, schema.json, schema.json)
+        return arguments, values
 
     def _takes_strays(self) -> bool:
         schema = self.parameters
@@ -196,17 +204,32 @@ class Tool(Generic[P, R]):
         assert callable(self.approval)
         return Signature(self.approval, f"{self.name}'s approval predicate", for_schema=False)
 
+    @cached_property
+    def _fingerprinter(self) -> Signature:
+        assert self.fingerprint
+        return Signature(self.fingerprint, f"{self.name}'s fingerprint", for_schema=False)
+
     def needs_approval(self, values: Json, supply: Supply) -> bool:
         if not callable(self.approval):
             return bool(self.approval)
+        return bool(self._consult(self.approval, self._predicate, values, supply))
+
+    def take_fingerprint(self, values: Json, supply: Supply) -> object:
+        assert self.fingerprint
+        return self._consult(self.fingerprint, self._fingerprinter, values, supply)
+
+    def _consult(
+        self, function: Callable[..., object], takes: Signature, values: Json, supply: Supply
+    ) -> object:
+        """Give the function the arguments that it names, or else all of them as a dict."""
         defaults = {name: p.default for name, p in self.signature.open.items() if p.default is not p.empty}
         values = defaults | values
-        wanted = list(self._predicate.open)
+        wanted = list(takes.open)
         if len(wanted) == 1 and wanted[0] not in values and not self._has_parameter(wanted[0]):
             values = {wanted[0]: values}
-        elif not self._predicate.takes_any_keyword:
+        elif not takes.takes_any_keyword:
             values = {name: values[name] for name in wanted if name in values}
-        return bool(self._predicate.bind(self.approval, values, supply)())
+        return takes.bind(function, values, supply)()
 
     def _has_parameter(self, name: str) -> bool:
         """Hidden ones count: a predicate that wants one must fail, and so ask, not judge the wrong thing."""

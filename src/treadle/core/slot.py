@@ -1,0 +1,56 @@
+"""A call of the latest reply, on its way to a result."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from treadle.core import notes
+from treadle.core.entries import Asked, Decided, Finished
+from treadle.core.messages import Call
+from treadle.core.writes import Write
+
+if TYPE_CHECKING:
+    from treadle.core.state import State
+
+
+class Slot:
+    def __init__(self, call: Call, within: tuple[Slot, int] | None) -> None:
+        self.call = call
+        self.within = within  # for a nested agent's call: the call that the agent serves, and its stage
+        self.screened = False  # hooks have seen it, and do not see it again after a pause
+        self.asked: Asked | None = None
+        self.decision: Decided | None = None
+        self.started = False
+        self.write: Write | None = None  # its own
+        self.inside: list[Write] = []  # those of its steps and nested agents, at any depth
+        self.nested: dict[int, State] = {}
+
+    @property
+    def finished(self) -> bool:
+        return self.call.content is not None
+
+    @property
+    def waiting(self) -> bool:
+        return self.asked is not None and self.decision is None and not self.finished
+
+    @property
+    def denied(self) -> bool:
+        return self.decision is not None and not self.decision.approved
+
+    @property
+    def pending(self) -> list[Call]:
+        if self.waiting:
+            return [self.call]
+        return [call for state in self.nested.values() for call in state.pending]
+
+    def abandoned(self) -> Finished:
+        """Its result, if the conversation moves on without it."""
+        if self.started:
+            why = notes.INTERRUPTED
+        elif self.nested:
+            why = notes.HALF_DONE
+        elif self.decision and self.denied:
+            why = notes.denied(self.decision.reason)
+        else:
+            why = notes.UNAPPROVED if self.waiting else notes.NOT_RUN
+        return Finished(self.call.id, why, error=why, unknown=self.started or bool(self.inside))

@@ -1,0 +1,85 @@
+"""Whether a call needs a person's yes, and whether a yes still holds. It holds only for what was asked."""
+
+from __future__ import annotations
+
+import copy
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+from treadle.core.effects import Flow, Invoke
+from treadle.core.entries import Asked, Decided
+from treadle.core.errors import UsageError
+from treadle.core.messages import Call
+from treadle.core.slot import Slot
+from treadle.core.text import encodable
+from treadle.loop import outcomes
+from treadle.loop.screening import Valid
+
+if TYPE_CHECKING:
+    from treadle.loop.run import Run
+
+
+def needs_approval(run: Run, call: Call, valid: Valid) -> bool:
+    if call.doubt is not None or run.repeats.include(call, valid.tool):
+        return True
+    try:
+        return valid.tool.needs_approval(valid.values, run.supply)
+    except Exception as error:
+        outcomes.log(f"The approval predicate of {call.name}", error)
+        return True
+
+
+def seek_approval(run: Run, slot: Slot, valid: Valid, may_ask: bool) -> Flow[None]:
+    """Leaves the slot decided, or waiting if there is nobody to ask."""
+    repeat = run.repeats.include(slot.call, valid.tool)
+    question = Asked(slot.call.id, repeat, (yield from _fingerprint(run, valid)))
+    if not _covers(slot, question):
+        run.journal.append(question)
+    approve = next(filter(None, (each.agent.approve for each in (run, *run.lineage))), None)
+    if approve is None or not may_ask or not slot.waiting:
+        return
+    if approve is True:
+        if not slot.call.may_have_run:  # A yes given in advance is no answer to that.
+            run.journal.append(Decided(slot.call.id, True))
+        return
+    shown = replace(slot.call, arguments=copy.deepcopy(slot.call.arguments))
+    with run.control.clock_stopped():  # The time that a person takes to answer is not the run's.
+        answer = yield Invoke(partial(approve, shown))
+    run.journal.append(_decision(slot.call, answer))
+
+
+def is_outdated(run: Run, slot: Slot, valid: Valid) -> Flow[bool]:
+    """Whether what the call acts on has changed since its approval was asked."""
+    if slot.asked is None or slot.nested:
+        return False
+    return slot.asked.fingerprint != (yield from _fingerprint(run, valid))
+
+
+def _covers(slot: Slot, question: Asked) -> bool:
+    """Whether the question that was put before said all that this one does."""
+    if slot.asked is None or slot.asked.fingerprint != question.fingerprint:
+        return False
+    return slot.call.may_have_run or not question.repeat
+
+
+def _fingerprint(run: Run, valid: Valid) -> Flow[str]:
+    if valid.tool.fingerprint is None:
+        return ""
+    try:
+        return str((yield Invoke(partial(valid.tool.take_fingerprint, valid.values, run.supply))))
+    except Exception as error:  # The tool will meet the same trouble. Its end is a change like any other.
+        if outcomes.is_crash(error):
+            outcomes.log(f"The fingerprint of {valid.tool.name}", error)
+        return type(error).__name__
+
+
+def _decision(call: Call, answer: object) -> Decided:
+    if isinstance(answer, str):
+        return Decided(call.id, False, encodable(answer))
+    if answer is None or isinstance(answer, bool):
+        return Decided(call.id, answer is True)
+    raise UsageError(
+        f"approve= must return True, False, or a string that says why not; it gave {type(answer).__name__}. "
+        f"{call.name} was not run, and still waits."
+    )
