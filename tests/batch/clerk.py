@@ -1,5 +1,8 @@
 """An agent for batch tests. The prompt "pay 7" has it pay invoice 7, and so on for its other tools.
 
+"insist 7" pays again if the outcome is unknown, "botch 7" pays and is then rejected, and "sulk" needs
+instructions to say anything.
+
 Each request and side effect adds a line to a file in $CLERK, so that tests see into every process.
 """
 
@@ -58,10 +61,18 @@ def reply(request):
     note("requests", prompt)
     if isinstance(last, Results):
         text = last.calls[0].content
+        if verb == "insist" and last.calls[0].error and "denied" not in text:
+            return call("pay", number=int(subject))
+        if verb == "botch":
+            raise Failure("rejected", "The prompt is not allowed.")
     else:
         stall("model", subject)
         if verb in ("pay", "refund"):
             return call(verb, number=int(subject))
+        if verb in ("insist", "botch"):
+            return call("pay", number=int(subject))
+        if verb == "sulk" and not request.instructions:
+            return ""
         if verb in ("setup", "rejected") and not noted("mended"):
             raise Failure(verb, f"The server says {subject}.")
         if verb == "exit":

@@ -216,7 +216,7 @@ def test_with_no_terminal_yes_pauses_at_such_a_repeat(treadle, model, provider, 
         code, _, err = treadle(*model, *bank, "--yes", *going_on)
         assert (code, len(provider.requests)) == (3, 3)
         assert "may already have had its effect" in err
-    assert treadle("-c", "--approve", "call_3").out == "Done.\n"
+    assert '✗ pay(to="Al")' in treadle("-c", "--approve", "call_3").err
 
 
 def test_always_does_not_cover_repeating_a_call_whose_outcome_is_unknown(terminal, model, provider, bank):

@@ -1,6 +1,7 @@
 """Run an agent over thousands of rows, on one machine or many.
 
     run          sets a batch going: `rows` reads the input, and `prepare` compares it with the last run's
+    changes      what a new input or agent means for the work done; `decisions` answers waiting calls
     coordinator  feeds the queue, recovers lost rows and writes `results`, in the batch's own process
     worker       runs rows, in that process and in any others, each as a chat on a `row_log`
     ledger       what the processes share, in the same database as each row's chat

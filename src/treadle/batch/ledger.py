@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from treadle import Usage
 from treadle.batch.results import Outcome, escape
 from treadle.batch.rows import Row
+from treadle.entries import Entry
 from treadle.store import Store
 
 _SCHEMA = (
@@ -31,6 +32,8 @@ _SCHEMA = (
 )
 _PAGE = 100  # rows read or written at a time
 _OF_RUN = "batch = (SELECT id FROM treadle_batches WHERE run = ?)"
+# A row that has its answer, or can never be run. Every run takes up the others.
+_SETTLED = "(stop_reason = 'done' OR (stop_reason = 'error' AND final = 1))"
 
 
 class Limits(NamedTuple):
@@ -51,6 +54,14 @@ class Batch(NamedTuple):
     cost: float | None  # None once any request had no price
     stop_reason: str | None  # why this run starts no more requests
     stop_message: str
+
+
+class Place(NamedTuple):
+    """Where a chat stands in the input."""
+
+    number: int
+    chat: str
+    fields: int  # their hash
 
 
 class Ledger:
@@ -74,18 +85,30 @@ class Ledger:
         )
         return Batch(*rows[0]) if rows else None
 
-    def forget(self, batch: Batch) -> None:
-        self._execute("DELETE FROM treadle_batches WHERE id = ?", [batch.id])
-        self._execute("DELETE FROM treadle_rows WHERE batch = ?", [batch.id])
+    def entries(self, batch: str) -> Iterator[Entry]:
+        """All that is in the batch's chats, those of rows that have left the input too."""
+        for name in self.store.names(_chat_prefix(batch)):
+            yield from self.store.read(name)
 
-    def load(self, name: str, rows: Iterable[Row], digest: str) -> None:
-        """Replace a batch's rows. A chat is named after its prompt, so work done before is found again."""
+    def forget(self, batch: Batch) -> None:
+        """The batch's own record goes last, so that whatever a kill leaves can still be found."""
+        self._execute("UPDATE treadle_batches SET run = '', input = '' WHERE id = ?", [batch.id])
+        self.store.delete_all(_chat_prefix(batch.id))
+        self._execute("DELETE FROM treadle_rows WHERE batch IN (?, ?)", [batch.id, _staged(batch.id)])
+        self._execute("DELETE FROM treadle_batches WHERE id = ?", [batch.id])
+
+    def stage(self, name: str, rows: Iterable[Row]) -> str:
+        """Put new rows beside the old, and give the batch's id.
+
+        A chat is named after its prompt, so work done before is found again.
+        """
         [(batch,)] = self._execute(
             """INSERT INTO treadle_batches (name, id) VALUES (?, ?)
-            ON CONFLICT (name) DO UPDATE SET input = '', run = '' RETURNING id""",
+            ON CONFLICT (name) DO UPDATE SET run = '' RETURNING id""",
             [name, uuid.uuid4().hex[:12]],
         )
-        self._execute("DELETE FROM treadle_rows WHERE batch = ?", [batch])
+        staged = _staged(batch)
+        self._execute("DELETE FROM treadle_rows WHERE batch = ?", [staged])
         records = (_record(batch, number, row) for number, row in enumerate(rows, 1))
         while page := list(islice(records, _PAGE)):
             places = ", ".join(["(?, ?, ?, ?, ?, ?, ?, ?)"] * len(page))
@@ -95,12 +118,35 @@ class Ledger:
                 SELECT number AS twin, row_number() OVER (PARTITION BY chat ORDER BY number) AS copy
                 FROM treadle_rows WHERE batch = ?) AS copies
             WHERE batch = ? AND number = twin AND copy > 1""",
-            [batch, batch],
+            [staged, staged],
         )
+        return str(batch)
+
+    def leaving(self, batch: str) -> Iterator[Place]:
+        """The rows whose chat no staged row has."""
+        return self._only_in(batch, _staged(batch))
+
+    def arriving(self, batch: str) -> Iterator[Place]:
+        """The staged rows whose chat no row has yet."""
+        return self._only_in(_staged(batch), batch)
+
+    def _only_in(self, these: str, those: str) -> Iterator[Place]:
+        shared = {chat for (chat,) in self._execute("SELECT chat FROM treadle_rows WHERE batch = ?", [those])}
+        sql = "SELECT number, chat, fields FROM treadle_rows WHERE batch = ? AND number > ? ORDER BY number"
+        after = 0
+        while page := self._execute(f"{sql} LIMIT {_PAGE}", [these, after]):
+            after = page[-1][0]
+            yield from (Place(number, chat, hash(own)) for number, chat, own in page if chat not in shared)
+
+    def adopt(self, batch: str, digest: str) -> None:
+        """The staged rows replace the old."""
+        self._execute("UPDATE treadle_batches SET input = '' WHERE id = ?", [batch])
+        self._execute("DELETE FROM treadle_rows WHERE batch = ?", [batch])
+        self._execute("UPDATE treadle_rows SET batch = ? WHERE batch = ?", [batch, _staged(batch)])
         self._execute("UPDATE treadle_batches SET input = ? WHERE id = ?", [digest, batch])
 
     def start(self, name: str, agent: str, limits: Limits) -> str:
-        """Begin a run, in which every row without a final result is taken up."""
+        """Begin a run, in which every row that is not settled is taken up."""
         run = uuid.uuid4().hex
         self._execute(
             """UPDATE treadle_batches SET run = ?, agent = ?, rate = ?, token_budget = ?, cost_budget = ?,
@@ -108,7 +154,7 @@ class Ledger:
             [run, agent, *limits, name],
         )
         self._execute(
-            f"UPDATE treadle_rows SET result = NULL, stop_reason = NULL WHERE {_OF_RUN} AND final = 0",
+            f"UPDATE treadle_rows SET result = NULL, stop_reason = NULL WHERE {_OF_RUN} AND NOT {_SETTLED}",
             [run],
         )
         self.flush(run)
@@ -184,10 +230,10 @@ class Ledger:
         )
 
     def rows(self, batch: str, after: int, last: int) -> Iterator[tuple[str, Any, bool]]:
-        """Each row's fields, its result if it has one, and whether that is final."""
+        """Each row's fields, its result if it has one, and whether it is settled."""
         for start in range(after, last, _PAGE):
             page = self._execute(
-                """SELECT fields, result, final FROM treadle_rows
+                f"""SELECT fields, result, {_SETTLED} FROM treadle_rows
                 WHERE batch = ? AND number > ? AND number <= ? ORDER BY number""",
                 [batch, start, min(start + _PAGE, last)],
             )
@@ -231,8 +277,17 @@ def _listed(numbers: Collection[int]) -> str:
     return f"({', '.join(str(int(number)) for number in numbers) or 'NULL'})"
 
 
+def _chat_prefix(batch: str) -> str:
+    return f"batch-{batch}-"
+
+
+def _staged(batch: str) -> str:
+    return f"{batch}-staged"
+
+
 def _record(batch: str, number: int, row: Row) -> tuple[object, ...]:
     prompt = json.dumps(row.prompt)
-    chat = f"batch-{batch}-{hashlib.sha256(prompt.encode()).hexdigest()[:24]}"
+    chat = _chat_prefix(batch) + hashlib.sha256(prompt.encode()).hexdigest()[:24]
     stop_reason, _, result = Outcome.failed(row.problem) if row.problem else (None, None, None)
-    return batch, number, chat, stop_reason, 1 if row.problem else None, result, escape(row.fields), prompt
+    final = 1 if row.problem else None
+    return _staged(batch), number, chat, stop_reason, final, result, escape(row.fields), prompt

@@ -7,9 +7,10 @@ import json
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
-from treadle import UsageError
+from treadle import Agent, UsageError
+from treadle.batch.changes import carry_over_effects, refuse_changes
 from treadle.batch.ledger import Ledger
 from treadle.batch.results import ResultsFile
 from treadle.batch.rows import Reader, Row
@@ -48,20 +49,22 @@ def spooled(reader: Reader) -> Iterator[Input]:
 
 
 def prepare(
-    ledger: Ledger, name: str, given: Input, agent: str, results: ResultsFile, *, restart: bool, accept: bool
+    ledger: Ledger,
+    name: str,
+    given: Input,
+    agent: Agent[Any],
+    results: ResultsFile,
+    *,
+    restart: bool,
+    accept: bool,
 ) -> int:
     """Returns how many lines of the results file stay as they are."""
     batch = ledger.named(name)
     lines = size = 0
     if not restart:
+        if batch and not accept:
+            refuse_changes(ledger, batch, given.digest, agent)
         counts = ledger.counts(batch.id) if batch else {}
-        worked = batch and batch.input and counts.keys() - {None, "error"}
-        if batch and worked and not accept and (batch.input != given.digest or batch.agent != agent):
-            what = "model, instructions or tools have" if batch.input == given.digest else "input has"
-            raise UsageError(
-                f"The {what} changed since this batch began. --accept-changes keeps the answers to "
-                "prompts that are the same, and runs the rest. --restart runs every row again."
-            )
         lines, size = results.intact(ledger.rows(batch.id, 0, sum(counts.values())) if batch else ())
     same = batch and not restart and batch.input == given.digest
     # The file goes first, so that at no moment does it hold a line that the ledger has dropped.
@@ -70,5 +73,7 @@ def prepare(
         return lines
     if batch and restart:
         ledger.forget(batch)
-    ledger.load(name, given.rows(), given.digest)
+    staged = ledger.stage(name, given.rows())
+    carry_over_effects(ledger, staged)
+    ledger.adopt(staged, given.digest)
     return 0

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from treadle import Result, StopReason, Usage, UsageError
+from treadle import Call, Result, Usage, UsageError
 
 # JSON allows these in a string, but many readers of lines would break the line there.
 _LINE_BREAKS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
@@ -27,17 +27,13 @@ class Outcome(NamedTuple):
         if result.ok:
             fields["output"] = _plain(result.output)
         if result.pending:
-            fields["pending"] = [{"name": call.name, "arguments": call.arguments} for call in result.pending]
-        return cls(str(result.stop_reason), is_final(result), _json(fields))
+            fields["pending"] = [_pending(call) for call in result.pending]
+        return cls(str(result.stop_reason), result.ok, _json(fields))
 
     @classmethod
     def failed(cls, error: str, usage: Usage | None = None, stop_reason: str = "error") -> Outcome:
         """With no `usage`, the row can never be run."""
         return cls(stop_reason, usage is None, _json(_fields(stop_reason, usage or Usage(billed=0), error)))
-
-
-def is_final(result: Result[Any]) -> bool:
-    return result.stop_reason not in (StopReason.APPROVAL, StopReason.CANCELLED)
 
 
 class ResultsFile:
@@ -107,6 +103,11 @@ def _fields(stop_reason: str, usage: Usage, error: str | None) -> dict[str, Any]
         name: getattr(usage, name) for name in ("input_tokens", "output_tokens", "cached_tokens", "cost")
     }
     return {"text": "", "output": None, "stop_reason": stop_reason, "usage": spent, "error": error}
+
+
+def _pending(call: Call) -> dict[str, Any]:
+    warning = {"warning": call.warning} if call.warning else {}
+    return {"name": call.name, "arguments": call.arguments, **warning}
 
 
 def _plain(output: object) -> object:

@@ -13,6 +13,7 @@ from typing import Any
 
 from treadle import Agent, ChatBusy, UsageError
 from treadle.batch.coordinator import Coordinator, Progress
+from treadle.batch.decisions import Decisions, allow_new_decisions
 from treadle.batch.ledger import Batch, Ledger, Limits
 from treadle.batch.outage import outlast
 from treadle.batch.prepare import prepare, spooled
@@ -87,21 +88,13 @@ def run_batch(
 
     with ExitStack() as stack:
         given = stack.enter_context(spooled(reader))
-        decisions = _decisions(approve, deny, given.total)
+        decisions = Decisions(approve, deny, reason, given.total)
         store, name = stack.enter_context(_held_store(results.path, database))
         ledger = Ledger(store)
         worker = Worker(agent, ledger, context)
         before = ledger.named(name)
-        written = prepare(
-            ledger, name, given, worker.signature, results, restart=restart, accept=accept_changes
-        )
-        for number, saved in ledger.waiting(name, decisions):
-            chat = agent.chat(saved, store=store)
-            for call in chat.pending:
-                if decisions[number]:
-                    chat.approve(call)
-                else:
-                    chat.deny(call, reason)
+        written = prepare(ledger, name, given, agent, results, restart=restart, accept=accept_changes)
+        decisions.apply(ledger, name, agent)
         coordinator = Coordinator(worker, ledger.start(name, worker.signature, limits), results, written)
         where = database or os.path.join(os.path.dirname(store.database.location), "queue.db")
 
@@ -120,6 +113,7 @@ def run_batch(
                 job.result()
             finally:
                 worker.leaving.set()
+        outlast(lambda: allow_new_decisions(ledger, name))
         batch = coordinator.batch
         same = before and (before.id, before.input) == (batch.id, batch.input)
         earlier, notes = coordinator.earlier if same else 0, list(reader.notes)
@@ -157,11 +151,3 @@ def _held_store(output: Path, database: str | None) -> Iterator[tuple[Store, str
         except ChatBusy:
             raise ChatBusy(f"Another process is running the batch for {output}.") from None
         yield store, name
-
-
-def _decisions(approve: Collection[int], deny: Collection[int], total: int) -> dict[int, bool]:
-    if both := set(approve) & set(deny):
-        raise UsageError(f"Row {min(both)} cannot be both approved and denied.")
-    if missing := [number for number in (*approve, *deny) if number not in range(1, total + 1)]:
-        raise UsageError(f"The batch has no row {missing[0]}. Rows are numbered from 1 to {total}.")
-    return dict.fromkeys(approve, True) | dict.fromkeys(deny, False)

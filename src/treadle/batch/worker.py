@@ -21,6 +21,9 @@ from treadle import (
     ChatBusy,
     Hooks,
     ModelError,
+    Result,
+    Said,
+    StopReason,
     StoreError,
     TreadleError,
     Usage,
@@ -29,12 +32,13 @@ from treadle import (
 )
 from treadle.batch.ledger import Batch, Ledger
 from treadle.batch.outage import outlast
-from treadle.batch.results import Outcome, is_final
+from treadle.batch.results import Outcome
 from treadle.batch.row_log import RowLog
 from treadle.store import Disconnected, Store
 
 DEAD_AFTER = 20.0  # seconds of silence
 _PAUSE = 0.25  # seconds between cancels, for a chat whose run had not yet begun
+_PAUSES = (StopReason.APPROVAL, StopReason.CANCELLED)
 _log = logging.getLogger("treadle.batch")
 
 
@@ -89,6 +93,12 @@ def signature(agent: Agent[Any]) -> str:
     return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:16]
 
 
+def _terms(agent: Agent[Any]) -> str:
+    """If this differs, a row that stopped with no answer may now get one."""
+    facts = [signature(agent), agent.limits, dict(agent.settings)]
+    return hashlib.sha256(json.dumps(facts, default=str).encode()).hexdigest()[:16]
+
+
 class _Halt(Exception):
     """The row may make no more requests in this run. If the budget is why, `reason` says which."""
 
@@ -106,6 +116,7 @@ class Worker:
         self.leaving = threading.Event()
         self.fault: TreadleError | None = None  # why it had to leave
         self._agent = agent
+        self._terms = _terms(agent)
         self._context = context
         self._dead_after = dead_after
         self._changed = threading.Condition()
@@ -196,11 +207,7 @@ class Worker:
 
     def _outcome(self, run: str, chat: Chat[Any], prompt: str) -> Outcome | None:
         try:
-            result = chat.last_result
-            if not chat.transcript:
-                result = chat.run(prompt, context=self._context)
-            elif not (result and is_final(result)):
-                result = chat.resume(context=self._context)
+            result = self._result(chat, prompt)
             return None if result.stop_reason == "cancelled" else Outcome.of(result, chat.usage)
         except (ChatBusy, Disconnected):
             raise
@@ -214,6 +221,26 @@ class Worker:
             return None
         except BaseException as error:  # such as a tool that calls sys.exit()
             return _crashed(error, chat.usage)
+
+    def _result(self, chat: Chat[Any], prompt: str) -> Result[Any]:
+        store, name = self.ledger.store, str(chat.name)
+        _take_back_other_prompts(chat, prompt)
+        result = chat.last_result
+        if not chat.transcript:
+            result = chat.run(Said((prompt,), id=name), context=self._context)
+        elif result and (result.ok or self._would_stop_again(name, result)):
+            return result
+        else:
+            result = chat.resume(context=self._context)
+        if not result.ok:
+            outlast(lambda: store.describe(name, settings={"terms": self._terms}), self.leaving)
+        return result
+
+    def _would_stop_again(self, name: str, result: Result[Any]) -> bool:
+        """Going on gives fresh limits, which a mere rerun must not."""
+        info = self.ledger.store.info(name)
+        same_terms = info is not None and info.settings.get("terms") == self._terms
+        return same_terms and result.stop_reason not in _PAUSES
 
     def _give_up(self, error: TreadleError) -> None:
         self.fault = self.fault or error
@@ -240,6 +267,15 @@ class Worker:
         if batch.stop_reason:
             raise _Halt
         return batch
+
+
+def _take_back_other_prompts(chat: Chat[Any], prompt: str) -> None:
+    """Those that the row had before a change. Its own is known by its id too, as keys in it are masked."""
+    for said in reversed(chat.transcript):
+        if isinstance(said, Said) and said.by == "user":
+            if said.id == chat.name or said.text == prompt:
+                return
+            chat.take_back()
 
 
 def _crashed(error: BaseException, usage: Usage) -> Outcome:

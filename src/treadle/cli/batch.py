@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from treadle.cli.exits import BY_STOP_REASON, Exit
-from treadle.cli.options import AMOUNT, COUNT, LIMITS, agent_options, build_agent, load_agent
+from treadle.cli.options import AMOUNT, COUNT, LIMITS, agent_from, agent_options, load_agent
 from treadle.cli.plain import one_line
 from treadle.cli.signals import ENDING, heeded
 
@@ -79,6 +79,7 @@ def command(rows: str, output: str, **options: Any) -> None:
     """
     from treadle.batch import run_batch
 
+    again = "the same command without --restart" if options["restart"] else "the same command"
     _stop_gently_once()
     try:
         with _agent(options) as agent, _progress_bar() as show:
@@ -86,9 +87,9 @@ def command(rows: str, output: str, **options: Any) -> None:
                 agent, "/dev/stdin" if rows == "-" else rows, output, on_progress=show, **options
             )
     except KeyboardInterrupt:
-        _say("Stopped. Run the same command to go on.")
+        _say(f"Stopped. Run {again} to go on.")
         raise
-    for line in _report(summary, output):
+    for line in _report(summary, output, again):
         _say(line)
     gc.freeze()  # Python would otherwise walk all of SQLAlchemy as it exits.
     codes = {BY_STOP_REASON.get(reason, Exit.ERROR) for reason in summary.counts} - {Exit.DONE}
@@ -118,12 +119,21 @@ def worker(database: str | None, dead_after: float, **options: Any) -> None:
         run_worker(agent, database, dead_after=dead_after, notify=_say)
 
 
+for _option in (*command.params, *worker.params):
+    if isinstance(_option, click.Option) and _option.name == "tools":
+        _option.help = "Ready sets such as files,web; or a Python file of functions.  [default: none]"
+
+
 def _agent(options: dict[str, Any]) -> Agent[Any]:
     """Takes the agent's options out of `options`."""
     shared = click.command("agent")(agent_options(lambda: None)).params
     own = {option.name: options.pop(option.name) for option in shared}
     if not (target := options.pop("agent")):
-        return build_agent(**own)
+        from treadle.cli.config import layered, read_config
+
+        # A row's text is often a stranger's, and could have any tool used. So each must be named here.
+        settings = read_config() | {"tools": ["none"], "mcp": ()}
+        return agent_from(layered(settings, own), yes=own["yes"])
     changes = {name: value for name, value in own.items() if value}
     if clashing := sorted(changes.keys() - {"yes", *LIMITS}):
         raise click.UsageError(
@@ -168,24 +178,29 @@ def _progress_bar() -> Iterator[Callable[[Progress], None]]:
         yield show
 
 
-def _report(summary: Summary, output: str) -> Iterator[str]:
+def _report(summary: Summary, output: str, again: str) -> Iterator[str]:
     yield from summary.notes
     counts = ", ".join(f"{count:,} {reason}" for reason, count in Counter(summary.counts).most_common())
     earlier = f" ({summary.earlier:,} from an earlier run)" if summary.earlier else ""
     yield f"{summary.total:,} row{'s' * (summary.total != 1)}{earlier}: {counts}."
     yield f"{_spent(summary)}, {summary.seconds:.1f} s. The results are in {output}."
     if summary.stopped:
-        yield f"{summary.stopped} To go on, run the same command with a larger budget."
+        yield f"{summary.stopped} To go on, run {again}, with a larger budget."
     if summary.first_error:
         yield f"The first error is in row {summary.first_error[0]}: {one_line(summary.first_error[1], 300)}"
     for number, calls in list(summary.pending.items())[:_ROWS_SHOWN]:
         for call in calls:
             arguments = json.dumps(call["arguments"], ensure_ascii=False)
-            yield f"Row {number} waits to run {call['name']}({arguments})"
+            waits = f"Row {number} waits to run {call['name']}({arguments}) {call.get('warning', '')}"
+            yield waits.rstrip()
     if len(summary.pending) > _ROWS_SHOWN:
         yield f'{len(summary.pending) - _ROWS_SHOWN:,} more rows wait: see "pending" in the results.'
     if summary.pending:
-        yield "To go on, run the same command with --approve ROWS, --deny ROWS or --yes."
+        warned = any("warning" in call for calls in summary.pending.values() for call in calls)
+        answers = "--approve ROWS or --deny ROWS" if warned else "--approve ROWS, --deny ROWS or --yes"
+        yield f"To go on, run {again}, with {answers}."
+    if not summary.stopped and summary.counts.keys() - {"done", "error", "approval"}:
+        yield "To take up the rows that stopped with no answer, run again with other limits or instructions."
 
 
 def _spent(batch: Progress | Summary) -> str:

@@ -228,6 +228,18 @@ class Store:
             self.database.execute("DELETE FROM treadle_chats WHERE name = ?", (name,), durable=True)
         self.database.scrub()
 
+    def names(self, prefix: str) -> list[str]:
+        """The names that start with this, of chats that have entries."""
+        sql = "SELECT chat FROM treadle_entries WHERE position = 0 AND substr(chat, 1, ?) = ?"
+        return [name for (name,) in self.database.execute(sql, (len(prefix), _checked(prefix)))]
+
+    def delete_all(self, prefix: str) -> None:
+        """Erase every chat whose name starts with this. A run that has one fails at its next entry."""
+        values = (len(prefix), _checked(prefix))
+        self.database.execute("DELETE FROM treadle_entries WHERE substr(chat, 1, ?) = ?", values)
+        self.database.execute("DELETE FROM treadle_chats WHERE substr(name, 1, ?) = ?", values, durable=True)
+        self.database.scrub()
+
     def close(self) -> None:
         """Disconnect, until the next use. Optional."""
         self.database.close()
