@@ -44,6 +44,10 @@ def main(args: Sequence[str] | None = None) -> NoReturn:
 def _run(args: list[str]) -> int:
     if "_TREADLE_COMPLETE" in os.environ:
         commands.tree().main(args, "treadle")
+    if database := os.environ.get("TREADLE_DATABASE"):
+        from treadle.cli.credentials import remember_database
+
+        remember_database(database)
     name, rest = commands.route(args)
     command = commands.load(name)
     try:

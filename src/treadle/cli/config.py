@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from treadle import UsageError
+from treadle.cli.credentials import remember_secrets
 from treadle.folders import config_folder
 
 Settings = dict[str, Any]
@@ -60,6 +61,8 @@ def _fits(value: object, types: tuple[type, ...]) -> bool:
 def layered(below: Settings, options: Settings) -> Settings:
     """The options that were given, over the settings below."""
     given = {key: value for key, value in options.items() if value not in (None, ())}
+    remember_secrets(below)  # A key that this run has no use for is still a key.
+    remember_secrets(given)
     # An address is for one kind of server, and a key for one address.
     stale: tuple[str, ...] = ()
     if "model" in given and _vendor(given["model"]) != _vendor(below.get("model", "")):

@@ -52,8 +52,10 @@ class _SavedMessages(History):
     """What the user said in the saved chats. With no second copy, deleting a chat deletes its lines."""
 
     def load_history_strings(self) -> Iterator[str]:
-        store = open_store()
-        for info in store.chats(limit=RECALLED_CHATS):
+        store, chats = open_store(), []
+        with suppress(StoreError):  # The chat itself says what is wrong with the store.
+            chats = store.chats(limit=RECALLED_CHATS)
+        for info in chats:
             with suppress(StoreError):  # One damaged chat should not cost the others' lines.
                 # Only the command saves settings. Other chats may be a web visitor's or a batch's.
                 for entry in reversed(store.read(info.name) if info.settings else []):

@@ -46,7 +46,7 @@ def _record(event: Event) -> dict[str, Any]:
         "ok": event.ok,
         "stop_reason": event.stop_reason,
         "text": event.text,
-        "pending": [_call(call) for call in event.pending],
+        "pending": [_call(call) | {"warning": call.warning} for call in event.pending],
         "usage": {name: getattr(event.usage, name) for name in usage},
         "chat": event.chat.name,
     }

@@ -52,7 +52,7 @@ def on_terminal(session: Session, first: str) -> Exit:
             line = ""
         except EOFError:
             break
-    if session.chat.transcript:
+    if session.saving and session.chat.transcript:
         screen.note(screen.style(f"Saved. To go on: {session.command()}", dim=True))
     return Exit.DONE
 

@@ -30,12 +30,14 @@ def command(
 
     if not (find_spec("starlette") and find_spec("uvicorn")):
         raise needs_extra("serve", "treadle serve")
+    from treadle.secrets import remember
     from treadle.serve import server
 
     if target and (given := [name for name, value in options.items() if value]):
         raise UsageError(f"--{given[0].replace('_', '-')} cannot change the agent in {target}. Set it there.")
     # Taken out of the environment, so that the agent's commands cannot use it to approve themselves.
     token = os.environ.pop("TREADLE_SERVE_TOKEN", None) or secrets.token_urlsafe(24)
+    remember(token)
     with load_agent(target) if target else build_agent(**options) as agent:
         app = serve.app(agent, store=store, token=token, origins=origins)
         # A store that cannot be read, or an MCP server that does not start, is reported here and now.

@@ -1,4 +1,4 @@
-"""A saved chat at the terminal: runs one turn at a time, and says how to go on after a stop."""
+"""A chat at the terminal: runs one turn at a time, and says how to go on after a stop."""
 
 from __future__ import annotations
 
@@ -6,24 +6,29 @@ import os
 import shlex
 import shutil
 import sys
+import warnings
 from collections.abc import Sequence
 from contextlib import closing, nullcontext
 from typing import Any
 
-from treadle import Agent, Call, Result, UsageError
+from treadle import Agent, Call, Chat, ChatBusy, Result, StoreError, UsageError
 from treadle.cli.approval import Approver, describe
 from treadle.cli.config import Settings, layered
+from treadle.cli.credentials import savable
 from treadle.cli.exits import BY_STOP_REASON, Exit
 from treadle.cli.inputs import Part
 from treadle.cli.keyboard import Keyboard
 from treadle.cli.options import model_from
 from treadle.cli.plain import plain
 from treadle.cli.screen import Screen
+from treadle.cli.unsaved import Unsaved
 from treadle.cli.view import View
 from treadle.store import open_store
 
 
 class Session:
+    chat: Chat[Any]
+
     def __init__(
         self,
         agent: Agent[Any],
@@ -32,9 +37,12 @@ class Session:
         screen: Screen,
         keyboard: Keyboard | None,
         view: type[View],
+        *,
+        save: bool,
     ) -> None:
         self.settings = settings
         self.screen = screen
+        self.saving = save
         self._keyboard = keyboard
         self._make_view = view
         self._view = view(screen)
@@ -42,12 +50,10 @@ class Session:
         self._approver = Approver(screen, keyboard, yes=agent.approve is True) if keyboard else None
         if self._approver:
             agent = agent.replace(approve=self._decide)
-        self.name = name or self._fresh_name()
-        self.chat = agent.chat(self.name, store=self._store)
+        self._open(agent, name)
 
     def start_afresh(self) -> None:
-        self.name = self._fresh_name()
-        self.chat = self.chat.agent.chat(self.name, store=self._store)
+        self._open(self.chat.agent, None)
         if self._approver:
             self._approver.forget()
 
@@ -57,6 +63,14 @@ class Session:
         self.settings = settings
 
     def ask(self, prompt: list[Part]) -> Exit:
+        try:
+            self._save_settings()
+        except ChatBusy:
+            raise
+        except StoreError as error:
+            self._stop_saving(error)
+            self.chat = self.chat.agent.chat(self.name, store=Unsaved(self.chat.log))
+        self._last_turn_is_ours = True
         return self._turn(prompt)
 
     def resume(self, approve: Sequence[str] = (), deny: Sequence[str] = (), reason: str = "") -> Exit:
@@ -73,11 +87,13 @@ class Session:
             self.chat.approve(call_id)
         for call_id in dict.fromkeys(deny):
             self.chat.deny(call_id, reason)
+        self._save_settings()
         return self._turn(None)
 
     def retry(self) -> Exit:
         self._check_can_go_on()
         self.chat.rewind()
+        self._save_settings()
         return self._turn(None)
 
     def typed_ahead(self) -> str:
@@ -100,21 +116,42 @@ class Session:
             self._view.end_text()  # The model's reason for the call belongs above the question.
         return self._approver.decide(call, self.chat.tool_for(call))
 
+    def _open(self, agent: Agent[Any], name: str | None) -> None:
+        self.name = name or self._fresh_name()
+        self._last_turn_is_ours = False
+        if self.saving:
+            self.chat = agent.chat(self.name, store=self._store)
+        else:
+            self.chat = agent.chat(self.name, store=Unsaved(self._store.read(name) if name else ()))
+
     def _fresh_name(self) -> str:
         name = os.urandom(4).hex()
-        return self._fresh_name() if self._store.info(name) else name
+        try:
+            return self._fresh_name() if self.saving and self._store.info(name) else name
+        except StoreError as error:
+            self._stop_saving(error)
+            return name
+
+    def _stop_saving(self, error: StoreError) -> None:
+        warnings.warn(f"This chat is not being saved. {error}", stacklevel=1)
+        self.saving = False
 
     def _check_can_go_on(self) -> None:
-        info = self._store.info(self.name)
-        if info is None or not self.chat.transcript:
+        if not self.chat.transcript:
             raise UsageError("Nothing has been asked in this chat yet.")
+        if not self.saving and not self._last_turn_is_ours:
+            raise UsageError("A saved run cannot go on unsaved: its calls could then be run a second time.")
+        info = self._store.info(self.name) if self.saving else None
         # A call was shown, and approved, with its paths relative to that directory.
-        if info.directory not in (None, os.getcwd()):
+        if info and info.directory not in (None, os.getcwd()):
             raise UsageError(f"That run belongs to {info.directory}. Go on from that directory.")
 
+    def _save_settings(self) -> None:
+        if self.saving:
+            with self._store.hold(self.name):  # If another run has the chat, its directory must stand.
+                self._store.describe(self.name, directory=os.getcwd(), settings=savable(self.settings))
+
     def _turn(self, prompt: list[Part] | None) -> Exit:
-        with self._store.hold(self.name):  # If another run has the chat, its directory must stand.
-            self._store.describe(self.name, directory=os.getcwd(), settings=self.settings)
         view = self._view = self._make_view(self.screen)
         # Echoed keys would break the footer. In a pipeline, the terminal may be a pager's to set.
         hush = self._keyboard.echo(False) if self._keyboard and self.screen.out.isatty() else nullcontext()
@@ -142,6 +179,9 @@ class Session:
             self.screen.note(
                 *describe(call, self.chat.tool_for(call), self.screen), f"  id: {plain(call.id)}"
             )
+        if not self.saving:
+            self.screen.note("Stopped, as there is no terminal to ask on, and no saved chat to go on from.")
+            return
         approve, deny = (
             self.command(*(word for call in result.pending for word in (option, call.id)))
             for option in ("--approve", "--deny")

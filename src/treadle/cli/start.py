@@ -13,6 +13,7 @@ from typing import Any
 from treadle import UsageError, redact
 from treadle.cli import repl
 from treadle.cli.config import Settings, layered, read_config
+from treadle.cli.credentials import check_whole, restored
 from treadle.cli.exits import Exit
 from treadle.cli.inputs import Part, prompt_from, read_piped
 from treadle.cli.json_view import JsonView, write_record
@@ -36,6 +37,7 @@ def start(
     interactive: bool,
     as_json: bool,
     yes: bool,
+    save: bool,
     **options: Any,
 ) -> Exit:
     question = " ".join(words).strip()
@@ -49,11 +51,13 @@ def start(
     with ExitStack() as stack:
         screen = stack.enter_context(open_screen())
         try:
-            name, settings = _reopen(latest, name)
+            name, settings = _reopen(latest, name, options)
             settings = layered(settings, options)
+            check_whole(settings)
             agent = stack.enter_context(agent_from(settings, yes=yes))
             view = JsonView if as_json else StreamingView if screen.out.isatty() else View
-            session = Session(agent, settings, name, screen, stack.enter_context(open_keyboard()), view)
+            keyboard = stack.enter_context(open_keyboard())
+            session = Session(agent, settings, name, screen, keyboard, view, save=save)
             stack.callback(session.close)
             if going_on:
                 return _with_advice(session, session.resume(approve, deny, reason))
@@ -65,7 +69,7 @@ def start(
             raise
 
 
-def _reopen(latest: bool, name: str | None) -> tuple[str | None, Settings]:
+def _reopen(latest: bool, name: str | None, options: Settings) -> tuple[str | None, Settings]:
     """The chat's name, if it has one yet, and the settings that it goes on with."""
     if latest and name:
         raise UsageError("Give -c or --chat, not both.")
@@ -78,7 +82,7 @@ def _reopen(latest: bool, name: str | None) -> tuple[str | None, Settings]:
     if info is None or not info.settings:
         return name, {"model": "local"} | read_config()
     # Not mixed with the config file: a chat on the local model must not move to a newer default.
-    settings = dict(info.settings)
+    settings = restored(info.settings, read_config(), options)
     if info.directory != os.getcwd() and settings.pop("mcp", None):
         # Here, "python server.py" would run a file that the user never named.
         warnings.warn(f"This chat's MCP servers were for {info.directory}. Give --mcp again.", stacklevel=1)
@@ -110,6 +114,6 @@ def _prompt(question: str, piped: Part | None, screen: Screen) -> list[Part]:
 
 
 def _with_advice(session: Session, code: Exit) -> Exit:
-    if code == Exit.LIMIT:
+    if code == Exit.LIMIT and session.saving:
         session.screen.note(f"To go on: {session.command('--resume')}")
     return code
