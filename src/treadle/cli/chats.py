@@ -61,7 +61,7 @@ def search(words: tuple[str, ...], here: bool, limit: int | None, as_json: bool,
 
 @command.command()
 @_name_argument
-@click.option("--full", is_flag=True, help="Show whole attachments, arguments and results.")
+@click.option("--full", is_flag=True, help="Cut nothing short, and show what was taken back.")
 @_store_option
 def show(name: str | None, full: bool, where: str | None) -> None:
     """Show a chat, with every call, its time and cost.
@@ -103,7 +103,7 @@ def export(name: str | None, kind: str, where: str | None) -> None:
             print(json.dumps({"time": saved, "entry": to_json(entry)}, default=str))
         return
     chat = Agent().chat(name, store=store)
-    print(json.dumps(chat.messages, indent=2) if kind == "json" else plain(as_markdown(chat.transcript)))
+    print(json.dumps(chat.messages, indent=2) if kind == "json" else plain(as_markdown(chat)))
 
 
 @command.command()

@@ -17,7 +17,7 @@ from prompt_toolkit.key_binding import KeyBindings, KeyPress, KeyPressEvent
 from prompt_toolkit.output import create_output
 from prompt_toolkit.styles import Style
 
-from treadle import Said, StoreError
+from treadle import Agent, Said, StoreError
 from treadle.cli.screen import Screen
 from treadle.store import open_store
 
@@ -52,13 +52,14 @@ class _SavedMessages(History):
     """What the user said in the saved chats. With no second copy, deleting a chat deletes its lines."""
 
     def load_history_strings(self) -> Iterator[str]:
-        store, chats = open_store(), []
+        store, reader, chats = open_store(), Agent(), []
         with suppress(StoreError):  # The chat itself says what is wrong with the store.
             chats = store.chats(limit=RECALLED_CHATS)
         for info in chats:
             with suppress(StoreError):  # One damaged chat should not cost the others' lines.
                 # Only the command saves settings. Other chats may be a web visitor's or a batch's.
-                for entry in reversed(store.read(info.name) if info.settings else []):
+                transcript = reader.chat(info.name, store=store).transcript if info.settings else ()
+                for entry in reversed(transcript):
                     typed = entry.parts[-1] if isinstance(entry, Said) and entry.by == "user" else None
                     if isinstance(typed, str) and len(typed) <= RECALLED_CHARACTERS:
                         yield typed

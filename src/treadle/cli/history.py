@@ -5,23 +5,44 @@ from __future__ import annotations
 import re
 import textwrap
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
-from treadle import Call, Reply, Results, Said, Transcript, Usage, entries
+from treadle import Call, Chat, Reply, Results, Said, Usage, entries
 from treadle.cli import labels
 from treadle.cli.plain import one_line
 
 _BRIEF = 200
+_PARTIAL = "(This answer is partial: it was stopped or cut off here.)"
+_LEFT_OUT = "(The provider rejected this, so the model is no longer sent it.)"
 
 
-def narrate(records: Iterable[tuple[float, entries.Entry]], full: bool) -> Iterator[str]:
-    """Everything that happened, in order, with what was retried or summarised since."""
-    narrator = _Narrator(full)
-    for saved, entry in records:
-        yield from narrator.tell(entry, time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(saved)))
+def narrate(records: Sequence[tuple[float, entries.Entry]], full: bool) -> Iterator[str]:
+    """Everything that happened, in order. What was taken back is told only if `full`, and then set off."""
+    narrator, taken_back = _Narrator(full), _taken_back([entry for _, entry in records])
+    for position, (saved, entry) in enumerate(records):
+        if isinstance(entry, Said):  # The calls that it closes are the last turn's.
+            yield from narrator.unfinished()
+        lines = list(narrator.tell(entry, time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(saved))))
+        if position not in taken_back:
+            yield from lines
+        elif full:
+            yield from (textwrap.indent(line, "(taken back) ") for line in lines)
+        elif isinstance(entry, entries.TakenBack):
+            yield from ("A message was taken back, with what followed it. --full shows that.", "")
     yield from narrator.unfinished()
     yield f"Total: {_spending(Usage.total(narrator.usages))}"
+
+
+def _taken_back(log: Sequence[entries.Entry]) -> set[int]:
+    positions, messages = set[int](), []
+    for position, entry in enumerate(log):
+        if isinstance(entry, Said) and entry.by != "treadle":
+            messages.append(position)
+        elif isinstance(entry, entries.TakenBack):
+            positions.update(range(messages.pop(), position + 1))
+    return positions
 
 
 class _Narrator:
@@ -45,7 +66,7 @@ class _Narrator:
         self._calls, self._nested = {}, {}
 
     def tell(self, entry: entries.Entry, when: str) -> Iterator[str]:
-        if isinstance(entry, Said | Reply | entries.Rewound):
+        if isinstance(entry, Said | Reply | entries.Rewound | entries.TakenBack):
             yield from self.unfinished()
         match entry:
             case entries.Configured(model):
@@ -60,6 +81,8 @@ class _Narrator:
                 yield f"{self._model} · {when} · {_spending(entry.usage)}"
                 if entry.text.strip():
                     yield from (_indented(entry.text), "")
+                if entry.partial:
+                    yield from (_indented(_PARTIAL), "")
             case entries.Started(call_id):
                 self._started.add(call_id)
             case entries.Amended(call_id, arguments) if call_id in self._calls:
@@ -75,6 +98,10 @@ class _Narrator:
                 yield from (f"Stopped ({reason}): {one_line(text)}", "")
             case entries.Summarised():
                 yield from ("Older messages were summarised.", "")
+            case entries.Continued():
+                yield from ("The rest of that answer was asked for.", "")
+            case entries.Rejected(reason):
+                yield from (f"The provider rejected that. {one_line(reason)}".rstrip(), "")
             case entries.Rewound():
                 yield from ("That answer was set aside.", "")
 
@@ -104,9 +131,9 @@ def _spending(usage: Usage) -> str:
     return f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out · {labels.dollars(usage.cost)}"
 
 
-def as_markdown(transcript: Transcript) -> str:
+def as_markdown(chat: Chat[Any]) -> str:
     blocks = []
-    for message in transcript:
+    for place, message in enumerate(chat.transcript):
         if isinstance(message, Results):
             for call in message.calls:
                 blocks += ["## Tool", _fenced(f"{labels.signature(call, 2000)}\n\n{call.content}")]
@@ -114,6 +141,10 @@ def as_markdown(transcript: Transcript) -> str:
             blocks += ["## You" if message.by == "user" else "## Treadle", message.text]
         elif message.text:
             blocks += ["## Assistant", message.text]
+            if message.partial:
+                blocks.append(_PARTIAL)
+        if place in chat.left_out:
+            blocks.append(_LEFT_OUT)
     return "\n\n".join(blocks)
 
 

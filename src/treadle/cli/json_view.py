@@ -46,6 +46,7 @@ def _record(event: Event) -> dict[str, Any]:
         "ok": event.ok,
         "stop_reason": event.stop_reason,
         "text": event.text,
+        "partial": event.partial,
         "pending": [_call(call) | {"warning": call.warning} for call in event.pending],
         "usage": {name: getattr(event.usage, name) for name in usage},
         "chat": event.chat.name,

@@ -19,6 +19,7 @@ COMMANDS = {
     "/tools": "List the tools",
     "/new": "Start a new chat",
     "/retry": "Answer the last message again",
+    "/back": "Take back the last message, and what followed it",
     "/resume": "Go on with a turn that stopped early",
     "/help": "Show commands and keys",
     "/quit": "Leave; so do quit, exit and Ctrl-D",
@@ -113,11 +114,11 @@ def _attempt(session: Session, line: str) -> Exit:
         raise
     except KeyboardInterrupt:
         screen.note(screen.style("Stopped.", fg="yellow"))
-        return Exit.INTERRUPTED
+        code = Exit.INTERRUPTED
     except TreadleError as error:
         screen.note(screen.style(f"Error: {plain(str(error))}", fg="red"))
-        return Exit.USAGE if isinstance(error, UsageError) else Exit.ERROR
-    if code == Exit.LIMIT:
+        code = Exit.USAGE if isinstance(error, UsageError) else Exit.ERROR
+    if code == Exit.LIMIT or (code not in (Exit.DONE, Exit.USAGE) and session.partial):
         screen.note(screen.style("/resume goes on from here.", dim=True))
     return code
 
@@ -133,6 +134,9 @@ def _obey(session: Session, line: str) -> Exit:
             return session.retry()
         case ["/resume"]:
             return session.resume()
+        case ["/back"]:
+            message = one_line(labels.typed(session.take_back()), 60)
+            screen.note(f'Took back "{message}". What tools did since then is not undone.')
         case ["/new"]:
             session.start_afresh()
             screen.note("Started a new chat.")

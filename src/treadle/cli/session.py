@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from contextlib import closing, nullcontext
 from typing import Any
 
-from treadle import Agent, Call, Chat, ChatBusy, Result, StoreError, UsageError
+from treadle import Agent, Call, Chat, ChatBusy, Reply, Result, Said, StoreError, UsageError
 from treadle.cli.approval import Approver, describe
 from treadle.cli.config import Settings, layered
 from treadle.cli.credentials import savable
@@ -96,6 +96,16 @@ class Session:
         self._save_settings()
         return self._turn(None)
 
+    def take_back(self) -> Said:
+        self._last_turn_is_ours = False
+        return self.chat.take_back()
+
+    @property
+    def partial(self) -> str:
+        """The start of an answer, if that is how the chat ends."""
+        last = self.chat.transcript[-1] if self.chat.transcript else None
+        return last.text if isinstance(last, Reply) and last.partial else ""
+
     def typed_ahead(self) -> str:
         """What was typed during a run, and had to be kept from a question. It is given once."""
         return self._keyboard.take_set_aside() if self._keyboard else ""
@@ -153,6 +163,8 @@ class Session:
 
     def _turn(self, prompt: list[Part] | None) -> Exit:
         view = self._view = self._make_view(self.screen)
+        if prompt is None and self.partial:
+            view.go_on_from(self.partial)
         # Echoed keys would break the footer. In a pipeline, the terminal may be a pager's to set.
         hush = self._keyboard.echo(False) if self._keyboard and self.screen.out.isatty() else nullcontext()
         with hush, self.screen.live(view.footer), closing(self.chat.stream(prompt)) as events:

@@ -114,6 +114,6 @@ def _prompt(question: str, piped: Part | None, screen: Screen) -> list[Part]:
 
 
 def _with_advice(session: Session, code: Exit) -> Exit:
-    if code == Exit.LIMIT and session.saving:
+    if session.saving and (code == Exit.LIMIT or session.partial):
         session.screen.note(f"To go on: {session.command('--resume')}")
     return code

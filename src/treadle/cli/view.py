@@ -51,6 +51,9 @@ class View:
             case Result() if event.ok:
                 self._show_answer(event)
 
+    def go_on_from(self, start: str) -> None:
+        """The run is to give the rest of this answer. Its result will have the whole."""
+
     def footer(self) -> list[str]:
         seconds = time.monotonic() - self._began
         frame = self.screen.style(_SPINNER[int(seconds / FRAME_SECONDS) % len(_SPINNER)], fg="cyan")
@@ -108,6 +111,9 @@ class StreamingView(View):
         self._markdown: MarkdownStream | None = None
         self._printed = False
         self._after_call = False
+
+    def go_on_from(self, start: str) -> None:
+        self._add_text(start)  # The rest may be inside a list or a code block.
 
     def footer(self) -> list[str]:
         return [*(self._markdown.unsettled() if self._markdown else []), *super().footer()]

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from typing import Any
 
 from treadle import Call, Chat
+from treadle.entries import Asked
 from treadle.review import Question
 from treadle.serve import messages
 from treadle.serve.inputs import Decision
@@ -13,12 +15,20 @@ from treadle.serve.messages import Json
 
 def interrupts(chat: Chat[Any]) -> list[Json]:
     """It blocks: the preview of an edit reads the file."""
-    return [_interrupt(call, Question.about(call, chat.tool_for(call))) for call in chat.pending]
+    asked = waiting(chat).items()
+    return [_interrupt(id, call, Question.about(call, chat.tool_for(call))) for id, call in asked]
 
 
-def _interrupt(call: Call, question: Question) -> Json:
+def waiting(chat: Chat[Any]) -> dict[str, Call]:
+    """By interrupt id. A call that is asked about again gets a new one, which no resent answer has."""
+    inner = (messages.innermost(entry)[1] for entry in chat.log)
+    times = Counter(entry.call_id for entry in inner if isinstance(entry, Asked))
+    return {call.id + "+" * (times[call.id] - 1): call for call in chat.pending}
+
+
+def _interrupt(id: str, call: Call, question: Question) -> Json:
     return {
-        "id": call.id,
+        "id": id,
         "reason": "tool_call",
         "toolCallId": call.id,
         "message": f"Allow {question.name} to run? {question.warning}".rstrip(),

@@ -15,7 +15,7 @@ from starlette.responses import Response
 
 from treadle import Agent, Chat, Said
 from treadle.entries import Finished
-from treadle.serve import files, messages, narrator
+from treadle.serve import approvals, files, messages, narrator
 from treadle.serve.inputs import RunInput
 from treadle.serve.messages import Json
 from treadle.serve.runs import Run
@@ -75,14 +75,14 @@ class Chats:
             heard = [said for said in (*chat.transcript, run and run.prompt) if isinstance(said, Said)]
             prompt = asked.prompt(heard)
             if run:
-                if not (prompt or asked.decisions({call.id for call in chat.pending})):
+                if not (prompt or asked.decisions(approvals.waiting(chat))):
                     return run.follow(snapshot=True)
                 # A front end's stop button only hangs up, so a new message takes over from a run left alone.
                 if (run.followers or not prompt) and not run.task.done():
                     raise HTTPException(409, "This chat is in the middle of a run. Wait for it, or stop it.")
                 await run.stop()
 
-            decisions = asked.decisions({call.id for call in chat.pending})
+            decisions = asked.decisions(approvals.waiting(chat))
             if not (prompt or decisions or narrator.is_unfinished(chat) or _continues(asked, chat)):
                 return _recap(chat)
             if sum(other.owner == key.owner for other in self._runs) >= MAX_RUNS_PER_USER:
@@ -97,6 +97,8 @@ class Chats:
         async with self._turn(key):
             if run := self._runs.get(key):
                 await run.stop()
+            else:  # Another process may have it.
+                await run_in_threadpool(self._store.cancel, key.name)
 
     async def stop_all(self) -> None:
         await asyncio.gather(*map(self.stop, list(self._runs)))

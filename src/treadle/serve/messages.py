@@ -33,7 +33,8 @@ def snapshot(chat: Chat[Any]) -> list[Json]:
         id = message_id(chat, position)
         following = transcript[position + 1] if position + 1 < len(transcript) else None
         if isinstance(message, Said) and message.by != "treadle":
-            messages.append(user_message(message, id))
+            rejected = {"metadata": {"rejected": True}} if position in chat.left_out else {}
+            messages.append(user_message(message, id) | rejected)
         elif isinstance(message, Reply):
             if isinstance(following, Said) and following.by == "treadle":
                 continue  # The model was told to answer again, so this answer is void.
@@ -83,6 +84,8 @@ def _reply(id: str, reply: Reply, calls: list[tuple[Call, str | None]]) -> Itera
     message: Json = {"id": id, "role": "assistant"}
     if reply.text:
         message["content"] = reply.text
+    if reply.partial:
+        message["metadata"] = {"partial": True}
     if calls:
         message["toolCalls"] = [
             {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": arguments(call)}}

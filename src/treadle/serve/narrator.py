@@ -31,7 +31,7 @@ class Narrator:
     def __init__(self, chat: Chat[Any]) -> None:
         self._chat = chat
         self._told: dict[str, str] = {}  # the arguments of each call that the client knows of
-        # A run clears up after an unfinished one with no event: it closes calls and voids a cut-off reply.
+        # A run clears up after an unfinished one with no event: it closes calls and drops what was rejected.
         self._stale = bool(chat.log) and not (chat.last_result and chat.last_result.ok)
         self._reply = ""  # the id of the one that is streaming
         self._text: list[str] = []
@@ -76,8 +76,6 @@ class Narrator:
     def _conclude(self, result: Result[Any]) -> Iterator[Json]:
         if result.ok:
             yield from self._settle()
-        elif result.stop_reason is StopReason.CANCELLED and self._text:
-            yield from self._close()  # Whoever stops an answer may still want to read its start.
         else:
             yield from self._close()
             for call in self._chat.open_calls:

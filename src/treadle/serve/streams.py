@@ -74,7 +74,7 @@ def _merged(events: list[Json]) -> Iterator[Json]:
 
 def _rendered(messages: list[Json]) -> list[Json]:
     return [
-        message | {"metadata": {"html": markdown.render(message["content"])}}
+        message | {"metadata": message.get("metadata", {}) | {"html": markdown.render(message["content"])}}
         if message["role"] == "assistant" and "content" in message
         else message
         for message in messages

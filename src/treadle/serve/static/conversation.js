@@ -30,6 +30,8 @@ class Answer {
   }
 }
 
+const remark = (kind, textContent) => element("p", { className: `remark ${kind}`, textContent });
+
 /** The innermost block in which a tail's text goes on. */
 function lastBlock(fragment) {
   return [...fragment.querySelectorAll("p, li, th, td, pre > code, h1, h2, h3, h4, h5, h6")].at(-1);
@@ -74,13 +76,14 @@ export class Conversation {
   add(message) {
     switch (message.role) {
       case "user":
-        return this.#addPrompt(message.content);
+        return this.#addPrompt(message);
       case "reasoning":
         return message.content && this.#addThought(message.id).append(message.content);
       case "tool":
         return showResult(this.#calls.get(message.toolCallId), this.#thread, message);
       case "assistant":
         if (message.content) this.#addAnswer(message.id).format({ whole: message.metadata.html });
+        if (message.metadata?.partial) this.#root.append(remark("partial", "This answer is not complete."));
         for (const { id, function: call, metadata } of message.toolCalls ?? []) {
           showArguments(this.#addCall(id, call.name, metadata), call.arguments);
         }
@@ -92,12 +95,13 @@ export class Conversation {
     for (const message of messages) this.add(message);
   }
 
-  #addPrompt(content) {
+  #addPrompt({ content, metadata }) {
     const node = element("div", { className: "user", dir: "auto" });
     for (const { text, source } of typeof content === "string" ? [{ text: content }] : content) {
       node.append(text ?? element("img", { src: `data:${source.mimeType};base64,${source.value}`, alt: "Your image" }));
     }
     this.#root.append(node);
+    if (metadata?.rejected) this.#root.append(remark("rejected", "This message was rejected, and is left out."));
   }
 
   #addAnswer(id) {
