@@ -2,8 +2,9 @@ import json
 import shlex
 
 import pytest
-from fakes.provider import use
+from fakes.provider import Say, Status, use
 
+from treadle.cli import editor
 from treadle.store import open_store
 
 
@@ -108,3 +109,33 @@ def test_show_keeps_a_call_that_was_cut_short_in_its_place(treadle, model, provi
     shown = treadle("chats", "show").out
     assert shown.count("pay()") == 1
     assert shown.index("○ pay() has no result: it was started") < shown.index("Did it work?")
+
+
+def test_a_cut_answer_is_shown_as_partial_and_is_continued(treadle, model, provider):
+    provider.script(Say("1. Tea\n2. Cof", finish="length"), "fee")
+    code, out, err = treadle(*model, "List")
+    assert (code, out, "2. Cof" in err, err.endswith("--resume\n")) == (5, "", True, True)
+    for shown in (treadle("chats", "show").out, treadle("chats", "export", "-f", "markdown").out):
+        assert shown.index("2. Cof") < shown.index("is partial")
+    assert treadle("-c", "--resume")[:2] == (0, "1. Tea\n2. Coffee\n")
+    assert treadle("chats", "export", "-f", "markdown").out.endswith("1. Tea\n2. Coffee\n")
+
+
+def test_a_rejected_message_does_not_block_the_next(treadle, model, provider):
+    provider.default = lambda seen: Status(400, "Filtered.") if "Rude" in str(seen.body) else "Ok."
+    assert treadle(*model, "-i", stdin=b"Hi\nRude\nPolite\n")[:2] == (1, "Ok.\nOk.\n")
+    assert "Rude\n\n(The provider rejected this" in treadle("chats", "export", "-f", "markdown").out
+    assert "The provider rejected that." in treadle("chats", "show").out
+
+
+def test_what_is_taken_back_is_not_sent_shown_or_recalled(treadle, model, provider):
+    provider.script("One.", use("calculate", expression="6*7"), "Oops answered.", "Three.")
+    assert treadle(*model, "-i", stdin=b"First\nOops\n/back\nThird\n").code == 0
+    assert [turn.text for turn in provider.requests[-1].turns] == ["First", "One.", "Third"]
+    for command in (["show"], ["export"], ["export", "-f", "markdown"]):
+        shown = treadle("chats", *command).out
+        assert ("Third" in shown, "Oops" in shown, "6*7" in shown) == (True, False, False)
+    assert "Total: 40 tokens in" in treadle("chats", "show").out
+    assert "(taken back)   Oops answered." in treadle("chats", "show", "--full").out
+    assert list(editor._SavedMessages().load_history_strings()) == ["Third", "First"]
+    assert "no message to take back" in treadle(*model, "-i", stdin=b"/back\n").err

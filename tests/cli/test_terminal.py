@@ -283,3 +283,14 @@ def test_a_question_shows_the_whole_call(terminal, model, provider):
         r"  │ echo hi\r# ; touch x",
         "  │ timeout: 3000",
     ]
+
+
+def test_a_stopped_answer_is_continued_where_it_broke_off(terminal, model, provider):
+    provider.script(Say("It is **very", fault="stall"), " large**.")
+    screen = terminal(*model)
+    screen.say("Size?")
+    screen.wait_for("very")
+    screen.type(CTRL_C)
+    screen.wait_for("/resume goes on from here.")
+    screen.say("/resume")
+    screen.wait_for("It is very large.")

@@ -9,7 +9,7 @@ from serve.harness import TOKEN, Client, answer, contents, interrupts, of_type, 
 from starlette.applications import Starlette
 from starlette.routing import Mount
 
-from treadle import Agent, Context, Image, ToolOutput, UsageError, tool, toolbox
+from treadle import Agent, Context, Hooks, Image, Retry, ToolOutput, UsageError, tool, toolbox
 from treadle.serve import app
 from treadle.serve.web import MAX_REQUEST_BYTES
 from treadle.testing import ScriptedModel, call
@@ -266,3 +266,32 @@ def test_the_scheme_of_the_token_can_be_in_any_case(serve):
 def test_a_missing_thread_is_named(serve):
     response = serve().get("chat")
     assert response.status_code == 422 and "thread" in response.text
+
+
+@pytest.mark.parametrize("where", ["tool", "hook", "nested"])
+def test_a_crash_is_for_the_owners_log_and_not_for_the_visitor_or_the_model(site, caplog, where):
+    def orders() -> str:
+        """List the orders."""
+        raise FileNotFoundError("/srv/shop/orders.db")
+
+    def cancel() -> str:
+        """Cancel an order."""
+        raise Retry("there is no such order.")
+
+    def parrot(request):
+        return " ".join(call.content for call in request.messages[-1].calls)
+
+    hooks = Hooks(before=lambda call: orders() if (where, call.name) == ("hook", "orders") else None)
+    agent = Agent(
+        ScriptedModel([[call("orders"), call("cancel")], parrot]), tools=[orders, cancel], hooks=hooks
+    )
+    if where == "nested":
+        agent = Agent(
+            ScriptedModel([call("clerk", prompt="Go"), parrot]), tools=[agent.as_tool("clerk", "Ask.")]
+        )
+    ada = site(agent)("ada")
+    for seen in (ada.run(said("My orders?")), ada.watch()):
+        assert "/srv" not in str(seen) and "FileNotFound" not in str(seen)
+        assert "went wrong on the server" in str(seen) and "no such order" in str(seen)
+    [logged] = [record for record in caplog.records if record.name == "treadle_serve"]
+    assert (logged.levelno, "/srv/shop/orders.db" in logged.message) == (logging.ERROR, True)

@@ -11,7 +11,7 @@ from starlette.routing import Mount
 
 from treadle import Agent, OutcomeUnknown, ToolOutput, tool
 from treadle.serve import app
-from treadle.toolbox import edit_file
+from treadle.toolbox import edit_file, run_shell
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 SVG = (
@@ -134,7 +134,7 @@ def test_the_keyboard_is_enough(page, visit, provider, gate, paid):
     page.keyboard.type("\n")  # A stray key decides nothing.
     page.keyboard.press("Tab")
     page.keyboard.type("Too much\n")
-    expect(page.locator(".answer")).to_have_text("Not paid.")
+    expect(page.locator(".answer")).to_have_text(["Hm", "Not paid."])
     expect(page.get_by_label("Message")).to_be_focused()
     assert paid == [] and "Too much" in provider.requests[-1].results[0]
 
@@ -235,3 +235,38 @@ def test_saved_chats_on_a_phone_in_a_site(page, provider, stack):
     page.get_by_role("link", name="Peru?").hover()
     button(page, "Delete Peru?").click()
     expect(page.locator("#chats a")).to_have_text(["Something wide"])
+
+
+@pytest.mark.parametrize("cause", ["stopped", "cut"])
+def test_a_partial_answer_is_kept_marked_and_continued(page, visit, provider, gate, cause):
+    provider.script(Say("1. Tea\n2. Cof", gate=gate if cause == "stopped" else None, finish="length"), "fee")
+    visit()
+    send(page, "List")
+    expect(page.locator(".answer li")).to_have_text(["Tea", "Cof"])
+    if cause == "stopped":
+        button(page, "Stop").click()
+    for _ in ("as it streams", "as it is reopened"):
+        expect(page.locator(".partial")).to_be_visible()
+        expect(page.locator(".answer li")).to_have_text(["Tea", "Cof"])
+        page.reload()
+    button(page, "Continue").click()
+    expect(page.locator(".answer li")).to_have_text(["Tea", "Coffee"])
+    expect(page.locator(".partial")).to_have_count(0)
+
+
+def test_a_rejected_message_does_not_block_the_next(page, visit, provider):
+    provider.default = lambda seen: Status(400, "Filtered.") if "Rude" in str(seen.body) else "Hello."
+    visit()
+    send(page, "Rude")
+    expect(page.get_by_role("alert")).to_contain_text("Filtered.")
+    send(page, "Polite")
+    expect(page.locator(".answer")).to_have_text("Hello.")
+    expect(page.locator(".user:has(+ .rejected)")).to_have_text("Rude")
+
+
+def test_a_command_is_shown_whole_and_in_the_order_that_it_runs(page, visit, provider):
+    provider.script(use("run_shell", command="echo hi\r# \u2028\u3164; touch x", timeout=9))
+    visit(tools=[run_shell])
+    send(page, "Go")
+    expect(page.locator(".preview span")).to_have_text([r"echo hi\r# \u2028\u3164; touch x", "timeout: 9"])
+    expect(page.locator(".preview span").first).to_have_css("unicode-bidi", "bidi-override")

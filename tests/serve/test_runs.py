@@ -7,7 +7,7 @@ import pytest
 from fakes.provider import Say, Status, use
 from serve.harness import answer, contents, interrupts, of_type, run_input, said, text, until
 
-from treadle import Agent, Hooks
+from treadle import Agent, Call, Hooks, OutcomeUnknown, tool
 from treadle.serve import chats
 from treadle.testing import ScriptedModel, call
 
@@ -206,3 +206,47 @@ def test_a_long_answer_goes_out_in_fewer_writes_and_its_end_does_not_wait(serve,
     provider.script(Say("word " * 20, piece=5, delay=0.01))
     events = serve().run(said("Hi"))
     assert text(events) == "word " * 20 and len(of_type(events, "TEXT_MESSAGE_CONTENT")) <= 2
+
+
+def test_an_approval_that_is_sent_again_does_not_answer_a_new_question(serve, provider):
+    contents, written = ["old"], []
+
+    @tool(approval=True, fingerprint=lambda: contents[-1])
+    def overwrite() -> None:
+        """Replace the contents."""
+        written.append(contents[-1])
+
+    provider.script(use("overwrite"), "Done.")
+    client = serve(tools=[overwrite])
+    (first,) = interrupts(client.run(said("Go")))
+    contents.append("edited by hand")
+    for _ in range(2):
+        (second,) = interrupts(client.run(resume=[answer(first["id"])]))
+    assert "has changed" in second["metadata"]["warning"] and written == []
+    client.run(resume=[answer(second["id"])])
+    assert written == ["edited by hand"]
+
+
+def test_approving_everything_does_not_cover_a_repeat_of_unknown_outcome(serve, provider, paid):
+    @tool(approval=True)
+    def pay(amount: int) -> None:
+        """Pay a bill."""
+        paid.append(amount)
+        raise OutcomeUnknown("The bank hung up.")
+
+    provider.default = use("pay", amount=5)
+    (asked,) = interrupts(serve(tools=[pay], approve=True).run(said("Pay")))
+    assert "already" in asked["message"] and paid == [5]
+
+
+def test_a_models_doubt_is_shown_with_its_question(serve, tools):
+    model = ScriptedModel([Call("", "add", {"a": 1, "b": 2}, doubt="You did not ask for this.")])
+    (asked,) = interrupts(serve(Agent(model, tools=tools)).run(said("Hi")))
+    assert asked["metadata"]["warning"] == "You did not ask for this."
+
+
+def test_a_run_can_be_stopped_through_another_server(serve, provider, gate):
+    provider.script(Say("Never", gate=gate))
+    with serve().following(said("Hi"), until="TEXT_MESSAGE_CONTENT") as rest:
+        serve().post("stop", params={"thread": "t"})
+        assert list(rest)[-1]["outcome"] == {"type": "cancelled"}

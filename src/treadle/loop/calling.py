@@ -103,7 +103,8 @@ class Calling:
                 continue
             valid = yield from screening.screen(run, slot)
             if isinstance(valid, Exception):
-                yield from self._refuse(slot, outcomes.failed(slot.call, valid), valid)
+                entry = yield from self._failed(slot.call, valid)
+                yield from self._refuse(slot, entry, valid)
                 continue
             if run.by_hand:
                 continue
@@ -259,7 +260,8 @@ class Calling:
         except KeyboardInterrupt:
             raise
         except BaseException as caught:
-            error, entry = caught, outcomes.failed(call, caught, tool.spec.recover_with, seconds, caution)
+            error = caught
+            entry = yield from self._failed(call, caught, tool.spec.recover_with, seconds, caution)
         unknown = entry.unknown
         for hooks in self._run.agent.hooks:
             if hooks.after:
@@ -268,11 +270,27 @@ class Calling:
                     if changed is not None:
                         entry = results.finished(call.id, changed, self.token_limit, seconds)
                 except Exception as caught:
-                    error, entry = caught, outcomes.failed(call, caught, None, seconds, caution)
+                    error = caught
+                    entry = yield from self._failed(call, caught, None, seconds, caution)
         if unknown:  # Whatever the hooks tell the model, the call is still not safe to repeat.
             entry = replace(entry, unknown=True)
         span.end(entry)
         yield from self._log(self._run.state.slots[call.id], entry, error)
+
+    def _failed(
+        self,
+        call: Call,
+        error: BaseException,
+        recover_with: str | None = None,
+        seconds: float = 0.0,
+        caution: str = "",
+    ) -> Flow[Finished]:
+        runs = (self._run, *self._run.lineage) if outcomes.is_crash(error) else ()
+        explanation = None
+        for explain in dict.fromkeys(hooks.explain for run in runs for hooks in run.agent.hooks):
+            if explain and (given := (yield Invoke(partial(explain, call, error)))) is not None:
+                explanation = str(given)
+        return outcomes.failed(call, error, recover_with, seconds, caution, explanation)
 
     def _refuse(self, slot: Slot, entry: Finished, error: BaseException | None = None) -> Flow[None]:
         yield ToolStarted(slot.call)

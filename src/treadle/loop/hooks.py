@@ -19,9 +19,12 @@ class Hooks(NamedTuple):
         What it raises reaches the caller.
     on_request: runs before each attempt at a model request, nested agents' too, and may block, which
         does not count against `timeout`. What it raises reaches the caller, and the chat can be resumed.
+    explain: gets the call and the exception when a tool or hook crashes, nested agents' too. Returns
+        what the model is told in place of the exception, or None. What it raises reaches the caller.
     """
 
     before: Callable[[Call], Any] | None = None
     after: Callable[[Call], Any] | None = None
     on_error: Callable[[Call, BaseException], Any] | None = None
     on_request: Callable[[], Any] | None = None
+    explain: Callable[[Call, BaseException], Any] | None = None

@@ -59,11 +59,18 @@ def log(subject: str, error: BaseException) -> str:
 
 
 def failed(
-    call: Call, error: BaseException, recover_with: str | None = None, seconds: float = 0.0, caution: str = ""
+    call: Call,
+    error: BaseException,
+    recover_with: str | None = None,
+    seconds: float = 0.0,
+    caution: str = "",
+    explanation: str | None = None,
 ) -> Finished:
     """`caution` says why the call is not safe to repeat, if the error itself does not."""
     if is_crash(error):
-        why = _presentable("".join(traceback.format_exception_only(error)).strip(), _LONGEST_MESSAGE)
+        if explanation is None:
+            explanation = "".join(traceback.format_exception_only(error)).strip()
+        why = _presentable(explanation, _LONGEST_MESSAGE)
         detail = log(f"Tool {call.name}", error)
     else:
         why = detail = _presentable(str(error), _LONGEST_MESSAGE)

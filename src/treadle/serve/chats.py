@@ -15,7 +15,7 @@ from starlette.responses import Response
 
 from treadle import Agent, Chat, Said
 from treadle.entries import Finished
-from treadle.serve import approvals, files, messages, narrator
+from treadle.serve import approvals, faults, files, messages, narrator
 from treadle.serve.inputs import RunInput
 from treadle.serve.messages import Json
 from treadle.serve.runs import Run
@@ -40,7 +40,7 @@ class Key(NamedTuple):
 
 class Chats:
     def __init__(self, agent: Agent[Any], store: str | os.PathLike[str] | None, *, discreet: bool) -> None:
-        self._agent = agent
+        self._agent = faults.reporting_crashes(agent, discreet=discreet)
         self._store = open_store(store)
         # Two sites that use the default store may each have a user 1.
         self._site = os.getcwd() if store is None else ""

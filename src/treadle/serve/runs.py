@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-import traceback
 from collections.abc import AsyncGenerator, Iterable
 from typing import Any
 
 from starlette.concurrency import run_in_threadpool
 
-from treadle import Chat, ChatBusy, Retrying, Said, TreadleError, redact
-from treadle.serve import messages, narrator
-from treadle.serve.guard import logger
+from treadle import Chat, ChatBusy, Retrying, Said, TreadleError
+from treadle.serve import faults, messages, narrator
 from treadle.serve.inputs import Decision
 from treadle.serve.messages import Json
 
@@ -97,7 +95,7 @@ class Run:
             )
 
     def _why(self, error: Exception) -> str:
-        expected = isinstance(error, TreadleError)
-        detail = redact(str(error) if expected else "".join(traceback.format_exception(error)))
-        logger.error("A run failed: %s", "".join(c for c in detail if c.isprintable() or c == "\n"))
-        return detail if expected and not self._discreet else "Something went wrong. The work so far is kept."
+        detail = faults.report("A run", error)
+        if isinstance(error, TreadleError) and not self._discreet:
+            return detail
+        return "Something went wrong. The work so far is kept."

@@ -235,7 +235,9 @@ class Store:
 
     def delete_all(self, prefix: str) -> None:
         """Erase every chat whose name starts with this. A run that has one fails at its next entry."""
+        self._upgrade()
         values = (len(prefix), _checked(prefix))
+        self.database.execute("DELETE FROM treadle_cancels WHERE substr(chat, 1, ?) = ?", values)
         self.database.execute("DELETE FROM treadle_entries WHERE substr(chat, 1, ?) = ?", values)
         self.database.execute("DELETE FROM treadle_chats WHERE substr(name, 1, ?) = ?", values, durable=True)
         self.database.scrub()

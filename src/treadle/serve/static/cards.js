@@ -38,6 +38,7 @@ export function approvalCard({ metadata: { name, preview, isDiff, details, warni
   const card = fromTemplate("approval");
   card.querySelector(".name").textContent = name;
   card.querySelector(".warning").textContent = warning;
+  card.querySelector(".preview").classList.toggle("command", Boolean(preview) && !isDiff);
   const text = [preview, details].filter(Boolean).join("\n") || "No arguments.";
   for (const line of text.split("\n")) {
     const className = (isDiff && { "+": "added", "-": "removed" }[line[0]]) || "";

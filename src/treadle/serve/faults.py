@@ -1,0 +1,29 @@
+"""Why something broke is for the owner's log. It can name a site's files, hosts and accounts."""
+
+from __future__ import annotations
+
+import traceback
+from typing import Any
+
+from treadle import Agent, Call, Hooks, TreadleError, redact
+from treadle.review import visible
+from treadle.serve.guard import logger
+
+
+def report(subject: str, error: BaseException) -> str:
+    """Log the error, and give what was logged of it."""
+    expected = isinstance(error, TreadleError)
+    detail = redact(str(error) if expected else "".join(traceback.format_exception(error)))
+    logger.error("%s failed: %s", subject, visible(detail))
+    return detail
+
+
+def reporting_crashes(agent: Agent[Any], *, discreet: bool) -> Agent[Any]:
+    """If `discreet`, the model is not told of a crash's cause either, since it could pass that on."""
+
+    def explain(call: Call, error: BaseException) -> str | None:
+        report(f"The tool {call.name!r}", error)
+        return "something went wrong on the server." if discreet else None
+
+    # First, so that the owner's own hook may say more.
+    return agent.replace(hooks=(Hooks(explain=explain), *agent.hooks))
