@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from treadle import Retry
-from treadle.toolbox import finding, list_files, search_files
+from treadle.toolbox import finding, list_files, search_files, workspace
 
 needs_git = pytest.mark.skipif(not shutil.which("git"), reason="git is not installed")
 
@@ -59,7 +59,9 @@ def test_a_long_listing_is_cut():
 def test_a_pattern_is_text_or_an_expression(pattern, numbers, encoding):
     lines = ["Total", "def add(a, b):", "  return a || b", "café total 123", "C++ $5.00 #1 a&b ~x-y"]
     make({"src/a.txt": "\r\n".join(lines).encode(encoding)})
-    assert search_files(pattern) == "\n".join(f"src/a.txt:{n}: {lines[n - 1].strip()}" for n in numbers)
+    found, _, note = search_files(pattern).partition("\n[src/a.txt: Read as")
+    assert bool(note) == (encoding != "utf-8")
+    assert found == "\n".join(f"src/a.txt:{n}: {lines[n - 1].strip()}" for n in numbers)
 
 
 @pytest.mark.parametrize("pattern", ["(a+)+$", "(a|aa)*b", "(.*a){30}b", "((a{100}){100}){100}"])
@@ -82,7 +84,7 @@ def test_output_is_bounded_and_shows_the_match():
     assert "more" in note
 
 
-@pytest.mark.parametrize("at", [0, 15_380, 16_381, 40_000])
+@pytest.mark.parametrize("at", [0, 15_380, 16_381, 27_470, 32_765, 40_000])
 def test_a_match_is_found_once_wherever_it_falls(at):
     make({"a.txt": "short\n" * 20_000 + "x" * at + "needle" + "x" * 40_000 + "\n\nneedle"})
     assert [line.split(":")[1] for line in search_files("needle").split("\n")] == ["20001", "20003"]
@@ -92,6 +94,15 @@ def test_a_search_that_runs_out_of_time_says_so(monkeypatch):
     make({"a.txt": "needle"})
     monkeypatch.setattr(finding, "SEARCH_SECONDS", -1)
     assert search_files("needle").startswith("[Out of time at a.txt")
+
+
+def test_a_file_that_could_not_be_searched_is_named(monkeypatch):
+    def refuse(name, mode):
+        raise PermissionError(13, "Permission denied", name)
+
+    make({"a.txt": "needle"})
+    monkeypatch.setattr(workspace, "open", refuse, raising=False)
+    assert search_files("needle").endswith("[a.txt: Not searched: Permission denied.]")
 
 
 def test_clutter_pipes_and_links_are_passed_over(folder):

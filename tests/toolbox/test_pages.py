@@ -70,7 +70,10 @@ def test_a_page_becomes_its_main_text(site, body, headers):
         ((200, {"a": "<b>"}), '{"a": "<b>"}'),
         ((200, "<p>Hi</p>"), "Hi"),
         ((200, ""), "The page has no text."),
-        ((200, b"\xa348", {"Content-Type": "text/plain"}), "£48"),
+        (
+            (200, b"\xa348", {"Content-Type": "text/plain"}),
+            "£48\n[The page names no encoding, and was read as Windows-1252.]",
+        ),
         ((200, b"\x8048", {"Content-Type": "text/plain; charset=ISO-8859-1"}), "€48"),
         ((200, b"\xef\xbb\xbf48", {"Content-Type": "text/plain; charset=utf-8"}), "48"),
     ],

@@ -8,7 +8,7 @@ import threading
 
 import pytest
 
-from treadle import Agent, Retry
+from treadle import Agent, OutcomeUnknown
 from treadle.testing import ScriptedModel, call
 from treadle.toolbox import run_shell
 
@@ -61,6 +61,12 @@ def test_long_output_keeps_both_ends():
     assert run("seq 200000") == f"{whole[:8000]}\n[{len(whole) - 16000} bytes left out]\n{whole[-8000:-1]}"
 
 
+def test_a_key_is_passed_on_if_the_user_lists_it_and_is_still_masked(monkeypatch):
+    monkeypatch.setenv("GH_TOKEN", "made-up-for-gh")
+    monkeypatch.setenv("TREADLE_SHELL_ENV", "NPM_TOKEN,GH_TOKEN")
+    assert run("echo ${#GH_TOKEN} $GH_TOKEN") == "14 [secret withheld]"
+
+
 def test_keys_are_not_inherited(monkeypatch):
     for name in ["OPENAI_API_KEY", "HF_TOKEN", "AWS_SECRET_ACCESS_KEY", "PGPASSWORD", "PUSHOVER_USER"]:
         monkeypatch.setenv(name, "hunter2")
@@ -76,7 +82,7 @@ def test_nothing_runs_without_approval(driver):
 
 
 def test_a_timeout_ends_the_whole_group(pulse):
-    with pytest.raises(Retry, match=r"stopped after 1 s.*\nso far"):
+    with pytest.raises(OutcomeUnknown, match=r"stopped after 1 s.*\nso far"):
         run(f"echo so far; exec 3>alive; {STUBBORN} wait", timeout=1)
     while pulse.next():
         pass

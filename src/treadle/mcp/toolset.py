@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 from treadle import Tool, Toolset
 from treadle.core.errors import UsageError, needs_extra
 from treadle.mcp.server import Endpoint, Program, Target, is_url, path_of, words_of
+from treadle.toolbox.masks import refuse_mask
 
 if TYPE_CHECKING:
     import httpx2
@@ -135,6 +136,8 @@ class MCP(Toolset):
 
     def _tool(self, link: Link, offer: mcp_types.Tool) -> Tool[..., Any]:
         async def call(**arguments: Any) -> Any:
+            if not made.read_only:
+                refuse_mask(str(arguments))
             return await link.call(offer.name, arguments)
 
         description = offer.description or offer.title or ""

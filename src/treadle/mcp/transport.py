@@ -21,6 +21,7 @@ from mcp.client.stdio import StdioServerParameters, stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
 from treadle.core.secrets import redact
+from treadle.core.text import shorten
 from treadle.mcp.server import Endpoint, Program
 
 MAX_MESSAGE_BYTES = 64 * 2**20  # The package's own limit over HTTP, 1 MB, is less than one screenshot.
@@ -135,11 +136,11 @@ class Transport:
 
     def _drain(self, descriptor: int, drained: Future[None]) -> None:
         with open(descriptor, encoding="utf-8", errors="replace") as pipe:
-            while line := pipe.readline(_LONGEST_LINE):
-                if line := line.rstrip():
+            while line := pipe.readline(MAX_MESSAGE_BYTES):
+                # Redacted before the cut, which might otherwise leave half a key.
+                if line := shorten(redact(line.rstrip()), _LONGEST_LINE):
                     self._stderr.append(line)
-                    if logger.isEnabledFor(logging.DEBUG):
-                        logger.debug("%s: %s", self._name, redact(line))
+                    logger.debug("%s: %s", self._name, line)
         drained.set_result(None)
 
 

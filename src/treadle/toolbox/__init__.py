@@ -15,8 +15,8 @@ if TYPE_CHECKING:
     from treadle.toolbox.contacts import record_unknown_question as record_unknown_question
     from treadle.toolbox.contacts import record_user_details as record_user_details
     from treadle.toolbox.decoding import decode_text as decode_text
-    from treadle.toolbox.finding import list_files as list_files
     from treadle.toolbox.finding import search_files as search_files
+    from treadle.toolbox.listing import list_files as list_files
     from treadle.toolbox.notifications import notify as notify
     from treadle.toolbox.pages import fetch_page as fetch_page
     from treadle.toolbox.previews import preview as preview
@@ -52,7 +52,7 @@ _MODULES = {
     "get_current_time": "clock",
     "get_stock": "stocks",
     "get_weather": "weather",
-    "list_files": "finding",
+    "list_files": "listing",
     "looks_secret": "workspace",
     "notify": "notifications",
     "preview": "previews",

@@ -1,112 +1,108 @@
-"""Listing and searching files."""
+"""Finding text inside files."""
 
-import codecs
-import fnmatch
 import os
 import re
 import time
 from collections.abc import Callable, Iterable, Iterator
-from pathlib import Path
 
-from treadle import Retry, UsageError, tool
-from treadle.secrets import safe_environment
-from treadle.toolbox.decoding import decode_text
-from treadle.toolbox.workspace import (
-    explained,
-    has_secret_name,
-    holds_private_key,
-    locate,
-    read_bytes,
-    unix_newlines,
-)
+from treadle import Retry, tool
+from treadle.toolbox.decoding import codec_named
+from treadle.toolbox.listing import files_under, folder_and_pattern
+from treadle.toolbox.masks import masked_part
+from treadle.toolbox.text_file import Stretch, can_disguise_secrets, open_text
+from treadle.toolbox.workspace import explained, has_secret_name, looks_secret
 
-MAX_NAMES = 200
 MAX_MATCHES = 50
 MAX_PATTERN = 1_000
 LINE_CHARACTERS = 200
 SEARCH_SECONDS = 20
 
-_BLOCK = 16_384
-_GLANCE = 65_536
-_CLUTTER = {"node_modules", "__pycache__", "venv", "site-packages"}
-_GIT_FILES = (
-    # A repository's own settings can name programs to run. These options keep them from running.
-    *("-c", "core.fsmonitor=false", "-c", "safe.bareRepository=explicit"),
-    *("ls-files", "-z", "--cached", "--others", "--exclude-standard"),
-)
+_NAMED = 3  # files in one note
 
 
 @tool(read_only=True)
-def list_files(path: str = ".") -> str:
-    """List the files in a folder."""
-    folder, pattern = _folder_and_pattern(path)
-    with explained(path):
-        if pattern or folder.is_file():
-            names = list(_files(folder, pattern))
-        else:
-            with os.scandir(folder) as entries:
-                names = sorted(entry.name + "/" * os.path.isdir(entry) for entry in entries)
-    if not names:
-        return f"There are no files in {path}."
-    if len(names) > MAX_NAMES:
-        names[MAX_NAMES:] = [f"[{len(names) - MAX_NAMES} more. Narrow the path, as in folder/a*.txt.]"]
-    return "\n".join(names)
-
-
-@tool(read_only=True)
-def search_files(pattern: str, path: str = ".") -> str:
+def search_files(pattern: str, path: str = ".", encoding: str = "") -> str:
     """Find text inside files and notes."""
-    matches = _matcher(pattern)
-    deadline = time.monotonic() + SEARCH_SECONDS
-    found: dict[tuple[str, int], str] = {}
+    search = _Search(_matcher(pattern), encoding)
+    top, wildcard = folder_and_pattern(path)
     with explained(path):
-        for name, first_line, block in _blocks(_files(*_folder_and_pattern(path))):
-            if time.monotonic() > deadline:
-                return "\n".join(
-                    [*found.values(), f"[Out of time at {name}. Narrow the pattern or the path.]"]
-                )
-            if not matches(block) or has_secret_name(os.path.abspath(name)):
+        codec_named(encoding or "utf-8")  # A wrong name is an error, not a reason to pass over each file.
+        if can_disguise_secrets(encoding):
+            raise Retry(f"A search cannot be told to use {encoding}. Leave it out: a BOM is recognised.")
+        if top.is_dir():
+            search.through(files_under(top, wildcard, search.failed))
+        elif looks_secret(path):
+            raise Retry(f"{path} may hold secrets, so it is not searched.")
+        else:
+            search.within(os.path.relpath(top))
+    nothing = f"No match for {pattern}."
+    if top.is_dir():
+        nothing += " Ignored, binary and secret files were not searched."
+    lines = list(search.found.values())
+    return "\n".join([*(lines if lines or search.stopped else [nothing]), *search.notes()])
+
+
+class _Search:
+    def __init__(self, matches: Callable[[str], bool], encoding: str) -> None:
+        self.found: dict[tuple[str, int], str] = {}
+        self.stopped = ""  # why, if it was before the end
+        self._matches = matches
+        self._encoding = encoding
+        self._deadline = time.monotonic() + SEARCH_SECONDS
+        self._caveats: dict[str, list[str]] = {}  # with the files that each is about
+
+    def through(self, names: Iterable[str]) -> None:
+        for name in names:
+            try:
+                if not has_secret_name(os.path.abspath(name)):
+                    self.within(name)
+            except Retry as problem:  # Links and binary files are passed over without a word.
+                if isinstance(problem.__cause__, OSError):
+                    self.failed(problem.__cause__)
+            if self.stopped:
+                return
+
+    def within(self, name: str) -> None:
+        earlier = len(self.found)
+        with open_text(name, name, self._encoding) as file:
+            for stretch in file.stretches():
+                if time.monotonic() > self._deadline:
+                    self.stopped = f"Out of time at {name}."
+                else:
+                    self._look_at(name, stretch)
+                if self.stopped:
+                    break
+        shown = "".join(list(self.found.values())[earlier:])
+        if caveat := file.caveat(shown):  # Also with no match, which a wrong encoding can cause.
+            self._caveats.setdefault(caveat, []).append(name)
+
+    def failed(self, error: OSError) -> None:
+        names = self._caveats.setdefault(f"Not searched: {error.strerror}.", [])
+        names.append(os.path.relpath(error.filename or "."))
+
+    def notes(self) -> Iterator[str]:
+        for caveat, names in self._caveats.items():
+            others = f" and {len(names) - _NAMED} more" if len(names) > _NAMED else ""
+            yield f"[{', '.join(names[:_NAMED])}{others}: {caveat}]"
+        if self.stopped:
+            yield f"[{self.stopped} Narrow the pattern or the path.]"
+
+    def _look_at(self, name: str, stretch: Stretch) -> None:
+        # Parts of one long line overlap, so that no match falls between two.
+        overlap = "" if stretch.text.endswith("\n") else stretch.after[:MAX_PATTERN].partition("\n")[0]
+        if not self._matches(stretch.text + overlap):
+            return
+        # The masked text is what counts. Otherwise a key could be guessed, a character at a time.
+        start = len(stretch.before)
+        end = start + len(stretch.text + overlap)
+        text = masked_part(stretch.before + stretch.text + stretch.after, start, end)
+        for number, line in enumerate(text.removesuffix("\n").split("\n"), stretch.line):
+            if (name, number) in self.found or not self._matches(line):
                 continue
-            for number, line in enumerate(block.split("\n"), first_line):
-                if (name, number) in found or not matches(line):
-                    continue
-                if len(found) == MAX_MATCHES:
-                    return "\n".join([*found.values(), "[There are more. Narrow the pattern or the path.]"])
-                found[name, number] = f"{name}:{number}: {_excerpt(line.strip(), matches)}"
-    nothing = f"No match for {pattern}. Ignored, binary and secret files were not searched."
-    return "\n".join(found.values()) or nothing
-
-
-def _blocks(names: Iterable[str]) -> Iterator[tuple[str, int, str]]:
-    """The files' text, with its first line's number, in pieces that no pattern can take long over."""
-    for name in names:
-        text = _searchable(name)
-        start, number = 0, 1
-        while len(text) - start > _BLOCK:
-            end = text.rfind("\n", start, start + _BLOCK)
-            if end < 0:  # Pieces of one long line overlap, so that no match falls between two.
-                yield name, number, text[start : start + _BLOCK]
-                start += _BLOCK - MAX_PATTERN
-            else:
-                yield name, number, text[start:end]
-                start, number = end + 1, number + text.count("\n", start, end + 1)
-        yield name, number, text[start:]
-
-
-def _searchable(name: str) -> str:
-    """A file's text, or none if it holds a key or is binary, huge, unreadable or a link."""
-    try:
-        data = read_bytes(name, name, _GLANCE)
-        # Most of a tree's bytes are often in binary files, so these are not read to the end.
-        if b"\0" in data and not data.startswith((codecs.BOM_LE, codecs.BOM_BE, codecs.BOM_UTF32_BE)):
-            return ""
-        if len(data) == _GLANCE:
-            data = read_bytes(name, name)
-        # Most source is ASCII, and calling the decoder for it would nearly double the time.
-        text = data.decode() if data.isascii() and b"\0" not in data else decode_text(data)
-    except (Retry, UsageError):
-        return ""
-    return "" if holds_private_key(text) else unix_newlines(text)
+            if len(self.found) == MAX_MATCHES:
+                self.stopped = "There are more."
+                return
+            self.found[name, number] = f"{name}:{number}: {_excerpt(line.strip(), self._matches)}"
 
 
 def _matcher(pattern: str) -> Callable[[str], bool]:
@@ -139,76 +135,3 @@ def _excerpt(line: str, matches: Callable[[str], bool]) -> str:
     start = next((at for at in starts if matches(line[at : at + LINE_CHARACTERS])), 0)
     end = start + LINE_CHARACTERS
     return "…" * (start > 0) + line[start:end] + "…" * (end < len(line))
-
-
-def _folder_and_pattern(path: str) -> tuple[Path, str]:
-    """Split "src/*.py" at its first wildcard, unless there is a file of that very name."""
-    wild = None if os.path.lexists(path) else re.fullmatch(r"([^*?]*/)?([^/]*[*?].*)", path)
-    return (locate(wild[1] or "."), wild[2]) if wild else (locate(path or "."), "")
-
-
-def _files(top: Path, pattern: str) -> Iterator[str]:
-    """The files under `top` that are worth searching, named from the working directory."""
-    top.lstat()  # A path that is not there is an error, not an empty list.
-    if not top.is_dir():
-        yield os.path.relpath(top)
-        return
-    prefix = "" if top.samefile(".") else os.path.relpath(top) + os.sep
-    fits = _glob(pattern or "*").match
-    # A pattern that fits only ignored files, as "*.log" may, is meant for those.
-    names = [*filter(fits, _names(top))] or filter(fits, _walk(top))
-    yield from (prefix + name for name in names)
-
-
-def _glob(pattern: str) -> re.Pattern[str]:
-    """A wildcard spans folders, and "*.{py,js}" is two patterns."""
-    pattern = os.path.normpath(pattern.replace("**/", "*"))
-    braces = re.fullmatch(r"([^{]*)\{([^},]*,[^}]*)\}(.*)", pattern)
-    each = [braces[1] + choice + braces[3] for choice in braces[2].split(",")] if braces else [pattern]
-    return re.compile("|".join(map(fnmatch.translate, each)))
-
-
-def _names(top: Path) -> Iterator[str]:
-    known = _known_to_git(top)
-    real_folders: dict[str, bool] = {}
-    for name in known:
-        # Git goes by its index, where a folder stays a folder after it is swapped for a link to elsewhere.
-        folder = os.path.dirname(name)
-        if folder not in real_folders:
-            real_folders[folder] = os.path.realpath(top / folder) == str(top / folder)
-        path = os.path.join(top, name)
-        if not real_folders[folder] or not os.path.lexists(path):
-            continue
-        if os.path.isdir(path) and not os.path.islink(path):  # a submodule, or a repository of its own
-            yield from (os.path.join(name, inner) for inner in _names(Path(path)))
-        else:
-            yield name
-
-
-def _known_to_git(top: Path) -> list[str]:
-    """The files that git does not ignore. None outside a repository, or inside a folder that it ignores."""
-    import shutil
-    import subprocess
-
-    git = shutil.which("git")
-    if not git or not os.path.isabs(git):  # A relative one was found in the working directory.
-        return []
-    try:
-        listing = subprocess.run(
-            [git, *_GIT_FILES],
-            cwd=top,
-            env={**safe_environment(), "GIT_ALLOW_PROTOCOL": ""},
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            timeout=SEARCH_SECONDS / 2,
-        )
-    except (OSError, subprocess.TimeoutExpired):
-        return []
-    return sorted({name.rstrip("/") for name in os.fsdecode(listing.stdout).split("\0")} - {"", "./", "."})
-
-
-def _walk(top: Path) -> Iterator[str]:
-    for folder, folders, files in os.walk(top):
-        folders[:] = sorted(name for name in folders if not name.startswith(".") and name not in _CLUTTER)
-        inside = os.path.relpath(folder, top)
-        yield from (name if inside == "." else os.path.join(inside, name) for name in sorted(files))

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from treadle import Retry, UsageError, tool
 from treadle.toolbox.addresses import is_unsupplied, resolve, with_scheme
-from treadle.toolbox.decoding import decode_text
+from treadle.toolbox.decoding import GUESSED, checked, decode, title
 
 if TYPE_CHECKING:
     import httpx2
@@ -95,11 +95,11 @@ def _media_type(response: httpx2.Response) -> str:
 
 def _readable(response: httpx2.Response, body: bytes) -> str:
     codec = codecs.lookup(response.encoding or "utf-8").name
-    declared = (
-        body.decode(_AS_BROWSERS_READ.get(codec, codec), "replace") if response.charset_encoding else None
-    )
+    declared = None
+    if response.charset_encoding:
+        declared = checked(body.decode(_AS_BROWSERS_READ.get(codec, codec), "replace"), body, "it")
     if "html" not in _media_type(response):
-        return declared or decode_text(body, "it")
+        return declared or _undeclared(body)
     warnings.filterwarnings("ignore", "SOCKS support in urllib3")  # for trafilatura's unused downloader
     import trafilatura
 
@@ -107,4 +107,11 @@ def _readable(response: httpx2.Response, body: bytes) -> str:
     if main_text := trafilatura.extract(page, fast=True, include_comments=False):
         return main_text
     # An index, or a fragment that is not a whole document, gives all the text that it has.
-    return trafilatura.html2txt(f"<html><body>{declared or decode_text(body, 'it')}")
+    return trafilatura.html2txt(f"<html><body>{declared or _undeclared(body)}")
+
+
+def _undeclared(body: bytes) -> str:
+    match = decode(body, "it")
+    if match.encoding == GUESSED:
+        return f"{match}\n[The page names no encoding, and was read as {title(GUESSED)}.]"
+    return str(match)

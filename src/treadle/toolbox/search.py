@@ -4,6 +4,7 @@ import os
 from typing import Any
 
 from treadle import Retry, tool
+from treadle.secrets import mask
 from treadle.toolbox.services import relocating
 
 MAX_RESULTS = 5
@@ -36,7 +37,7 @@ def _entry(number: int, result: dict[str, Any]) -> str:
     date = str(result.get("date") or "")[:10]
     source = ", ".join(filter(None, [result.get("source"), date]))
     title = f"{result.get('title')} ({source})" if source else result.get("title")
-    summary = " ".join(f"{title}: {result.get('body') or ''}".split())
+    summary = " ".join(mask(f"{title}: {result.get('body') or ''}").split())
     address = "%20".join(str(result.get("href") or result.get("url")).split())
     return f"{number}. {summary[:SUMMARY_CHARACTERS]}{'…' * (len(summary) > SUMMARY_CHARACTERS)}\n{address}"
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import re
 import shutil
 import signal
 import subprocess
@@ -10,12 +9,15 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from typing import cast
 
-from treadle import Retry, UsageError, tool
+from treadle import OutcomeUnknown, Retry, UsageError, tool
+from treadle.secrets import LONGEST, safe_environment
+from treadle.toolbox.masks import masked_part, refuse_mask
 
 MAX_SECONDS = 3_600
 KEPT_BYTES = 8_000  # at each end of the output
+PASSED_ON = "TREADLE_SHELL_ENV"
 
-_CREDENTIAL = r"(?i)API_?KEY|SECRET|PASSW(OR)?D|(^|_)(KEY|TOKEN|CREDENTIALS)$|^PUSHOVER_|^NTFY_"
+_HELD_BYTES = KEPT_BYTES + LONGEST  # The rest is for recognising a secret that the cut goes through.
 # The command waits for a line from us, so that it never runs before something is there to end it.
 _WHEN_TOLD = 'read _ && exec "$0" -c "$1" </dev/null'
 
@@ -27,11 +29,12 @@ async def run_shell(command: str, timeout: int = 60) -> str:
         raise UsageError("run_shell needs Linux, macOS or WSL.")
     if not 0 < timeout <= MAX_SECONDS:
         raise Retry(f"The timeout must be 1 to {MAX_SECONDS} seconds.")
+    refuse_mask(command)
     process, output = await asyncio.get_running_loop().subprocess_exec(
         _Output,
         *("/bin/sh", "-c", _WHEN_TOLD, shutil.which("bash") or "/bin/sh", command),
         stderr=subprocess.STDOUT,
-        env={name: value for name, value in os.environ.items() if not re.search(_CREDENTIAL, name)},
+        env=safe_environment(keep=os.environ.get(PASSED_ON, "").replace(",", " ").split()),
         start_new_session=True,
     )
     with closing(process):
@@ -47,7 +50,7 @@ async def run_shell(command: str, timeout: int = 60) -> str:
         # Not for long: a daemon that has left the group may hold the pipe open for ever.
         await asyncio.wait([output.drained], timeout=2)
     if not finished:
-        raise Retry(f"The command was stopped after {timeout} s. Its output so far:\n{output}")
+        raise OutcomeUnknown(f"The command was stopped after {timeout} s. Its output so far:\n{output}")
     code = process.get_returncode()
     return f"{output}\n[Exit code {code}]" if code else str(output)
 
@@ -81,12 +84,12 @@ class _Output(asyncio.SubprocessProtocol):
         self.exited: asyncio.Future[None] = asyncio.Future()
         self.drained: asyncio.Future[None] = asyncio.Future()
         self._kept = bytearray()
-        self._dropped = 0
+        self._size = 0
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
         self._kept += data
-        self._dropped += max(len(self._kept) - 2 * KEPT_BYTES, 0)
-        del self._kept[KEPT_BYTES:-KEPT_BYTES]
+        self._size += len(data)
+        del self._kept[_HELD_BYTES:-_HELD_BYTES]
 
     def process_exited(self) -> None:
         self.exited.set_result(None)
@@ -95,6 +98,12 @@ class _Output(asyncio.SubprocessProtocol):
         self.drained.set_result(None)
 
     def __str__(self) -> str:
-        gap = f"\n[{self._dropped} bytes left out]\n".encode() if self._dropped else b""
-        kept = self._kept[:KEPT_BYTES] + gap + self._kept[KEPT_BYTES:]
-        return kept.decode(errors="replace").rstrip() or "[No output]"
+        left_out = self._size - 2 * KEPT_BYTES
+        if left_out <= 0:
+            return self._text(0, self._size).rstrip() or "[No output]"
+        tail = self._text(len(self._kept) - KEPT_BYTES, len(self._kept))
+        return f"{self._text(0, KEPT_BYTES)}\n[{left_out} bytes left out]\n{tail}".rstrip()
+
+    def _text(self, start: int, end: int) -> str:
+        first, last = (len(self._kept[:place].decode(errors="replace")) for place in (start, end))
+        return masked_part(self._kept.decode(errors="replace"), first, last)

@@ -1,11 +1,14 @@
 """What the file tools may touch: regular files under the working directory, and secrets only if approved."""
 
+import json
 import os
 import re
 import stat
+import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 from treadle import Retry, UsageError
 
@@ -17,7 +20,9 @@ _SECRET_PATH = r"""(?ix) (?:^|/) (?:
         | [^/]*\.(?:pem|key|p8|p12|pfx|ppk|jks|keystore|kdbx|tfvars|tfstate(?:\.backup)?)
         | [._]netrc | \.(?:npmrc|pypirc|pgpass|htpasswd|git-credentials|vault-token|my\.cnf|\w+_history)
         | \.?(?:credentials|secrets?)(?:\.(?:json|ya?ml|toml|ini|txt))? | client_secret[^/]*\.json
-        | \.git/(?:.*/)?config | \.docker/config\.json | gh/hosts\.yml | huggingface/token
+        | (?:[^/]*[._-])?(?:api[_-]?keys?|key|token|passwords?)\.txt | \.?(?:api[_-]?key|token)
+        | (?:api[_-]?keys?|token|kaggle)\.json
+        | \.git/(?:.*/)?config | \.docker/config\.json | gh/hosts\.yml
       ) (?:~|\.bak|\.old|\.orig)? $
     | \.(?:ssh|aws|azure|gnupg|kube|secrets)/ | \.config/gcloud/
 )"""
@@ -36,8 +41,17 @@ def locate(path: str) -> Path:
     return target
 
 
-def read_bytes(target: Path | str, path: str, size: int = -1) -> bytes:
-    """The contents of a located file, or their start. `path` is its name in errors."""
+def read_bytes(target: Path | str, path: str) -> bytes:
+    """The contents of a located file, for what needs them all at once."""
+    with opened(target, path) as file:
+        if os.fstat(file.fileno()).st_size > MAX_FILE_BYTES:
+            raise Retry(f"{path} is larger than {MAX_FILE_BYTES // 2**20} MB.")
+        return file.read()
+
+
+@contextmanager
+def opened(target: Path | str, path: str) -> Iterator[BinaryIO]:
+    """A located file, to read. `path` is its name in errors."""
     with explained(path):
         # Checked before opening, as opening a pipe waits for a writer, and opening a device can act on it.
         status = os.lstat(target)
@@ -45,12 +59,10 @@ def read_bytes(target: Path | str, path: str, size: int = -1) -> bytes:
             raise Retry(f"{path} is a folder, not a file.")
         if not stat.S_ISREG(status.st_mode):
             raise Retry(f"{path} is not a regular file.")
-        if status.st_size > MAX_FILE_BYTES:
-            raise Retry(f"{path} is larger than {MAX_FILE_BYTES // 2**20} MB.")
         if _is_live_database(os.fspath(target)):
             raise Retry(f"{path} is binary: it is part of a database.")
         with open(target, "rb") as file:
-            return file.read(size)
+            yield file
 
 
 def _is_live_database(name: str) -> bool:
@@ -64,25 +76,41 @@ def explained(path: str) -> Iterator[None]:
     try:
         yield
     except (FileNotFoundError, NotADirectoryError):
-        raise Retry(f"{path} does not exist.") from None
+        raise Retry(f"{path} does not exist.{_hint(path)}") from None
     except OSError as error:
-        raise Retry(f"Cannot use {path}: {error.strerror}.") from None
+        raise Retry(f"Cannot use {path}: {error.strerror}.") from error
     except UsageError as error:
         raise Retry(str(error)) from None
+
+
+def _hint(path: str) -> str:
+    """Names the file that only looks like `path`, such as a screenshot with a narrow space before "PM"."""
+    try:
+        found = Path()
+        for part in locate(path).relative_to(os.path.realpath(".")).parts:
+            names = os.listdir(locate(str(found)))
+            alike = sorted(name for name in names if _letters(name) == _letters(part))
+            if not alike:
+                return ""
+            found /= part if part in alike else alike[0]
+    except (Retry, OSError):
+        return ""
+    # Escaped, or it would look just like the name that failed.
+    return f" There is a similar name: {json.dumps(str(found))}" if found.exists() else ""
+
+
+def _letters(name: str) -> str:
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFKD", name).casefold()))
 
 
 def looks_secret(path: str, text: str = "") -> bool:
     """Whether a file's name, the name that it links to, or its text is that of a secret."""
     target = os.path.realpath(os.path.expanduser(path))
-    return has_secret_name(path) or has_secret_name(target) or holds_private_key(text)
+    return has_secret_name(path) or has_secret_name(target) or re.search(_PRIVATE_KEY, text) is not None
 
 
 def has_secret_name(path: str) -> bool:
     return re.search(_SECRET_PATH, path.replace(os.sep, "/")) is not None
-
-
-def holds_private_key(text: str) -> bool:
-    return "PRIVATE KEY" in text and re.search(_PRIVATE_KEY, text) is not None
 
 
 def split_lines(text: str) -> list[str]:
