@@ -263,8 +263,12 @@ def test_git_can_apply_a_preview(seed, monkeypatch):
 
 def test_other_previews():
     FILE.write_bytes(b"a\r\n")
-    assert "only the line ends" in previewed("write_file", path="a.txt", content="a\r")
-    assert "line ends change too" in previewed("write_file", path="a.txt", content="a\rb\r")
+    assert "only the last line's end" in previewed("write_file", path="a.txt", content="a")
+    assert previewed("write_file", path="a.txt", content="a\nb\n").endswith("\n a\n+b")
+    for path in ("a.txt", "new.sh"):
+        assert "\n+echo hi\r# ; touch x" in previewed(
+            "write_file", path=path, content="echo hi\r# ; touch x\n"
+        )
     assert previewed("run_shell", timeout=5, command="ls\nrm a") == "ls\nrm a"
     assert previewed("edit_file", path="missing", old_text="a", new_text="b") is None
     assert previewed("fetch_page", url="https://a.example") is None

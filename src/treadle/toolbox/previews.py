@@ -7,7 +7,7 @@ from typing import Any
 
 from treadle import Call, Retry, Tool, UsageError, toolbox
 from treadle.toolbox.decoding import decode
-from treadle.toolbox.workspace import explained, split_lines
+from treadle.toolbox.workspace import explained
 from treadle.toolbox.writing import PLANS, Change
 
 # Comparing can take quadratic time, so a longer stretch of changes is shown as all out, then all in.
@@ -41,16 +41,13 @@ def _diff(change: Change) -> str:
         before = str(decode(change.before or b"", name))
     except UsageError:
         before = "(binary contents)"
-    old, new = split_lines(before), split_lines(after)
+    # A carriage return stays in its line, to be seen, unless all lines end alike both before and after.
+    ends = [set(re.findall(r"\r\n?|\n", text)) for text in (before, after)]
+    end = "\r\n" if ends[0] == {"\r\n"} and ends[1] <= ends[0] else "\n"
+    old, new = (text.removesuffix(end).split(end) if text else [] for text in (before, after))
     if old == new and change.before not in (None, change.after):
-        return "\n".join([*header, "(only the line ends or the encoding change)"])
-    unseen = ["(the line ends change too)"] if old and _new_line_ends(before, after) else []
-    return "\n".join(header + _hunks(old, new) + unseen)
-
-
-def _new_line_ends(before: str, after: str) -> bool:
-    had, has = (set(re.findall(r"\r\n?|\n", text)) for text in (before, after))
-    return bool(had and has - had)
+        return "\n".join([*header, "(only the last line's end or the encoding changes)"])
+    return "\n".join(header + _hunks(old, new))
 
 
 def _hunks(old: list[str], new: list[str]) -> list[str]:
