@@ -203,3 +203,10 @@ def test_a_field_is_never_sent_unfilled(rows, template, message):
         list(Reader(rows, template))
     [row] = Reader([{"id": 1, "What's new?": "a"}], "{id} {What's up?}")
     assert 'has no "What\'s up?"' in row.problem
+
+
+def test_a_guessed_encoding_is_told_of_and_another_can_be_named():
+    Path("rows.csv").write_bytes("prompt\n你好\n".encode("gbk"))
+    with pytest.warns(UnicodeWarning, match="Windows-1252"):
+        list(Reader("rows.csv"))
+    assert [row.prompt for row in Reader("rows.csv", encoding="gbk")] == ["你好"]

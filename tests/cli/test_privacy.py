@@ -15,7 +15,7 @@ def saved():
     return b"".join(file.read_bytes() for file in data_folder().glob("chats.db*"))
 
 
-@pytest.mark.parametrize("password", ["c0rrect-h0rse", "$a,b", "tiger"])
+@pytest.mark.parametrize("password", ["c0rrect-h0rse", "$a,b", "tiger"], ids=["long", "odd", "a word"])
 def test_no_secret_of_the_commands_reaches_the_shell_the_model_or_the_store(
     spawn, provider, monkeypatch, workspace, password
 ):
@@ -91,3 +91,12 @@ def test_a_read_only_store_blocks_no_question(treadle, model, provider, monkeypa
         code, out, err = treadle(*options, "More")
         assert (code, out, err.count("not being saved")) == (0, "Ok.\n", 1)
     assert [turn.text for turn in provider.requests[-1].turns] == ["Saved", "Ok.", "More"]
+
+
+def test_a_secret_in_what_is_attached_is_masked_and_the_user_is_told(treadle, model, provider, workspace):
+    (workspace / "setup.sh").write_text("export SHOP_API_KEY=ab12cd34ef56\nmake\n")
+    provider.script("Ok.")
+    err = treadle(*model, "Explain @setup.sh", stdin=b'+password = "gh78ij90kl12"').err
+    sent = provider.requests[0].turns[0].text + repr(saved())
+    assert ("make" in sent, "ab12cd34" in sent, "gh78ij90" in sent) == (True, False, False)
+    assert "is not sent or saved" in err

@@ -256,3 +256,11 @@ def test_stderr_may_be_closed(spawn, model, provider):
     provider.script(use("calculate", expression="1"), "Hi.")
     process = spawn(*model, "Hi", stdin=subprocess.DEVNULL, preexec_fn=lambda: os.close(2))
     assert (process.stdout.read(), process.wait()) == ("Hi.\n", 0)
+
+
+def test_a_guessed_encoding_is_told_of_and_another_can_be_named(treadle, model, provider, workspace):
+    provider.default = "Ok."
+    (workspace / "a.txt").write_bytes("再见".encode("gbk"))
+    assert "read as Windows-1252" in treadle(*model, "See @a.txt").err
+    treadle(*model, "--encoding", "gbk", "See @a.txt", stdin="你好".encode("gbk"))
+    assert all(word in provider.requests[-1].turns[0].text for word in ("你好", "再见"))

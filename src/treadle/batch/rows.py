@@ -38,8 +38,8 @@ class Row(NamedTuple):
 class Reader:
     """Iterate for the rows. One that cannot be used has a `problem`; a file that cannot is a `UsageError`."""
 
-    def __init__(self, source: Source, template: str | None = None) -> None:
-        self.source = source
+    def __init__(self, source: Source, template: str | None = None, encoding: str | None = None) -> None:
+        self.source, self.encoding = source, encoding
         self.template = Template("{prompt}" if template is None else template)
         self.name = os.fspath(source) if isinstance(source, str | os.PathLike) else "The input"
         self.notes: dict[str, None] = {}  # what the user should know about how it was read, in order
@@ -47,7 +47,7 @@ class Reader:
     def __iter__(self) -> Iterator[Row]:
         if not isinstance(self.source, str | os.PathLike):
             return (self._row(item, f"Item {number}") for number, item in enumerate(self.source, 1))
-        lines = _lines(self.name)
+        lines = _lines(self.name, self.encoding)
         start = list(islice(lines, _HEADER_WITHIN))
         lines = chain(start, lines)
         suffix = Path(self.name).suffix.lower()
@@ -163,13 +163,13 @@ class Reader:
         return _JSON_TOKEN.sub(rename, text) if renamed else text
 
 
-def _lines(path: str) -> Iterator[str]:
+def _lines(path: str, encoding: str | None) -> Iterator[str]:
     try:
         with open(path, "rb") as file:
             while block := b"".join(file.readlines(_BLOCK)):
                 if b"\0" in block:  # UTF-16, which cannot be cut at a newline's byte
                     block += file.read()
-                yield from io.StringIO(decode_text(block, path), newline=None)
+                yield from io.StringIO(decode_text(block, path, encoding), newline=None)
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
 

@@ -51,6 +51,7 @@ def run_batch(
     output: str | os.PathLike[str],
     *,
     template: str | None = None,
+    encoding: str | None = None,
     context: object = None,
     concurrency: int = 8,
     rate: float | None = None,
@@ -74,7 +75,7 @@ def run_batch(
     """
     began = time.monotonic()
     limits = Limits(rate, total_tokens, total_cost)
-    results, reader = ResultsFile(output), Reader(rows, template)
+    results, reader = ResultsFile(output), Reader(rows, template, encoding)
     if not 1 <= concurrency <= MAX_CONCURRENCY or any(
         limit is not None and not limit > 0 for limit in limits
     ):

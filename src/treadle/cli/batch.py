@@ -48,6 +48,7 @@ def _row_numbers(context: click.Context, option: click.Parameter, values: tuple[
 @click.argument("rows", metavar="FILE")
 @click.option("-o", "--output", metavar="FILE", required=True, help="Where to write the results.")
 @click.option("--template", metavar="TEXT", help='A prompt made from each row, such as "Sum up {body}".')
+@click.option("--encoding", metavar="NAME", help="The file's encoding, such as gbk, if it is not Unicode.")
 @_agent_option
 @agent_options
 @click.option(

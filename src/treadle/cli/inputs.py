@@ -14,6 +14,7 @@ from typing import BinaryIO
 from treadle import Image, UsageError, toolbox
 from treadle.cli.plain import one_line
 from treadle.cli.screen import Screen
+from treadle.secrets import mask
 
 MAX_BYTES = 20 * 2**20
 PATIENCE_SECONDS = 3.0
@@ -23,20 +24,23 @@ _PICTURE = re.compile(rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP", re.DOTALL
 Part = str | Image
 
 
-def prompt_from(typed: str, screen: Screen, piped: Part | None = None) -> list[Part]:
+def prompt_from(typed: str, screen: Screen, encoding: str | None, piped: Part | None = None) -> list[Part]:
     """The typed text comes last, as a part of its own: tools trust only that to be the user's words."""
     parts: list[Part] = [piped] if piped else []
     for name in _mentioned(typed, screen):
-        parts.append(_attachment(name))
+        parts.append(_attachment(name, encoding))
         screen.note(screen.style(f"+ {one_line(name)}", dim=True))
-    return [*parts, typed] if typed else parts
+    sent = [mask(part, labelled=True) if isinstance(part, str) else part for part in parts]
+    if sent != parts or mask(typed) != typed:
+        screen.note(screen.style("What looks like a secret in that is not sent or saved.", fg="yellow"))
+    return [*sent, typed] if typed else sent
 
 
-def _attachment(name: str) -> Part:
+def _attachment(name: str, encoding: str | None) -> Part:
     path = os.path.expanduser(name)
     try:
         with open(path, "rb") as file:
-            content = _read(file, name)
+            content = _read(file, name, encoding)
     except OSError as error:
         raise UsageError(f"Cannot read {name}: {error.strerror}.") from None
     if isinstance(content, Image):
@@ -59,22 +63,24 @@ def _mentioned(typed: str, screen: Screen) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def read_piped(screen: Screen, *, optional: bool) -> Part | None:
+def read_piped(screen: Screen, encoding: str | None, *, optional: bool) -> Part | None:
     """All of stdin. If it is `optional`, give up on one that was only left open for us."""
     if optional and not _is_ready():
         if _is_left_open():
             screen.note(f"Nothing came on stdin in {PATIENCE_SECONDS:.0f} s, so it is ignored.")
             return None
         screen.note("Waiting for piped input…")
-    content = _read(sys.stdin.buffer, "The piped input")
+    content = _read(sys.stdin.buffer, "The piped input", encoding)
     return content if isinstance(content, Image) or content.strip() else None
 
 
-def _read(file: BinaryIO, name: str) -> Part:
+def _read(file: BinaryIO, name: str, encoding: str | None) -> Part:
     data = file.read(MAX_BYTES + 1)
     if len(data) > MAX_BYTES:
         raise UsageError(f"{name} is over {MAX_BYTES // 2**20} MB. Send a part of it.")
-    return Image(data) if _PICTURE.match(data) else re.sub(r"\r\n?", "\n", toolbox.decode_text(data, name))
+    if _PICTURE.match(data):
+        return Image(data)
+    return re.sub(r"\r\n?", "\n", toolbox.decode_text(data, name, encoding))
 
 
 def _is_ready() -> bool:

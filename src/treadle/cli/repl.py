@@ -128,7 +128,7 @@ def _obey(session: Session, line: str) -> Exit:
     word = line.split()[0]
     # A message may start with a path, such as /usr/bin or /tmp.
     if word not in COMMANDS and (not re.fullmatch("/[a-z]+", word) or os.path.exists(word)):
-        return session.ask(prompt_from(line, screen))
+        return session.ask(prompt_from(line, screen, session.encoding))
     match line.split():
         case ["/retry"]:
             return session.retry()

@@ -39,10 +39,12 @@ class Session:
         view: type[View],
         *,
         save: bool,
+        encoding: str | None,
     ) -> None:
         self.settings = settings
         self.screen = screen
         self.saving = save
+        self.encoding = encoding  # of what is piped in or attached
         self._keyboard = keyboard
         self._make_view = view
         self._view = view(screen)

@@ -15,11 +15,11 @@ from treadle.cli import repl
 from treadle.cli.config import Settings, layered, read_config
 from treadle.cli.credentials import check_whole, restored
 from treadle.cli.exits import Exit
-from treadle.cli.inputs import Part, prompt_from, read_piped
+from treadle.cli.inputs import prompt_from, read_piped
 from treadle.cli.json_view import JsonView, write_record
 from treadle.cli.keyboard import open_keyboard
 from treadle.cli.options import agent_from
-from treadle.cli.screen import Screen, open_screen
+from treadle.cli.screen import open_screen
 from treadle.cli.session import Session
 from treadle.cli.view import StreamingView, View
 from treadle.store import open_store
@@ -38,6 +38,7 @@ def start(
     as_json: bool,
     yes: bool,
     save: bool,
+    encoding: str | None,
     **options: Any,
 ) -> Exit:
     question = " ".join(words).strip()
@@ -57,7 +58,7 @@ def start(
             agent = stack.enter_context(agent_from(settings, yes=yes))
             view = JsonView if as_json else StreamingView if screen.out.isatty() else View
             keyboard = stack.enter_context(open_keyboard())
-            session = Session(agent, settings, name, screen, keyboard, view, save=save)
+            session = Session(agent, settings, name, screen, keyboard, view, save=save, encoding=encoding)
             stack.callback(session.close)
             if going_on:
                 return _with_advice(session, session.resume(approve, deny, reason))
@@ -96,21 +97,19 @@ def _converse(session: Session, question: str, was_asked: bool, interactive: boo
         return repl.on_terminal(session, question)
     if interactive:
         return repl.on_lines(session, _lines(question))
-    piped = None if on_terminal or sys.stdin is None else read_piped(screen, optional=bool(question))
+    piped = None
+    if sys.stdin is not None and not on_terminal:
+        piped = read_piped(screen, session.encoding, optional=bool(question))
     if not question and isinstance(piped, str) and repl.is_script(piped):
         return repl.on_script(session, piped)
-    return _with_advice(session, session.ask(_prompt(question, piped, screen)))
+    if not question and not piped:
+        raise UsageError('There is no question. Try treadle "What time is it?", or treadle --help.')
+    return _with_advice(session, session.ask(prompt_from(question, screen, session.encoding, piped)))
 
 
 def _lines(question: str) -> Iterable[str]:
     yield question
     yield from sys.stdin or ()
-
-
-def _prompt(question: str, piped: Part | None, screen: Screen) -> list[Part]:
-    if not question and not piped:
-        raise UsageError('There is no question. Try treadle "What time is it?", or treadle --help.')
-    return prompt_from(question, screen, piped)
 
 
 def _with_advice(session: Session, code: Exit) -> Exit:
