@@ -164,7 +164,7 @@ def test_nan_is_an_empty_value_and_the_fields_stay_valid_json():
     for source in (items, "rows.jsonl"):
         empty, full = Reader(source)
         assert (empty.fields, "has nothing" in empty.problem) == ('{"prompt": null}', True)
-        assert json.loads(full.fields) == {"prompt": 'Is "NaN" a number?', "x": [None]}
+        assert json.loads(full.fields) == {"prompt": 'Is "NaN" a number?', "x": ["-Infinity"]}
 
 
 @pytest.mark.parametrize("header", [",question,type", ",question,", "id,question,type"])

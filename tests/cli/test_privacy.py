@@ -1,7 +1,8 @@
 """The command's own secrets stay with it, and it can run without leaving a record."""
 
 import os
-import sqlite3
+import subprocess
+import sys
 
 import pytest
 from fakes.provider import use
@@ -79,17 +80,17 @@ def test_a_store_that_cannot_be_made_blocks_no_question(treadle, model, provider
     assert (code, out, err.count("not being saved")) == (0, "Ok.\n", 1)
 
 
-def test_a_read_only_store_blocks_no_question(treadle, model, provider, monkeypatch):
+@pytest.mark.parametrize("locked", ["chats.db", "."])
+def test_a_read_only_store_blocks_no_question(treadle, model, provider, locked):
     provider.default = "Ok."
     treadle(*model, "Saved")
     open_store().close()
-    connect = sqlite3.connect  # Permissions would not stop root.
-    monkeypatch.setattr(
-        sqlite3, "connect", lambda path, **more: connect(f"file:{path}?mode=ro", uri=True, **more)
-    )
+    (data_folder() / locked).chmod(0o500)
+    heeding_modes = ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else []
     for options in (model, ["-c"]):
-        code, out, err = treadle(*options, "More")
-        assert (code, out, err.count("not being saved")) == (0, "Ok.\n", 1)
+        command = [*heeding_modes, sys.executable, "-m", "treadle", *options, "More"]
+        done = subprocess.run(command, input="", capture_output=True, text=True)
+        assert (done.returncode, done.stdout, done.stderr.count("not being saved")) == (0, "Ok.\n", 1)
     assert [turn.text for turn in provider.requests[-1].turns] == ["Saved", "Ok.", "More"]
 
 

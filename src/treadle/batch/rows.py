@@ -25,6 +25,7 @@ _HEADER_WITHIN = 50  # lines
 _STRING = r'("(?:[^"\\]++|\\.)*+")'
 _JSON_TOKEN = re.compile(_STRING + r"(\s*:)?|[{}]")  # a string, perhaps a key; or a brace
 _NOT_FINITE = re.compile(_STRING + "|NaN|-?Infinity")  # matches strings, so as to pass over them
+_AS_JSON = {"NaN": "null", "Infinity": '"Infinity"', "-Infinity": '"-Infinity"'}  # NaN is pandas's empty cell
 _FILLER = re.compile(r"\s*(//|#|```|$)")  # a line among JSON that is not a row
 _BLOCK = 2**18  # bytes decoded at a time
 
@@ -135,8 +136,8 @@ class Reader:
         fields = {str(name): value for name, value in item.items()}
         # The text as written keeps every digit of a number, where a float would not.
         text = as_written or _json(fields)
-        if "NaN" in text or "Infinity" in text:  # pandas's empty cell, which JSON does not allow
-            text = _NOT_FINITE.sub(lambda token: token[1] or "null", text)
+        if "NaN" in text or "Infinity" in text:  # which JSON does not allow
+            text = _NOT_FINITE.sub(lambda token: _AS_JSON.get(token[0], token[0]), text)
             fields = json.loads(text)
         kept = self._without_clashes(text, fields)
         if len(kept) > MAX_ROW:

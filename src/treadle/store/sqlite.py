@@ -10,6 +10,7 @@ import time
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 from treadle.core.errors import StoreError
@@ -91,8 +92,13 @@ class SQLite:
         status = os.stat(self.location)
         if 0 < status.st_size < _SMALLEST_DATABASE:  # SQLite would overwrite a file of one byte
             raise self._foreign()
+        # In a read-only folder, SQLite cannot make its side files, and reads only what it takes as frozen.
+        frozen = not os.access(os.path.dirname(self.location), os.W_OK) and not os.path.exists(
+            f"{self.location}-wal"
+        )
+        address = Path(self.location).absolute().as_uri() + "?immutable=1" if frozen else self.location
         connection = sqlite3.connect(
-            self.location, timeout=PATIENCE, isolation_level=None, check_same_thread=False
+            address, uri=frozen, timeout=PATIENCE, isolation_level=None, check_same_thread=False
         )
         self._disconnect = weakref.finalize(self, connection.close)
         try:
@@ -100,7 +106,8 @@ class SQLite:
         except BaseException:
             self.close()
             raise
-        self._connection, self._inode = connection, status.st_ino
+        self._connection = connection
+        self._inode = 0 if frozen else status.st_ino  # Its owner may change it, so each use opens it anew.
         return connection
 
     def _prepare(self, connection: sqlite3.Connection) -> None:
