@@ -117,6 +117,7 @@ def test_a_cut_answer_is_shown_as_partial_and_is_continued(treadle, model, provi
     assert (code, out, "2. Cof" in err, err.endswith("--resume\n")) == (5, "", True, True)
     for shown in (treadle("chats", "show").out, treadle("chats", "export", "-f", "markdown").out):
         assert shown.index("2. Cof") < shown.index("is partial")
+    assert treadle("chats", "export").err == 'The answer "1. Tea 2. Cof" is partial.\n'
     assert treadle("-c", "--resume")[:2] == (0, "1. Tea\n2. Coffee\n")
     assert treadle("chats", "export", "-f", "markdown").out.endswith("1. Tea\n2. Coffee\n")
 

@@ -1,4 +1,6 @@
+import os
 import re
+import select
 import signal
 import threading
 
@@ -294,3 +296,13 @@ def test_a_stopped_answer_is_continued_where_it_broke_off(terminal, model, provi
     screen.wait_for("/resume goes on from here.")
     screen.say("/resume")
     screen.wait_for("It is very large.")
+
+
+def test_a_signal_to_end_takes_the_running_command_with_it(terminal, model, provider, workspace):
+    os.mkfifo(workspace / "held")
+    provider.script(use("run_shell", command="sleep 200 > held"))
+    screen = terminal(*model, "-t", "shell", "--yes", "Go")
+    with open(workspace / "held") as held:
+        screen.signal(signal.SIGHUP)
+        assert screen.finish() == -signal.SIGHUP
+        assert select.select([held], [], [], 30)[0]  # Its writer has gone.

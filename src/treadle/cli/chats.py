@@ -92,7 +92,7 @@ def export(name: str | None, kind: str, where: str | None) -> None:
 
     With no NAME, this directory's last chat.
     """
-    from treadle import Agent
+    from treadle import Agent, Reply
     from treadle.cli.history import as_markdown
     from treadle.store import to_json
 
@@ -103,7 +103,13 @@ def export(name: str | None, kind: str, where: str | None) -> None:
             print(json.dumps({"time": saved, "entry": to_json(entry)}, default=str))
         return
     chat = Agent().chat(name, store=store)
-    print(json.dumps(chat.messages, indent=2) if kind == "json" else plain(as_markdown(chat)))
+    if kind == "markdown":
+        print(plain(as_markdown(chat)))
+        return
+    print(json.dumps(chat.messages, indent=2))
+    for message in chat.transcript:
+        if isinstance(message, Reply) and message.partial:  # The format has no way to say so.
+            print(f'The answer "{one_line(message.text, 40)}" is partial.', file=sys.stderr)
 
 
 @command.command()

@@ -58,23 +58,21 @@ async def run_shell(command: str, timeout: int = 60) -> str:
 @contextmanager
 def _ending(group: int) -> Iterator[None]:
     """Kill the process group on the way out, or when this process dies, even by `kill -9`."""
-    try:
-        # The watcher waits on a pipe that closes when we die.
-        with subprocess.Popen(
-            ["/bin/sh", "-c", f"read _; kill -s KILL -- -{group}"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            env={},
-            start_new_session=True,
-        ) as watcher:
-            try:
-                yield
-            finally:
-                watcher.kill()
-    finally:
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(group, signal.SIGKILL)
+    # The watcher waits on a pipe that closes when we die.
+    with subprocess.Popen(
+        ["/bin/sh", "-c", f"read _; kill -s KILL -- -{group}"],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        env={},
+        start_new_session=True,
+    ) as watcher:
+        try:
+            yield
+        finally:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(group, signal.SIGKILL)
+            watcher.kill()  # Only now, or our death in between would leave the group running.
 
 
 class _Output(asyncio.SubprocessProtocol):
