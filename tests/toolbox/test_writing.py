@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from treadle import Agent, Call, Retry, ToolStarted, chain, tool, toolbox
+from treadle.secrets import MASK
 from treadle.testing import ScriptedModel, call
 from treadle.toolbox import edit_file, preview, previews, tool_set, write_file
 
@@ -97,6 +98,37 @@ def test_overwriting_changes_only_the_lines_that_its_diff_shows(bom, encoding, e
     FILE.write_bytes(saved("old"))
     write_file("a.txt", "£1\nodd\nnew\nnewer\nlast é\n")
     assert FILE.read_bytes() == saved("new|newer")
+
+
+KEYS = "A_API_KEY=made1up2key3\r\nB_TOKEN=other4made5up6\r\ndebug=0\r\n"
+
+
+def test_writing_a_mask_back_keeps_the_key_that_it_stands_for():
+    FILE.write_bytes(KEYS.encode())
+    first, second, _ = toolbox.read_file("a.txt").splitlines()
+    assert (first, second) == (f"A_API_KEY={MASK}", f"B_TOKEN={MASK}")
+    write_file("a.txt", f"{second}\n{first}\ndebug=1\n")
+    edit_file("a.txt", f"{first}\ndebug=1", f"debug=2\n{first}")
+    assert FILE.read_bytes() == b"B_TOKEN=other4made5up6\r\ndebug=2\r\nA_API_KEY=made1up2key3\r\n"
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda: write_file("a.txt", f"C_API_KEY={MASK}\n"),
+        lambda: write_file("copy.txt", f"A_API_KEY={MASK}\n"),
+        lambda: edit_file("a.txt", "debug=0", f"debug={MASK}"),
+        lambda: edit_file("a.txt", f"KEY={MASK[:5]}", "KEY="),
+        lambda: edit_file("a.txt", f"KEY={MASK}", f"KEY={MASK}"),
+        lambda: edit_file("a.txt", "A_API_KEY=", "plain "),
+        lambda: edit_file("a.txt", "KEY=m", "KEY=x"),
+    ],
+)
+def test_a_change_that_would_spoil_copy_or_reveal_a_key_is_refused(change):
+    FILE.write_bytes(KEYS.encode())
+    with pytest.raises(Retry):
+        change()
+    assert (os.listdir(), FILE.read_bytes()) == (["a.txt"], KEYS.encode())
 
 
 def acl(user):

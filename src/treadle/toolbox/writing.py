@@ -12,7 +12,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from treadle import Retry, UsageError, tool
+from treadle.secrets import MASK
 from treadle.toolbox.decoding import decode
+from treadle.toolbox.masks import Masked
 from treadle.toolbox.workspace import explained, locate, read_bytes, unix_newlines
 
 _LINE_END = r"(?:\r\n|\r(?!\n)|(?<!\r)\n)"
@@ -59,18 +61,24 @@ def plan_write(path: str, content: str) -> Change:
         old = (before or b"").decode(codec)
     except UsageError:  # It is binary, so it has no form to keep.
         codec, old = "utf-8", ""
-    return Change(target, before, _encode(_in_the_form_of(old, content), codec))
+    masked = Masked(old)
+    after = masked.replace(0, len(masked.shown), _in_the_form_of(masked.shown, content))
+    return Change(target, before, _encode(after, codec))
 
 
 def plan_edit(path: str, old_text: str, new_text: str) -> Change:
     target = _writable(path)
     before = read_bytes(target, path)
     codec = _exact_codec(before, path)
-    text = before.decode(codec)
+    masked = Masked(before.decode(codec))
+    text = masked.shown
     start, end = _only_place(old_text, text, path)
     nearest = re.compile(_LINE_END).search(text, start) or re.search(_LINE_END, text)
     new_text = unix_newlines(new_text).replace("\n", nearest[0] if nearest else "\n")
-    return Change(target, before, _encode(text[:start] + new_text + text[end:], codec))
+    # A new key that the user typed reaches the model as the same mask as the old one.
+    if MASK in new_text and new_text == text[start:end]:
+        raise Retry(f"That would change nothing: {MASK} stays the secret that it is. Leave that to the user.")
+    return Change(target, before, _encode(masked.replace(start, end, new_text), codec))
 
 
 PLANS: dict[str, Callable[..., Change]] = {"write_file": plan_write, "edit_file": plan_edit}
