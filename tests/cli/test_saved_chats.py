@@ -4,6 +4,7 @@ import shlex
 import pytest
 from fakes.provider import Say, Status, use
 
+from treadle import Agent
 from treadle.cli import editor
 from treadle.store import open_store
 
@@ -140,3 +141,14 @@ def test_what_is_taken_back_is_not_sent_shown_or_recalled(treadle, model, provid
     assert "(taken back)   Oops answered." in treadle("chats", "show", "--full").out
     assert list(editor._SavedMessages().load_history_strings()) == ["Third", "First"]
     assert "no message to take back" in treadle(*model, "-i", stdin=b"/back\n").err
+
+
+def test_a_cut_answer_and_a_message_taken_back_are_shown_as_such(treadle, model, provider):
+    provider.script(Say("One, tw", finish="length"), "o.", "Sure.")
+    assert treadle(*model, "--chat", "a", "Count").out == ""
+    assert "is partial" in treadle("chats", "show", "a").out
+    assert treadle("--chat", "a", "--resume").out == "One, two.\n"
+    treadle("--chat", "a", "Oops")
+    Agent(provider.model()).chat("a").take_back()
+    assert "was taken back" in treadle("chats", "show", "a").out
+    assert "Oops" not in treadle("chats", "export", "a").out + treadle("chats", "show", "a").out

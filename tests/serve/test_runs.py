@@ -9,6 +9,7 @@ from serve.harness import answer, contents, interrupts, of_type, run_input, said
 
 from treadle import Agent, Call, Hooks, OutcomeUnknown, tool
 from treadle.serve import chats
+from treadle.store import open_store
 from treadle.testing import ScriptedModel, call
 
 
@@ -112,6 +113,26 @@ def test_a_stopped_run_goes_on_only_when_asked_to(serve, provider, gate):
         end = list(rest)[-1]
     assert end["outcome"] == client.run(message)[-1]["outcome"] == {"type": "cancelled"}
     assert text(client.run(forwardedProps={"continueFrom": end["metadata"]["position"]})) == "Whole."
+    assert contents(client.watch()) == ["Hi", "HalfWhole."]
+
+
+def test_a_cut_answer_and_a_rejected_message_are_shown_as_such(serve, provider):
+    provider.script(Say("Half", finish="length"), Status(400, "Filtered."), "Fine.")
+    client = serve()
+    for words in ("One", "Two", "Three"):
+        client.run(said(words))
+    shown = [(message["content"], message.get("metadata")) for message in client.watch()[1]["messages"]]
+    assert shown[1:4] == [("Half", {"partial": True}), ("Two", {"rejected": True}), ("Three", None)]
+
+
+def test_a_message_that_was_taken_back_does_not_return_from_a_client(serve, provider, tmp_path):
+    provider.script("A", "B")
+    client, oops = serve(options={"store": tmp_path / "db"}), said("Oops")
+    client.run(oops)
+    [saved] = open_store(tmp_path / "db").chats()
+    Agent(provider.model()).chat(saved.name, store=tmp_path / "db").take_back()
+    client.run(oops, said("Hi"))
+    assert contents(client.watch()) == ["Hi", "B"]
 
 
 def test_a_new_message_takes_over_from_a_run_that_nobody_follows(serve, provider, gate):

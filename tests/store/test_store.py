@@ -37,6 +37,15 @@ def save(store, name, *entries):
         store.append(name, position, entry)
 
 
+def comes_free(store, name):
+    """Postgres takes a moment to see that a client has gone."""
+    for _ in range(400):
+        with suppress(ChatBusy), store.hold(name):
+            return True
+        time.sleep(0.05)
+    return False
+
+
 def names(chats):
     return [chat.name for chat in chats]
 
@@ -114,12 +123,7 @@ def test_a_hold_keeps_out_other_processes_until_its_own_is_killed(store, where):
             pass
         holder.kill()
         holder.wait()
-    while True:  # Postgres takes a moment to see that a client has gone.
-        try:
-            with store.hold("a"):
-                break
-        except ChatBusy:
-            assert "://" in where
+    assert comes_free(store, "a")
 
 
 def test_chats_are_listed_by_last_use_with_their_titles(store):
@@ -171,6 +175,13 @@ def test_search_looks_at_what_was_said(store, search, expected):
     save(store, "trip", Said(("Find an école, 100 m away",)), Reply((Passage("In Paris."),)))
     save(store, "odds", Said(("100% sure \0",)))
     assert names(store.chats(search=search)) == expected
+
+
+def test_what_was_taken_back_is_neither_a_title_nor_found(store):
+    save(store, "a", Said(("Oops",)), Reply((Passage("Hm"),)), Said(("Two",)), e.TakenBack())
+    assert (names(store.chats(search="oops hm")), store.chats(search="two")) == (["a"], [])
+    save(store, "a", e.TakenBack(), Said(("Hello",)))
+    assert (store.info("a").title, store.chats(search="hm")) == ("Hello", [])
 
 
 def test_a_deleted_chat_cannot_grow_a_tail(store):
@@ -235,10 +246,7 @@ def test_a_lease_also_ends_the_holds_of_a_later_connection():
     silent.database.lease(1)
     silent.close()
     with silent.hold("a"):
-        while True:
-            with suppress(ChatBusy), other.hold("a"):
-                break
-            time.sleep(0.05)
+        assert comes_free(other, "a")
 
 
 def test_a_chat_goes_on_after_postgres_hung_up():

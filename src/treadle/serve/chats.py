@@ -72,7 +72,7 @@ class Chats:
         async with self._turn(key):
             run = self._runs.get(key)
             chat = run.chat if run else await self._open(key)
-            heard = [said for said in (*chat.transcript, run and run.prompt) if isinstance(said, Said)]
+            heard = [said for said in (*chat.log, run and run.prompt) if isinstance(said, Said)]
             prompt = asked.prompt(heard)
             if run:
                 if not (prompt or asked.decisions(approvals.waiting(chat))):

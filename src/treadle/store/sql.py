@@ -13,7 +13,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol
 
-from treadle.core.entries import Entry, Nested, Started
+from treadle.core.entries import Entry, Nested, Started, TakenBack
 from treadle.core.errors import ChatBusy, StoreError, UsageError
 from treadle.core.messages import Reply, Said
 from treadle.core.text import shorten
@@ -127,10 +127,23 @@ class Store:
             title = _title(entry) if isinstance(entry, Said) else None
         row = (_checked(name), position, saved or time.time(), title, words, _serialise(to_json(entry)))
         if self.database.execute(_APPEND, (*row, position, name, position - 1), durable=_is_start(entry)):
+            if isinstance(entry, TakenBack):
+                self._unlist_last_message(name, position)
             return
         if self.records(name, position):
             raise ChatBusy(f"Another run has added to the chat {name!r}. Try again when it has finished.")
         raise StoreError(f"The chat {name!r} has been deleted from {self.database.location}.")
+
+    def _unlist_last_message(self, name: str, end: int) -> None:
+        """What was taken back is no longer the chat's title, and no search finds it."""
+        messages = []
+        for position, entry in enumerate(self.read(name)[:end]):
+            if isinstance(entry, Said) and entry.by != "treadle":
+                messages.append(position)
+            elif isinstance(entry, TakenBack):
+                messages.pop()
+        unlist = "UPDATE treadle_entries SET title = NULL, words = NULL WHERE chat = ? AND position >= ?"
+        self.database.execute(unlist, (name, messages[-1]))
 
     def hold(self, name: str) -> AbstractContextManager[object]:
         """Keep other runs off the chat, until exit or this process's death. Raises `ChatBusy`."""
