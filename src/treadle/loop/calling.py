@@ -203,7 +203,7 @@ class Calling:
 
     def _spawn(self, running: Running, alone: bool) -> Flow[None]:
         if not running.tool.read_only:
-            self._run.root_journal.last_write = running.job
+            self._run.root_journal.note_write(running.job)
         yield Spawn(running.job, in_place=alone and running.tool.timeout is None)
 
     def _blocked(self, tool: AnyTool) -> Flow[bool]:

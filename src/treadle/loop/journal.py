@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from typing import TYPE_CHECKING
+from weakref import WeakValueDictionary
 
 from treadle.core.entries import Entry, Nested
 from treadle.core.errors import StoreError
@@ -16,16 +17,26 @@ if TYPE_CHECKING:
     from treadle.drivers.jobs import Job
     from treadle.store.base import LogStore
 
+# By chat. A write may outlive the run that gave up on it, and the handle that the run was made with.
+_last_writes: WeakValueDictionary[object, Job] = WeakValueDictionary()
+
 
 class Journal:
     def __init__(self, store: LogStore | None = None, name: str = "") -> None:
         self.entries: list[Entry] = []
         self.state = State()
-        self.last_write: Job | None = None  # It may outlive the run that gave up on it.
         self._store = store
         self._name = name
+        self._key = (id(store), name) if store else object()
         self._created: object = None  # tells this chat from a later one of the same name
         self._torn = False
+
+    @property
+    def last_write(self) -> Job | None:
+        return _last_writes.get(self._key)
+
+    def note_write(self, job: Job) -> None:
+        _last_writes[self._key] = job
 
     def append(self, entry: Entry) -> None:
         entry = masked(entry)
