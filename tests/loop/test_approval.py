@@ -1,3 +1,4 @@
+import sys
 import time
 from dataclasses import replace
 
@@ -112,7 +113,10 @@ def refuse(_):
     raise Retry("Not on Fridays.")
 
 
-@pytest.mark.parametrize("before", [refuse, lambda _: False, lambda _: 1 / 0, lambda _: {"path": []}])
+@pytest.mark.parametrize(
+    "before",
+    [refuse, lambda _: False, lambda _: "No.", lambda _: "", lambda _: 1 / 0, lambda _: {"path": []}],
+)
 def test_a_hook_blocks_a_call(driver, make, done, before):
     [blocked] = driver.run(
         make(call("delete", path="a"), approval=False, hooks=Hooks(before=before)), "Go."
@@ -156,3 +160,66 @@ def test_a_models_doubt_needs_approval_and_is_saved(driver, tmp_path, done, read
     assert (waiting.warning, waiting.may_have_run, done) == (doubted.doubt, False, [])
     chat.approve(waiting)
     assert driver.resume(chat).ok and done == [5]
+
+
+@pytest.mark.parametrize(
+    "answer", [(False, "Too much."), {"approved": False}, [True], 1, 0, b"yes", object()]
+)
+def test_an_answer_of_another_type_is_an_error_and_the_call_still_waits(driver, make, done, answer):
+    chat = make(call("delete", path="a"), approve=lambda _: answer)
+    with pytest.raises(UsageError, match="approve= must return"):
+        driver.run(chat, "Go.")
+    assert (done, len(chat.pending)) == ([], 1)
+
+
+@pytest.mark.parametrize("answer", [(False, "No."), 0, ["No."], call("log")])
+def test_a_hooks_answer_of_another_type_is_an_error(driver, make, done, answer):
+    with pytest.raises(UsageError, match="before hook must return"):
+        driver.run(
+            make(call("delete", path="a"), approval=False, hooks=Hooks(before=lambda _: answer)), "Go."
+        )
+    assert done == []
+
+
+def test_a_yes_to_other_arguments_is_no_yes(driver, make, done):
+    chat = make(call("delete", path="a"))
+    [waiting] = driver.run(chat, "Go.").pending
+    with pytest.raises(UsageError, match="not as it was given"):
+        chat.approve(replace(waiting, arguments={"path": "b"}))
+    chat.approve(waiting)
+    chat.agent = chat.agent.replace(hooks=Hooks(before=lambda _: {"path": "c"}))
+    assert ([again.arguments for again in driver.resume(chat).pending], done) == ([{"path": "c"}], [])
+
+
+def test_any_tool_can_tie_its_approval_to_what_it_acts_on(driver):
+    prices, bought = {"tea": 3}, []
+    buy = tool(
+        lambda item: bought.append(item), name="buy", approval=True, fingerprint=lambda item: prices[item]
+    )
+    chat = Agent(ScriptedModel([call("buy", item="tea"), "Done."]), tools=[buy]).chat()
+    [waiting] = driver.run(chat, "Go.").pending
+    chat.approve(waiting)
+    prices["tea"] = 300
+    [again] = driver.resume(chat).pending
+    with pytest.raises(UsageError, match="not as it was given"):
+        chat.approve(waiting)
+    assert bought == []
+    chat.approve(again)
+    assert driver.resume(chat).ok and bought == ["tea"]
+
+
+def test_answering_many_approvals_is_linear_work(make, done):
+    def work(count):
+        chat = make([call("delete", path=str(number)) for number in range(count)])
+        pending, events = chat.run("Go.").pending, []
+        sys.setprofile(lambda *_: events.append(None))
+        try:
+            for waiting in reversed(pending):
+                assert chat.tool_for(waiting)
+                chat.approve(waiting)
+            assert chat.resume().ok
+        finally:
+            sys.setprofile(None)
+        return len(events)
+
+    assert work(400) < 4.5 * work(100)

@@ -1,16 +1,19 @@
 """Named chats across processes, crashes and versions."""
 
+import contextlib
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from fakes.provider import Stall
+from store import format_1
 from store.postgres_server import server
 from store.samples import EVERY_KIND
 
-from treadle import Agent, ChatBusy, Said, tool
-from treadle.store import open_store
+from treadle import Agent, ChatBusy, Said, StoreError, tool
+from treadle.store import FORMAT, open_store
 from treadle.testing import ScriptedModel, call
 
 HERE = Path(__file__).parent
@@ -72,6 +75,99 @@ chat.deny(first, "Not Ann.")
     result = chat.resume()
     assert (result.text, sent) == ("Done.", ["bob"])
     assert "Not Ann." in result.calls[0].content
+
+
+class Plain:
+    """A store of the user's own, with only the three methods."""
+
+    def __init__(self):
+        self.chats = {}
+
+    def read(self, name, start=0):
+        return self.chats.get(name, [])[start:]
+
+    def append(self, name, position, entry):
+        self.chats.setdefault(name, []).append(entry)
+
+    def hold(self, name):
+        return contextlib.nullcontext()
+
+
+@pytest.mark.parametrize("turns_since", [0, 1, 2])
+def test_a_deleted_chat_stays_gone_though_it_was_still_open(where, turns_since):
+    for store in (open_store(where), Plain()):
+        model = ScriptedModel(["Noted."] * 4)
+        stale = Agent(model).chat("a", store=store)
+        stale.run("My diary.")
+        if isinstance(store, Plain):
+            store.chats.clear()
+        else:
+            store.delete("a")
+        for _ in range(turns_since):
+            Agent(model).chat("a", store=store).run("New.")
+        if not isinstance(store, Plain):
+            with pytest.raises(StoreError, match="deleted"):
+                stale.run("More.")
+        stale.run("More.")
+        assert "diary" not in str([model.requests[1:], store.read("a"), stale.messages])
+
+
+def cancel_from_another_process(where):
+    with other_process("Agent(ScriptedModel([])).chat('a', store=where).cancel()", where) as other:
+        assert other.wait() == 0
+
+
+def test_another_process_can_cancel_a_request(driver, provider, where):
+    provider.script(lambda _: cancel_from_another_process(where) or Stall(), "Hello.")
+    chat = Agent(provider.model(), timeout=60).chat("a", store=where)
+    assert driver.run(chat, "Go.").stop_reason == "cancelled"
+    cancel_from_another_process(where)  # With no run going, it is for none.
+    assert driver.resume(chat).ok
+
+
+@pytest.mark.parametrize("own_store", [False, True])
+def test_no_write_starts_after_a_cancel_from_elsewhere(where, own_store):
+    store, paid = Plain() if own_store else where, []
+
+    def wait():
+        agent.chat("a", store=store).cancel() if own_store else cancel_from_another_process(where)
+
+    pay = tool(lambda: paid.append(1), name="pay")
+    agent = Agent(ScriptedModel([[call("wait"), call("pay")], "Paid."]), tools=[wait, pay])
+    assert (agent.chat("a", store=store).run("Go.").stop_reason, paid) == ("cancelled", [])
+
+
+@pytest.fixture
+def released(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return open_store(shutil.copy(HERE / "format-1-runs.db", tmp_path))
+
+
+def test_every_chat_of_the_first_release_reads_as_it_did_and_is_left_in_its_format(released):
+    assert {found.name for found in released.chats()} == format_1.CHATS.keys()
+    for found in released.chats():
+        assert format_1.seen(format_1.agent().chat(found.name, store=released)) == found.settings
+    assert released.database.execute("SELECT version FROM treadle_format") == [(1,)]
+
+
+@pytest.mark.parametrize("name", format_1.CHATS)
+def test_every_chat_of_the_first_release_goes_on(released, name):
+    paid = []
+    chat = format_1.agent(" Done.", inner=["Paid."], paid=paid).chat(name, store=released)
+    waiting = chat.pending
+    for each in waiting:
+        chat.approve(each)
+    assert chat.resume().ok
+    assert paid == [each.arguments["amount"] for each in waiting if each.name == "pay"]
+    assert Path("new.txt").exists() == (name == "new file")
+    assert released.database.execute("SELECT version FROM treadle_format") == [(FORMAT,)]
+
+
+def test_a_question_of_the_first_release_does_not_cover_a_file_that_it_cannot_vouch_for(released):
+    Path("new.txt").write_text("by hand")
+    chat = format_1.agent().chat("new file", store=released)
+    chat.approve(chat.pending[0])
+    assert chat.resume().pending and Path("new.txt").read_text() == "by hand"
 
 
 def test_a_file_of_format_1_still_opens_and_goes_on(tmp_path):
