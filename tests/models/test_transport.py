@@ -138,7 +138,7 @@ def test_a_plain_json_reply_is_understood(provider, protocol, driver):
 
 @each_protocol
 def test_odd_ids_and_arguments_are_mended_without_another_request(provider, protocol, driver):
-    forms = ["{'a': 1, 'b': 2,}", json.dumps('{"a": 1, "b": 2}'), '{"a": 1, "b": 2, "why": "x"}']
+    forms = ["{'a': 1, 'b': 2,}", json.dumps('{"a": 1, "b": 2}'), '{"arguments": {"a": 1, "b": 2}}']
     calls = [Use("add", form, id) for form, id in zip(forms, ["", "same", "same"], strict=True)]
     provider.script(calls, Use("add", {"a": 2, "b": 2}, "same"), "Done.")
     assert driver.run(Agent(provider.model(protocol), tools=[add]), "?").ok
