@@ -124,3 +124,8 @@ def test_errors_are_news_for_the_model(server):
     assert "No such city" in use(server, "reply", content=[text("No such city")], isError=True).error
     assert "bad key [redacted]" in use(server, "refuse").content
     assert "malformed" in use(server, "reply", content="not a list").content
+
+
+def test_a_mask_is_not_sent_to_a_tool_that_may_write_it():
+    with MCP(AWKWARD, trusted=True) as server:
+        assert "only stands for a secret" in use(server, "reply", text="KEY=[secret withheld]").error

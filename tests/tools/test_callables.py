@@ -124,13 +124,13 @@ def test_a_cursor_is_read_on_its_own_thread_and_its_rows_have_their_columns(driv
     assert driver.run(agent_calling(query), "Go.").calls[0].content == '[{"a":1,"b":"x"}]'
 
 
-def test_a_result_that_cannot_be_shown_is_no_failure():
+def test_a_result_that_cannot_be_shown_is_an_error_that_says_the_tool_ran():
     class Receipt:
         def __str__(self):
             raise RuntimeError
 
     [paid] = agent_calling(lambda: Receipt()).run("Go.").calls
-    assert (paid.error, type(paid.result)) == (None, Receipt)
+    assert "The tool ran, but its result cannot be written as text (RuntimeError" in paid.content
 
 
 LAZY = ["from __future__ import annotations", *[""] * (sys.version_info >= (3, 14))]

@@ -53,7 +53,7 @@ def test_detail_reaches_the_schema():
         """
 
     made = tool(plot)
-    assert made.description == "Plot readings.\n\nSlowly."
+    assert made.description == "Plot readings.\n\nSlowly.\n\nReturns:\n    Nothing."
     assert made.parameters == {
         "type": "object",
         "additionalProperties": False,

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 from treadle import Tool, Toolset
 from treadle.core.errors import UsageError, needs_extra
+from treadle.core.secrets import mask
 from treadle.mcp.server import Endpoint, Program, Target, is_url, path_of, words_of
 from treadle.toolbox.masks import refuse_mask
 
@@ -140,7 +141,7 @@ class MCP(Toolset):
                 refuse_mask(str(arguments))
             return await link.call(offer.name, arguments)
 
-        description = offer.description or offer.title or ""
+        description = mask(offer.description or offer.title or "")
         made = Tool.from_schema(
             {"name": offer.name, "description": description, "parameters": offer.input_schema},
             call,

@@ -19,6 +19,7 @@ from anyio.abc import ObjectReceiveStream, Process
 from mcp.client.sse import sse_client
 from mcp.client.stdio import StdioServerParameters, stdio_client
 from mcp.client.streamable_http import streamable_http_client
+from mcp_types import JSONRPCError
 
 from treadle.core.secrets import redact
 from treadle.core.text import shorten
@@ -166,7 +167,11 @@ class _Watched(ObjectReceiveStream[Any]):
         self._on_end = on_end
 
     async def receive(self) -> Any:
-        return await self._stream.receive()
+        received = await self._stream.receive()
+        # A server may repeat a key that it refuses, and the package puts that in a span of its own.
+        if isinstance(message := getattr(received, "message", None), JSONRPCError):
+            message.error.message = redact(message.error.message)
+        return received
 
     async def aclose(self) -> None:
         self._on_end()

@@ -56,6 +56,13 @@ class Masked:
         _check_still_masked(text, [*before, *written, *after])
         return text
 
+    def hidden_in(self, diff: str) -> str:
+        """Mask only this file's secrets: what a model wrote must be seen, even if it looks like a key."""
+        secrets = {self._text[first:last] for first, last in self._secrets}
+        for secret in sorted(secrets, key=len, reverse=True):
+            diff = diff.replace(secret, MASK)
+        return diff
+
     def _real(self, position: int) -> int:
         """Where a position in `shown` lies in the real text."""
         for first, last in self._secrets:

@@ -7,6 +7,7 @@ from typing import Any
 
 from treadle import Call, Retry, Tool, UsageError, toolbox
 from treadle.toolbox.decoding import decode
+from treadle.toolbox.masks import Masked
 from treadle.toolbox.workspace import explained
 from treadle.toolbox.writing import PLANS, Change
 
@@ -47,7 +48,7 @@ def _diff(change: Change) -> str:
     old, new = (text.removesuffix(end).split(end) if text else [] for text in (before, after))
     if old == new and change.before not in (None, change.after):
         return "\n".join([*header, "(only the last line's end or the encoding changes)"])
-    return "\n".join(header + _hunks(old, new))
+    return Masked(before).hidden_in("\n".join(header + _hunks(old, new)))
 
 
 def _hunks(old: list[str], new: list[str]) -> list[str]:

@@ -113,10 +113,5 @@ def has_secret_name(path: str) -> bool:
     return re.search(_SECRET_PATH, path.replace(os.sep, "/")) is not None
 
 
-def split_lines(text: str) -> list[str]:
-    """Lines as editors number them: `str.splitlines` also splits at form feeds and the like."""
-    return unix_newlines(text).removesuffix("\n").split("\n") if text else []
-
-
 def unix_newlines(text: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text

@@ -3,17 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import (
-    AsyncIterator,
-    Awaitable,
-    ItemsView,
-    Iterator,
-    KeysView,
-    Mapping,
-    Sequence,
-    ValuesView,
-)
-from itertools import islice
+from collections.abc import AsyncIterator, Awaitable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from treadle.core import notes
@@ -21,10 +11,10 @@ from treadle.core.entries import Finished
 from treadle.core.image import Image
 from treadle.core.secrets import mask
 from treadle.core.text import encodable, estimate_tokens, head
+from treadle.tools.plain import MOST_ITEMS, Flattener, capped
 
 MOST_TOKENS = 12_000
 _MOST_KEPT = 32_000_000  # characters that can be paged through
-_MOST_ITEMS = 100_000  # taken from an iterator, which may be endless
 _COMMONEST = frozenset((str, int, float, bool, dict, list, type(None)))
 
 
@@ -44,7 +34,7 @@ def read_out(value: Any) -> Any:
     if type(value) in _COMMONEST:  # The checks below are slow.
         return value
     if isinstance(value, Iterator):
-        return _capped(list(islice(value, _MOST_ITEMS + 1)))
+        return capped(value)
     return _awaited(value) if isinstance(value, Awaitable | AsyncIterator) else value
 
 
@@ -56,13 +46,9 @@ async def _awaited(value: Any) -> Any:
     items = []
     async for item in value:
         items.append(item)
-        if len(items) > _MOST_ITEMS:
+        if len(items) > MOST_ITEMS:
             break
-    return _capped(items)
-
-
-def _capped(items: list[Any]) -> list[Any]:
-    return items if len(items) <= _MOST_ITEMS else [*items[:-1], "[the rest was not read]"]
+    return capped(items)
 
 
 def finished(call_id: str, value: Any, tokens: int, seconds: float = 0.0) -> Finished:
@@ -88,62 +74,11 @@ def page(call_id: str, text: str, offset: int, tokens: int) -> str:
 
 
 def as_text(value: Any, images: list[Image]) -> str:
-    return mask(_as_text(value, images))
-
-
-def _as_text(value: Any, images: list[Image]) -> str:
+    """All of the value but its secrets, or else a `ValueError` that says why not."""
     if isinstance(value, str):
-        return encodable(str.__str__(value))
-    from pydantic_core import to_json
-
+        return mask(encodable(str.__str__(value)))
     try:
-        plain = _plain(value, images)
-        return plain if isinstance(plain, str) else to_json(plain, inf_nan_mode="constants").decode()
-    except Exception:  # It refers to itself, say. The tool did its work, and must not be said to have failed.
-        import reprlib
-
-        return encodable(reprlib.repr(value))
-
-
-def _plain(value: Any, images: list[Image]) -> Any:
-    """The value in JSON's types, with its images taken out."""
-    if value is None or type(value) in (int, float, bool):
-        return value
-    if isinstance(value, str):
-        return encodable(value)
-    if isinstance(value, Mapping):
-        return {as_text(key, images): _plain(item, images) for key, item in value.items()}
-    if isinstance(value, Image):
-        images.append(value)
-        return f"[image {len(images)}]"
-    if isinstance(value, bytes | bytearray | memoryview):
-        try:
-            return bytes(value).decode()
-        except UnicodeDecodeError:
-            return f"[{len(value):,} bytes of binary data, starting {bytes(value[:16]).hex()}]"
-    if hasattr(value, "_asdict"):
-        return _plain(value._asdict(), images)
-    if isinstance(value, set | frozenset):
-        value = sorted(value, key=repr)
-    if isinstance(value, list | tuple | KeysView | ValuesView | ItemsView):
-        return [_plain(item, images) for item in value]
-    if isinstance(value, Iterator):
-        return _plain(read_out(value), images)
-    if hasattr(value, "__dataclass_fields__") and not isinstance(value, type):
-        from dataclasses import fields
-
-        return {field.name: _plain(getattr(value, field.name), images) for field in fields(value)}
-    # The str() of a data frame or an array leaves out its middle.
-    if hasattr(value, "to_csv"):
-        return encodable(value.to_csv())
-    for method in ("model_dump", "to_dicts", "tolist"):
-        if hasattr(value, method):
-            return _plain(getattr(value, method)(), images)
-    if isinstance(value, Sequence) and hasattr(value, "keys"):  # a database row
-        return _plain(dict(zip(value.keys(), value, strict=True)), images)
-    from pydantic_core import to_jsonable_python
-
-    try:
-        return to_jsonable_python(value, fallback=lambda unknown: encodable(str(unknown)))
-    except ValueError:
-        return encodable(str(value))
+        return mask(Flattener(images).text(value))
+    except Exception as error:
+        cause = f"{type(error).__name__}: {error}"
+        raise ValueError(f"The tool ran, but its result cannot be written as text ({cause}).") from error

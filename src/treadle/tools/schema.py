@@ -6,7 +6,7 @@ import contextlib
 import functools
 import inspect
 from collections.abc import Callable, Mapping
-from typing import Annotated, Any, NamedTuple, NoReturn, NotRequired
+from typing import Annotated, Any, NamedTuple, NoReturn, NotRequired, get_args, get_origin
 
 from treadle.core.errors import UsageError
 from treadle.core.text import shorten
@@ -59,11 +59,13 @@ def of_signature(signature: Signature, descriptions: Mapping[str, str], tool_nam
 
     fields = {name: _field(parameter) for name, parameter in signature.open.items()}
     try:
-        schema = of_type(_typed_dict(fields, signature.takes_any_keyword))
+        schema = of_type(
+            _typed_dict(fields, signature.other_keywords if signature.takes_any_keyword else None)
+        )
     except Exception:
-        for name, hint in fields.items():
+        for name, hint in {**fields, "**kwargs": signature.other_keywords}.items():
             try:
-                of_type(_typed_dict({name: hint}, False))
+                of_type(_typed_dict({name: hint}, None))
             except Exception as error:
                 cause = str(error).split(". ")[0]
                 raise UsageError(
@@ -73,24 +75,30 @@ def of_signature(signature: Signature, descriptions: Mapping[str, str], tool_nam
         raise
     for name, described in schema.json["properties"].items():
         if name in descriptions:
-            described.setdefault("description", descriptions[name])
+            both = dict.fromkeys([described.get("description"), descriptions[name]])
+            described["description"] = " ".join(filter(None, both))
         if (parameter := signature.open.get(name)) and _has_plain_default(parameter):
             with contextlib.suppress(PydanticSerializationError, ValueError):
                 described.setdefault("default", to_jsonable_python(parameter.default, inf_nan_mode="null"))
     return schema
 
 
-def _typed_dict(fields: Mapping[str, Any], open_ended: bool) -> Any:
+def _typed_dict(fields: Mapping[str, Any], others: Any) -> Any:
+    """`others` is the type of any further keys' values, or None if there may be none."""
     # Unlike a model, a TypedDict reserves no names: `json`, `copy` and `_id` are ordinary parameters.
     from pydantic import with_config
     from typing_extensions import TypedDict
 
-    arguments: Any = TypedDict("Arguments", fields)  # type: ignore[misc]
-    return with_config(extra="allow" if open_ended else "forbid")(arguments)
+    make: Any = TypedDict
+    if others not in (None, Any):
+        return make("Arguments", fields, extra_items=others)
+    return with_config(extra="forbid" if others is None else "allow")(make("Arguments", fields))
 
 
 def _field(parameter: inspect.Parameter) -> Any:
     hint, default = parameter.annotation, parameter.default
+    if get_origin(hint) is NotRequired:
+        return NotRequired[_field(parameter.replace(annotation=get_args(hint)[0]))]
     if hint is parameter.empty:
         hint = type(default) if isinstance(default, str | bool) else Any
     if notes := [mark for mark in getattr(hint, "__metadata__", ()) if isinstance(mark, str)]:

@@ -33,9 +33,11 @@ class Signature:
     def __init__(self, function: Callable[..., Any], tool_name: str, *, for_schema: bool) -> None:
         """Unless it is `for_schema`, the types matter only for finding what is supplied."""
         try:
-            parameters = parameters_of(function).values()
+            parameters = list(parameters_of(function).values())
         except (TypeError, ValueError):
             raise UsageError(f"Tool {tool_name!r} has no signature to read. Wrap it in a function.") from None
+        parameters = [each for parameter in parameters for each in _unpacked(function, parameter, tool_name)]
+        self.other_keywords: Any = Any  # the type of each value of **kwargs
         self.open: dict[str, inspect.Parameter] = {}  # with their annotations resolved
         self._supplied: list[tuple[inspect.Parameter, str]] = []
         self._tool_name = tool_name
@@ -52,7 +54,12 @@ class Signature:
             for name in layer.keywords
         }
         for position, parameter in enumerate(parameters):
-            if parameter.kind is parameter.VAR_KEYWORD or parameter.name in self._bound:
+            if parameter.name in self._bound:
+                continue
+            if parameter.kind is parameter.VAR_KEYWORD:
+                hint = _hint(function, parameter, tool_name, needed=False)
+                if hint is not parameter.empty and not isinstance(hint, typing.ParamSpecKwargs):
+                    self.other_keywords = hint
                 continue
             hint = _hint(function, parameter, tool_name, for_schema)
             if what := _supplied(hint):
@@ -60,7 +67,7 @@ class Signature:
             elif parameter.kind is not parameter.VAR_POSITIONAL:
                 self.open[parameter.name] = parameter.replace(annotation=hint)
             elif for_schema and not self.takes_any_keyword:  # With both, it only passes its arguments on.
-                self._spread, self._positional = parameter.name, list(parameters)[:position]
+                self._spread, self._positional = parameter.name, parameters[:position]
                 items = types.GenericAlias(list, Any if hint is parameter.empty else hint)
                 self.open[parameter.name] = parameter.replace(
                     kind=parameter.KEYWORD_ONLY, annotation=items, default=()
@@ -100,6 +107,47 @@ def parameters_of(function: Callable[..., Any]) -> Mapping[str, inspect.Paramete
 
         return inspect.signature(function, annotation_format=Format.FORWARDREF).parameters
     return inspect.signature(function).parameters
+
+
+def names_in(function: Callable[..., Any]) -> list[str]:
+    """Of the parameters that a docstring's entries can be about, hidden ones too."""
+    try:
+        parameters = parameters_of(function).values()
+    except (TypeError, ValueError):
+        return []
+    return [parameter.name for parameter in parameters if parameter.kind is not parameter.VAR_KEYWORD]
+
+
+def _unpacked(
+    function: Callable[..., Any], parameter: inspect.Parameter, tool_name: str
+) -> list[inspect.Parameter]:
+    """A parameter for each key of the T in `**options: Unpack[T]`; any other as it is."""
+    if parameter.kind is not parameter.VAR_KEYWORD or parameter.annotation is parameter.empty:
+        return [parameter]
+    import typing_extensions
+
+    hint = _hint(function, parameter, tool_name, needed="Unpack[" in str(parameter.annotation))
+    if typing.get_origin(hint) not in (typing.Unpack, typing_extensions.Unpack):
+        return [parameter]
+    (options,) = typing.get_args(hint)
+    options = typing.get_origin(options) or options
+    try:
+        fields = typing.get_type_hints(options, include_extras=True)
+        required = options.__required_keys__
+    except (NameError, AttributeError) as error:
+        raise UsageError(
+            f"Tool {tool_name!r}: the keys of {parameter.name!r} cannot be resolved ({error}). "
+            "Unpack a TypedDict whose types are defined at the top level of its module."
+        ) from None
+    return [_option(name, hint, name in required) for name, hint in fields.items()]
+
+
+def _option(name: str, hint: Any, required: bool) -> inspect.Parameter:
+    # Where annotations are strings, the class has not seen these marks.
+    if typing.get_origin(hint) in (typing.Required, typing.NotRequired):
+        required, hint = typing.get_origin(hint) is typing.Required, typing.get_args(hint)[0]
+    annotation = hint if required or _supplied(hint) else typing.NotRequired[hint]
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, annotation=annotation)
 
 
 def _hint(function: Callable[..., Any], parameter: inspect.Parameter, tool_name: str, needed: bool) -> Any:

@@ -12,10 +12,11 @@ from typing import Any, Generic, ParamSpec, Self, TypedDict, TypeVar, Unpack, ov
 
 from treadle.core.errors import UsageError
 from treadle.core.request import ToolSpec
+from treadle.tools import docstrings
 from treadle.tools import schema as schemas
 from treadle.tools.mending import mend, refuse_nested_strays, without_strays
 from treadle.tools.schema import Invalid, Json, Schema
-from treadle.tools.signature import Signature, Supply, layers, parameters_of
+from treadle.tools.signature import Signature, Supply, layers, names_in, parameters_of
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -144,13 +145,7 @@ class Tool(Generic[P, R]):
             text = inspect.cleandoc((inspect.ismethod(source.__call__) and source.__call__.__doc__) or "")
         if "\n" not in text:
             return text, {}
-        import docstring_parser
-
-        parsed = docstring_parser.parse(text)
-        described = {
-            parameter.arg_name: parameter.description for parameter in parsed.params if parameter.description
-        }
-        return (parsed.description or "").strip(), described
+        return docstrings.split(text, names_in(source))
 
     @cached_property
     def description(self) -> str:

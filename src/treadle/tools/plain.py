@@ -1,0 +1,141 @@
+"""Any value in JSON's types, with all of its data."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, Sequence, ValuesView
+from datetime import datetime, timedelta
+from enum import Enum
+from itertools import islice
+from types import SimpleNamespace
+from typing import Any
+
+from treadle.core.image import Image
+from treadle.core.text import encodable
+
+MOST_ITEMS = 100_000  # taken from an iterator, which may be endless
+_MOST_LOOPS = 200_000  # Values that all refer to each other have more paths than could ever be walked.
+_EXPORTS = ("_asdict", "model_dump", "to_dicts", "to_pylist", "tolist", "to_list")
+_PLAIN_COLLECTIONS = (list, tuple, deque, KeysView, ValuesView, ItemsView)
+
+
+def capped(items: Iterable[Any]) -> list[Any]:
+    taken = list(islice(items, MOST_ITEMS + 1))
+    return taken if len(taken) <= MOST_ITEMS else [*taken[:-1], "[the rest was not read]"]
+
+
+class Flattener:
+    """For one value. Its images are taken out, and put in `images`."""
+
+    def __init__(self, images: list[Image]) -> None:
+        self._images = images
+        self._enclosing: set[int] = set()
+        self._loops = 0
+
+    def text(self, value: Any) -> str:
+        from pydantic_core import to_json
+
+        plain = self._plain(value)
+        if isinstance(plain, str):
+            return str.__str__(plain)
+        return to_json(plain, inf_nan_mode="constants").decode()
+
+    def _plain(self, value: Any) -> Any:
+        if value is None or type(value) in (int, float, bool):
+            return value
+        if isinstance(value, str):
+            return encodable(value)
+        if id(value) in self._enclosing:
+            self._loops += 1
+            if self._loops > _MOST_LOOPS:
+                raise ValueError("its parts refer to each other in too many ways")
+            return f"[the enclosing {type(value).__name__}]"
+        self._enclosing.add(id(value))
+        plain = self._opened(value)
+        self._enclosing.remove(id(value))
+        return plain
+
+    def _opened(self, value: Any) -> Any:
+        if isinstance(value, Mapping):
+            return self._mapping(value)
+        if isinstance(value, _PLAIN_COLLECTIONS) and not hasattr(value, "_asdict"):
+            return [self._plain(item) for item in value]
+        if isinstance(value, Image):
+            self._images.append(value)
+            return f"[image {len(self._images)}]"
+        simpler = _simpler(value)
+        return self._plain(str(value) if type(simpler) is type(value) else simpler)
+
+    def _mapping(self, value: Mapping[Any, Any]) -> Any:
+        plain = {}
+        for key, item in value.items():
+            name = encodable(key) if type(key) is str else self.text(key)
+            if name in plain:  # Keys such as 1 and "1" would become one.
+                return [self._plain(pair) for pair in value.items()]
+            plain[name] = self._plain(item)
+        return plain
+
+
+def _simpler(value: Any) -> Any:
+    """The same data, one step nearer to JSON."""
+    if isinstance(value, bytes | bytearray | memoryview):
+        return _bytes_as_text(bytes(value))
+    if isinstance(value, set | frozenset):
+        return sorted(value, key=repr)
+    if isinstance(value, Iterator):
+        return capped(value)
+    if isinstance(value, type):
+        return repr(value)
+    if hasattr(value, "__dataclass_fields__"):
+        from dataclasses import fields
+
+        return {field.name: getattr(value, field.name) for field in fields(value)}
+    # The str() of a data frame or an array leaves out its middle.
+    if hasattr(value, "to_csv"):
+        return value.to_csv()
+    if isinstance(value, datetime | timedelta) and type(value) not in (datetime, timedelta):
+        return getattr(value, "isoformat", value.__str__)()  # pandas has nanoseconds, and NaT
+    if getattr(getattr(value, "dtype", None), "kind", "") in ("m", "M"):
+        value = value.astype(str)  # NumPy's times would become bare numbers.
+    for method in _EXPORTS:
+        if hasattr(value, method):
+            return getattr(value, method)()
+    if isinstance(value, Sequence) and hasattr(value, "keys"):  # a database row
+        pairs = list(zip(value.keys(), value, strict=True))
+        return dict(pairs) if len(dict(pairs)) == len(pairs) else pairs
+    if isinstance(value, Enum):
+        return value.value
+    if isinstance(value, int | float):
+        return int(value) if isinstance(value, int) else float(value)
+    from pydantic_core import PydanticSerializationError, to_jsonable_python
+
+    try:
+        return to_jsonable_python(value)  # dates, decimals, paths and the like
+    except PydanticSerializationError:
+        return _contents(value)
+
+
+def _contents(value: Any) -> Any:
+    """Of any other object. Its repr comes last, since that may shorten it or say nothing."""
+    kind: Any = type(value)
+    if hasattr(value, "to_dict"):
+        return value.to_dict()
+    if kind.__str__ is not object.__str__:
+        return str(value)
+    if isinstance(value, Iterable):
+        return capped(value)
+    is_record = isinstance(value, SimpleNamespace) or hasattr(kind, "__attrs_attrs__")
+    if kind.__repr__ is not object.__repr__ and not is_record:
+        return repr(value)
+    slots = [name for base in kind.__mro__ for name in getattr(base, "__slots__", ())]
+    names = [name for name in [*getattr(value, "__dict__", ()), *slots] if not name.startswith("_")]
+    if not names:
+        raise TypeError(f"a {kind.__name__} has no public attributes and no __str__")
+    return {name: getattr(value, name) for name in names if hasattr(value, name)}
+
+
+def _bytes_as_text(data: bytes) -> str:
+    try:
+        return data.decode()
+    except UnicodeDecodeError:
+        return f"[{len(data):,} bytes of binary data, starting {data[:16].hex()}]"
