@@ -76,6 +76,16 @@ def test_a_pattern_that_cannot_work_is_refused(pattern):
         search_files(pattern)
 
 
+def test_text_that_looks_the_same_matches():
+    make({"a.txt": "cafe\u0301\xa0noir"})
+    assert search_files("café noir") == "a.txt:1: cafe\u0301\xa0noir"
+
+
+def test_a_pattern_that_was_not_used_as_an_expression_says_so():
+    make({"a.txt": "a\n\nb"})
+    assert search_files("^$", "a.txt") == "No match for ^$, taken as plain text."
+
+
 def test_output_is_bounded_and_shows_the_match():
     make({"a.txt": ("x" * 5000 + "needle" + "y" * 5000 + "\n") * 60})
     *found, note = search_files("needle").split("\n")

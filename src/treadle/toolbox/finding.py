@@ -3,6 +3,7 @@
 import os
 import re
 import time
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 
 from treadle import Retry, tool
@@ -23,7 +24,8 @@ _NAMED = 3  # files in one note
 @tool(read_only=True)
 def search_files(pattern: str, path: str = ".", encoding: str = "") -> str:
     """Find text inside files and notes."""
-    search = _Search(_matcher(pattern), encoding)
+    wanted = _Pattern(pattern)
+    search = _Search(wanted.matches, encoding)
     top, wildcard = folder_and_pattern(path)
     with explained(path):
         codec_named(encoding or "utf-8")  # A wrong name is an error, not a reason to pass over each file.
@@ -35,7 +37,7 @@ def search_files(pattern: str, path: str = ".", encoding: str = "") -> str:
             raise Retry(f"{path} may hold secrets, so it is not searched.")
         else:
             search.within(os.path.relpath(top))
-    nothing = f"No match for {pattern}."
+    nothing = f"No match for {pattern}{'' if wanted.is_expression else ', taken as plain text'}."
     if top.is_dir():
         nothing += " Ignored, binary and secret files were not searched."
     lines = list(search.found.values())
@@ -59,19 +61,16 @@ class _Search:
             except Retry as problem:  # Links and binary files are passed over without a word.
                 if isinstance(problem.__cause__, OSError):
                     self.failed(problem.__cause__)
-            if self.stopped:
+            if self._is_over(name):
                 return
 
     def within(self, name: str) -> None:
         earlier = len(self.found)
         with open_text(name, name, self._encoding) as file:
             for stretch in file.stretches():
-                if time.monotonic() > self._deadline:
-                    self.stopped = f"Out of time at {name}."
-                else:
-                    self._look_at(name, stretch)
-                if self.stopped:
+                if self._is_over(name):
                     break
+                self._look_at(name, stretch)
         shown = "".join(list(self.found.values())[earlier:])
         if caveat := file.caveat(shown):  # Also with no match, which a wrong encoding can cause.
             self._caveats.setdefault(caveat, []).append(name)
@@ -86,6 +85,11 @@ class _Search:
             yield f"[{', '.join(names[:_NAMED])}{others}: {caveat}]"
         if self.stopped:
             yield f"[{self.stopped} Narrow the pattern or the path.]"
+
+    def _is_over(self, name: str) -> bool:
+        if not self.stopped and time.monotonic() > self._deadline:
+            self.stopped = f"Out of time at {name}."
+        return bool(self.stopped)
 
     def _look_at(self, name: str, stretch: Stretch) -> None:
         # Parts of one long line overlap, so that no match falls between two.
@@ -105,26 +109,45 @@ class _Search:
             self.found[name, number] = f"{name}:{number}: {_excerpt(line.strip(), self._matches)}"
 
 
-def _matcher(pattern: str) -> Callable[[str], bool]:
-    """A test for the pattern in any case, both as plain text and, if it is one, as a regular expression."""
-    # Pydantic's engine is Rust's, which takes linear time. Python's can take years, and cannot be stopped.
-    from pydantic_core import SchemaError, SchemaValidator, core_schema
+class _Pattern:
+    """Matches in any case, both as plain text and, if it is one, as a regular expression."""
 
-    if not 0 < len(pattern) <= MAX_PATTERN or "\n" in pattern:
-        raise Retry(f"The pattern must be one line, of 1 to {MAX_PATTERN} characters.")
+    def __init__(self, pattern: str) -> None:
+        if not 0 < len(pattern) <= MAX_PATTERN or "\n" in pattern:
+            raise Retry(f"The pattern must be one line, of 1 to {MAX_PATTERN} characters.")
+        pattern = _as_it_looks(pattern)
+        self.is_expression = _is_expression(pattern)
+        literal = re.escape(pattern)
+        self._test = _compiled(f"{literal}|{pattern}" if self.is_expression else literal)
 
-    def compiled(expression: str) -> SchemaValidator:
-        return SchemaValidator(core_schema.str_schema(pattern=f"(?im){expression}"))
+    def matches(self, text: str) -> bool:
+        return self._test(_as_it_looks(text))
 
-    literal = re.escape(pattern)
+
+def _as_it_looks(text: str) -> str:
+    """One spelling for accents, and for spaces, that nobody can tell apart."""
+    if text.isascii():
+        return text
+    return unicodedata.normalize("NFC", text).replace("\xa0", " ").replace("\u202f", " ")
+
+
+def _is_expression(pattern: str) -> bool:
+    from pydantic_core import SchemaError
+
     try:
         # Read as expressions, "a || b" and "$" would match every line, and "c++" every c.
-        if pattern == ".*" or not ("++" in pattern or compiled(pattern).isinstance_python("")):
-            return compiled(f"{literal}|{pattern}").isinstance_python
+        return pattern == ".*" or not ("++" in pattern or _compiled(f"{re.escape(pattern)}|{pattern}")(""))
     except SchemaError:
         if re.search(r"\(\?<?[=!]|\\[1-9]", pattern):
             raise Retry("Patterns cannot use look-around or backreferences.") from None
-    return compiled(literal).isinstance_python
+        return False
+
+
+def _compiled(expression: str) -> Callable[[str], bool]:
+    # Pydantic's engine is Rust's, which takes linear time. Python's can take years, and cannot be stopped.
+    from pydantic_core import SchemaValidator, core_schema
+
+    return SchemaValidator(core_schema.str_schema(pattern=f"(?im){expression}")).isinstance_python
 
 
 def _excerpt(line: str, matches: Callable[[str], bool]) -> str:
