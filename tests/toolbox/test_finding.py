@@ -107,7 +107,7 @@ def test_a_search_that_runs_out_of_time_says_so(monkeypatch):
 
 
 def test_a_file_that_could_not_be_searched_is_named(monkeypatch):
-    def refuse(name, mode):
+    def refuse(name, *_):
         raise PermissionError(13, "Permission denied", name)
 
     make({"a.txt": "needle"})

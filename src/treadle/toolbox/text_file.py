@@ -11,7 +11,7 @@ from typing import BinaryIO, NamedTuple
 from treadle import UsageError
 from treadle.secrets import LONGEST
 from treadle.toolbox.decoding import checked, codec_named, decode, title
-from treadle.toolbox.workspace import MAX_FILE_BYTES, opened
+from treadle.toolbox.workspace import MAX_FILE_BYTES, opened, unix_newlines
 
 UTF_8 = "utf-8-sig"
 _SAMPLE = 2**16
@@ -30,8 +30,13 @@ class Stretch(NamedTuple):
 class TextFile:
     def __init__(self, file: BinaryIO, path: str, encoding: str) -> None:
         start = file.read(_SAMPLE)
-        self.codec = codec_named(encoding) if encoding else _codec_of(file, start, path)
         self._named = bool(encoding)
+        # Most source files are like this, and a reader for each would slow a search by half.
+        if len(start) < LONGEST and start.isascii() and not encoding:
+            self.codec, self._ended = UTF_8, True
+            self._first = unix_newlines(checked(start.decode(), start, path))
+            return
+        self.codec = codec_named(encoding) if encoding else _codec_of(file, start, path)
         file.seek(0)
         self._reader = io.TextIOWrapper(file, self.codec, errors="replace")
         try:
@@ -43,8 +48,10 @@ class TextFile:
         """Every line end is given as "\\n"."""
         line, column, before, text = 1, 1, "", self._first
         while text:
-            after = self._next()
+            after = "" if self._ended else self._next()
             yield Stretch(line, column, before, text, after)
+            if not after:
+                return
             line += text.count("\n")
             column = len(text) - text.rfind("\n") if "\n" in text else column + len(text)
             before, text = text, after
@@ -60,7 +67,8 @@ class TextFile:
 
     def _next(self) -> str:
         text = self._reader.read(LONGEST)
-        return text if text.endswith("\n") else text + self._reader.readline(LONGEST)
+        self._ended = len(text) < LONGEST
+        return text if self._ended or text.endswith("\n") else text + self._reader.readline(LONGEST)
 
 
 @contextmanager
