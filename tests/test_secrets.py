@@ -109,6 +109,11 @@ def test_a_label_marks_a_secret_in_a_file_but_not_in_a_tools_own_data(form):
     assert mask(text) == text
 
 
+@pytest.mark.parametrize("password", ["a1&b(c),d;e", "correct-horse-battery-staple"])
+def test_a_quoted_value_goes_whole(password):
+    assert mask(f'"password": "{password}",', labelled=True) == f'"password": "{MASK}",'
+
+
 @pytest.mark.parametrize(
     "text",
     [

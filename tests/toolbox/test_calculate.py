@@ -151,7 +151,7 @@ def sums(draw, depth=3):
     if sign == "^":
         exponent = draw(st.integers(-2, 2))
         return f"({a}^{exponent})", x**exponent
-    return f"({a} {sign} {b})", OPERATORS[sign](x, y)
+    return f"({a} {sign} {b})", Fraction(OPERATORS[sign](x, y))
 
 
 def to_15_digits(value):

@@ -41,14 +41,14 @@ _AS_RUNS = bytes(ord("x" if chr(code).isalnum() or chr(code) in "_-." else " ") 
 _WITHIN_A_WORD = r"(?a)(?<=[^\W_])(?<!\\[nrt])(?<![\d\[]m)"  # An escape or a colour code ends a word too.
 _URL_PASSWORD = r"""://[^\s/:@"']{0,200}:(?![${<])([^\s/"'<>,\\]{1,500})@"""
 _PRIVATE_KEY = r"PRIVATE KEY(?: BLOCK)?-----(?:\s|\\[rn]){1,99}+((?:(?!-----)[\w+/=\s\\:,.-]){20,16000})"
-_LABEL = (
-    r"(?:(?i:api[_-]?key|(?:access|private|secret)[_-]?key|secret|passw(?:or)?d|token)|_KEY|_PASS)\\?[\"']?"
-)
-_VALUE = r"""(?![$/~%])(?=[^\s"']{0,200}\d)([^\s"'`,;&<>(){}\[\]\\]{8,4000}+)(?![(\[])"""
 _LABELLED = (
     # Code assigns to such names too, so a value must be quoted, set as in a shell, or unlike any word.
-    rf"""{_LABEL}(?:[ \t]{{0,40}}[:=][ \t]{{0,40}}(?:\\?["']|(?=[\w-]{{0,200}}\d[A-Za-z]))|(?<=[A-Z])=)"""
-    + _VALUE,
+    r"""(?x)
+        (?: (?i:api[_-]?key|(?:access|private|secret)[_-]?key|secret|passw(?:or)?d|token) | _KEY | _PASS )
+        \\?["']? [ \t]{0,40} [:=] [ \t]{0,40}
+        (?: \\?["'] (?![$/~%<{]) (?=[^\s"']{0,19}\d|[^\s"']{20}) ([^\s"'\\]{8,4000}+) (?=\\?["'])
+          | (?: (?<=[A-Z]=) (?=[^\s"']{0,19}\d|[\w-]{20}) | (?=[\w-]{0,200}\d[A-Za-z]) )
+            (?![$/~%]) ([^\s"'`,;&<>(){}\[\]\\]{8,4000}+) (?![(\[]) )""",
     r"(?:Bearer|Basic) (?=[\w.~+/-]{0,200}\d)([\w.~+/=-]{16,})",
 )
 _SUSPECTED = (
@@ -103,7 +103,7 @@ def find(text: str, *, labelled: bool = False) -> list[Span]:
     spans = [span for secret in _known() if secret in text for span in _places_of(secret, text)]
     spans += _key_shapes(text)
     for pattern in (_URL_PASSWORD, _PRIVATE_KEY, *(_LABELLED if labelled else ())):
-        spans += [found.span(1) for found in re.finditer(pattern, text)]
+        spans += [found.span(found.lastindex or 0) for found in re.finditer(pattern, text)]
     if not spans:
         return spans
     line = re.compile(r"\S(?:[^\r\n]*\S)?")
