@@ -74,6 +74,7 @@ def prepare(
     if batch and restart:
         ledger.forget(batch)
     staged = ledger.stage(name, given.rows())
-    carry_over_effects(ledger, staged)
+    if batch:
+        carry_over_effects(ledger, staged)
     ledger.adopt(staged, given.digest)
     return 0
