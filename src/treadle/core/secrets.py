@@ -126,13 +126,12 @@ def _holds_secret(name: str, value: str) -> bool:
 def _known() -> frozenset[str]:
     """Every spelling of every known secret that is distinctive enough to look for."""
     global _cached
-    # Going through os.environ decodes each variable, which would cost more than the rest of a step.
-    variables = getattr(os.environ, "_data", os.environ)
+    variables = dict(os.environ)
     if _cached[:2] != (variables, len(_given)):
-        seen, given = dict(variables), _given.copy()
-        found = [secret for name, value in os.environ.items() for secret in _secrets_of(name, value)]
+        given = _given.copy()
+        found = [secret for name, value in variables.items() for secret in _secrets_of(name, value)]
         secrets = filter(_is_distinctive, [*given, *found])
-        _cached = seen, len(given), frozenset(form for secret in secrets for form in _spellings(secret))
+        _cached = variables, len(given), frozenset(form for secret in secrets for form in _spellings(secret))
     return _cached[2]
 
 

@@ -63,6 +63,16 @@ def loop() -> AbstractEventLoop:
         return _threads.loop
 
 
+def on_loop() -> bool:
+    """Whether the caller is running on that loop."""
+    import asyncio
+
+    try:
+        return asyncio.get_running_loop() is _threads.loop
+    except RuntimeError:
+        return False
+
+
 def set_alarm(ring: Callable[[], object], when: float) -> None:
     """Call `ring` soon after this monotonic time. Cheap enough to set and clear for every request."""
     with _threads.lock:

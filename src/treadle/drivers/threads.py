@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import math
-import sys
 import time
 from collections.abc import Callable, Generator
 from queue import Empty, SimpleQueue
@@ -123,10 +122,9 @@ class _Driver:
 
     @staticmethod
     def _loop() -> AbstractEventLoop:
-        loop = background.loop()
-        if sys.modules["asyncio"]._get_running_loop() is loop:
+        if background.on_loop():
             raise RuntimeError("An async tool cannot call run(), which would block it. Use await arun().")
-        return loop
+        return background.loop()
 
 
 _EFFECTS: dict[type, Callable[[_Driver, Any], Any]] = {
