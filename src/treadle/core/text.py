@@ -1,5 +1,7 @@
 """Small measures and cuts of text that is bound for a model."""
 
+import re
+
 BYTES_PER_TOKEN = 3.5  # A little under what English takes, so that estimates err on the safe side.
 
 
@@ -20,3 +22,9 @@ def head(text: str, tokens: int) -> str:
 
 def shorten(text: str, length: int) -> str:
     return text if len(text) <= length else text[: length - 1] + "…"
+
+
+def safe_name(name: str) -> str:
+    """A tool's name in a form that every provider accepts."""
+    name = re.sub(r"[^A-Za-z0-9_-]", "_", name)
+    return (name if re.match("[A-Za-z_]", name) else f"_{name}")[:64]

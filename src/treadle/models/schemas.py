@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator
 from typing import Any
+
+from treadle.core.json_schema import rewrite, walk
 
 Schema = dict[str, Any]
 
-_BY_NAME = ("properties", "$defs", "definitions", "patternProperties")
-_NESTED = ("items", "prefixItems", "additionalProperties", "anyOf", "oneOf", "allOf", "not")
 _STRUCTURE = {"type", "title", "description", "properties", "required", "additionalProperties", "items"}
 _STRUCTURE |= {"enum", "const", "anyOf", "$ref", "$defs", "format"}
 _BOUNDS = {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf", "minItems", "maxItems"}
@@ -18,21 +17,6 @@ _COUNTS = ("minLength", "maxLength", "minItems", "maxItems")
 _LARGEST_COUNT = 200  # A grammar spells out each repetition.
 _PLAIN_PATTERN = r"\^(?:[\w \[\]|.,:@/+*-]|\{\d\d?(?:,\d\d?)?\})*\$"  # They fail on most other syntax.
 _MOST_INLINED = 500  # References to references can double a schema at each level.
-
-
-def rewrite(schema: Any, change: Callable[[Schema], Schema]) -> Any:
-    """A copy with `change` applied to every subschema, innermost first."""
-    if isinstance(schema, list):
-        return [rewrite(item, change) for item in schema]
-    if not isinstance(schema, dict):
-        return schema
-    copy = dict(schema)
-    for key, value in schema.items():
-        if key in _BY_NAME and isinstance(value, dict):
-            copy[key] = {name: rewrite(item, change) for name, item in value.items()}
-        elif key in _NESTED:
-            copy[key] = rewrite(value, change)
-    return change(copy)
 
 
 def closed(schema: Schema) -> Schema:
@@ -45,10 +29,10 @@ def closed(schema: Schema) -> Schema:
 
 def fits_openai(schema: Schema) -> bool:
     """Whether OpenAI's strict mode takes the schema as it is."""
-    nodes = list(_walk(schema))
+    nodes = list(walk(schema))
     return (
         "anyOf" not in schema
-        and sum(len(node.get("enum", ())) for node, _ in nodes if isinstance(node, dict)) <= 250
+        and sum(len(node.get("enum", ())) for node, _ in nodes) <= 250
         and len(nodes) <= 1000
         and all(
             depth <= 10
@@ -60,7 +44,7 @@ def fits_openai(schema: Schema) -> bool:
 
 
 def fits_anthropic(schema: Schema) -> bool:
-    nodes = [node for node, _ in _walk(inlined(schema))]  # A recursive reference leaves an open object.
+    nodes = [node for node, _ in walk(inlined(schema))]  # A recursive reference leaves an open object.
     return (
         all(_is_plain(node, {"default"}) for node in nodes)
         and sum(len(node.get("properties", ())) - len(node.get("required", ())) for node in nodes) <= 24
@@ -133,17 +117,11 @@ def as_object(schema: Schema) -> Schema:
     return whole
 
 
-def _walk(schema: Any, depth: int = 0) -> Iterator[tuple[Any, int]]:
-    yield schema, depth
-    if isinstance(schema, dict):
-        children = [*schema.get("properties", {}).values(), *schema.get("$defs", {}).values()]
-        children += [*schema.get("anyOf", ()), *([schema["items"]] if "items" in schema else ())]
-        for child in children:
-            yield from _walk(child, depth + 1)
-
-
-def _is_plain(node: Any, also_allowed: set[str]) -> bool:
-    if not isinstance(node, dict) or node.keys() - _STRUCTURE - also_allowed:
+def _is_plain(node: Schema, also_allowed: set[str]) -> bool:
+    if node.keys() - _STRUCTURE - also_allowed:
+        return False
+    children = [*node.get("properties", {}).values(), *node.get("anyOf", ()), node.get("items", {})]
+    if not all(isinstance(child, dict) for child in children):
         return False
     if "$ref" in node:
         return len(node) == 1 and node["$ref"].startswith("#/$defs/")

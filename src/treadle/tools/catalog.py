@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING, Any
 
 from treadle.core.errors import UsageError
 from treadle.core.request import ToolSpec
-from treadle.core.text import estimate_tokens
-from treadle.tools.tool import Tool, safe_name, tool
+from treadle.core.text import estimate_tokens, safe_name
+from treadle.tools.tool import Tool, tool
 
 if TYPE_CHECKING:
     from treadle.tools.search import Index

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import inspect
 from collections.abc import Callable, Mapping
 from typing import Annotated, Any, NamedTuple, NoReturn, NotRequired, get_args, get_origin
 
 from treadle.core.errors import UsageError
+from treadle.core.json_schema import rewrite
 from treadle.core.text import shorten
 from treadle.tools.signature import Signature
 
@@ -23,9 +23,6 @@ _TYPE_SLIPS = {
     "tuple": "array",
     "none": "null",
 }
-_HOLDS_ONE = {"items", "additionalProperties", "not", "contains", "if", "then", "else", "propertyNames"}
-_HOLDS_MANY = {"anyOf", "oneOf", "allOf", "prefixItems"}
-_HOLDS_NAMED = {"properties", "$defs", "definitions", "patternProperties"}
 
 Json = dict[str, Any]
 
@@ -51,7 +48,7 @@ def of_type(hint: Any) -> Schema:
         except ValidationError as error:
             raise _invalid([(problem["loc"], problem["msg"]) for problem in error.errors()]) from None
 
-    return Schema(_rewrite(adapter.json_schema(), _untitled), load)
+    return Schema(rewrite(adapter.json_schema(), _untitled), load)
 
 
 def of_signature(signature: Signature, descriptions: Mapping[str, str], tool_name: str) -> Schema:
@@ -118,7 +115,7 @@ def by_hand(parameters: Mapping[str, Any], tool_name: str) -> Schema:
     import jsonschema_rs
     from pydantic_core import from_json
 
-    schema = {"type": "object", "properties": {}, **_rewrite(dict(parameters), _without_slips)}
+    schema = {"type": "object", "properties": {}, **rewrite(dict(parameters), _without_slips)}
     try:
         validator = jsonschema_rs.validator_for(schema, retriever=_refuse)
     except (ValueError, jsonschema_rs.ReferencingError) as error:
@@ -144,20 +141,6 @@ def _refuse(address: str) -> NoReturn:
 def _invalid(problems: list[tuple[Any, str]]) -> Invalid:
     places = [(".".join(map(str, path)), shorten(why, 300)) for path, why in problems[:_MOST_PROBLEMS]]
     return Invalid("; ".join(f"{place}: {why}" if place else why for place, why in places))
-
-
-def _rewrite(node: Any, change: Callable[[Json], Json]) -> Any:
-    """Change each schema in a schema, and no data: a property or a default may be called "type" too."""
-    if not isinstance(node, dict):
-        return node
-    each = functools.partial(_rewrite, change=change)
-    node = change(dict(node))
-    for key, value in node.items():
-        if key in _HOLDS_NAMED and isinstance(value, dict):
-            node[key] = {name: each(inner) for name, inner in value.items()}
-        elif key in _HOLDS_ONE or key in _HOLDS_MANY:
-            node[key] = list(map(each, value)) if isinstance(value, list) else each(value)
-    return node
 
 
 def _untitled(node: Json) -> Json:

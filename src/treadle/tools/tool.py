@@ -5,13 +5,13 @@ from __future__ import annotations
 import copy
 import functools
 import inspect
-import re
 from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any, Generic, ParamSpec, Self, TypedDict, TypeVar, Unpack, overload
 
 from treadle.core.errors import UsageError
 from treadle.core.request import ToolSpec
+from treadle.core.text import safe_name
 from treadle.tools import docstrings
 from treadle.tools import schema as schemas
 from treadle.tools.mending import mend, refuse_nested_strays, without_strays
@@ -32,12 +32,6 @@ class Options(TypedDict, total=False):
     fingerprint: Callable[..., object] | None
     timeout: float | None
     recover_with: Callable[..., Any] | None  # The tool to which the model is sent when this one fails.
-
-
-def safe_name(name: str) -> str:
-    """A name that every provider accepts."""
-    name = re.sub(r"[^A-Za-z0-9_-]", "_", name)
-    return (name if re.match("[A-Za-z_]", name) else f"_{name}")[:64]
 
 
 class Tool(Generic[P, R]):

@@ -9,10 +9,11 @@ from treadle.core.errors import Failure
 from treadle.core.image import Image
 from treadle.core.messages import Call, Reply, Results
 from treadle.core.request import Request, ToolSpec
+from treadle.core.text import safe_name
 from treadle.models import schemas
 from treadle.models.jsontext import load
 from treadle.models.protocols.decoding import BaseDecoder, Part, count
-from treadle.models.protocols.encoding import EMPTY, BaseEncoder, Json, call_name
+from treadle.models.protocols.encoding import EMPTY, BaseEncoder, Json
 
 _CACHED = {"cache_control": {"type": "ephemeral"}}
 _DELTA_FIELDS = {"text_delta": "text", "input_json_delta": "partial_json", "thinking_delta": "thinking"}
@@ -51,7 +52,7 @@ class Encoder(BaseEncoder):
         blocks: list[Json] = []
         for part in reply.parts:
             if isinstance(part, Call):
-                id, name = self.call_id(part.id), call_name(part.name)
+                id, name = self.call_id(part.id), safe_name(part.name)
                 blocks.append({"type": "tool_use", "id": id, "name": name, "input": part.arguments})
             elif not part.reasoning:
                 blocks += [_block(part.text)] if part.text.strip() else []

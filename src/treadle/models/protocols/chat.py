@@ -9,11 +9,12 @@ from treadle.core.errors import Failure
 from treadle.core.image import Image
 from treadle.core.messages import Call, Passage, Reply, Results
 from treadle.core.request import Request
+from treadle.core.text import safe_name
 from treadle.models.framing import DONE
 from treadle.models.jsontext import dump
 from treadle.models.protocols.chat_calls import OPAQUE_FIELDS, CallFragments
 from treadle.models.protocols.decoding import BaseDecoder, Part, count
-from treadle.models.protocols.encoding import EMPTY, ChatStyleEncoder, Json, call_name
+from treadle.models.protocols.encoding import EMPTY, ChatStyleEncoder, Json
 from treadle.models.vendors import UNSIGNED
 
 _USUAL_FIELDS = frozenset(("role", "content", "tool_calls"))
@@ -77,7 +78,7 @@ class Encoder(ChatStyleEncoder):
         return answers + self.images_after(results)
 
     def _call(self, call: Call, own: bool) -> Json:
-        function = {"name": call_name(call.name), "arguments": dump(call.arguments).decode()}
+        function = {"name": safe_name(call.name), "arguments": dump(call.arguments).decode()}
         native = call.native if own and call.native else {}
         return {"id": self.call_id(call.id), "type": "function", "function": function, **native}
 

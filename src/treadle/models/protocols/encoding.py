@@ -13,6 +13,7 @@ from treadle.core.errors import UsageError
 from treadle.core.image import Image
 from treadle.core.messages import Message, Reply, Results, Said
 from treadle.core.request import Request, ToolSpec
+from treadle.core.text import safe_name
 from treadle.models import schemas
 from treadle.models.forgery import defuse
 from treadle.models.jsontext import dump
@@ -169,7 +170,7 @@ class BaseEncoder(ABC):
         parts: list[str | Image] = []
         for call in results.calls:
             if call.images:
-                parts += [f"From the {call_name(call.name)} call above:", *call.images]
+                parts += [f"From the {safe_name(call.name)} call above:", *call.images]
         if not parts:
             return []
         return (self.reply(_BRIDGE, False) if self.dialect.alternate else []) + self.said(parts)
@@ -184,12 +185,6 @@ class ChatStyleEncoder(BaseEncoder):
     def tool(self, tool: ToolSpec) -> Json:
         function = {"name": tool.name, "description": tool.description, "parameters": self.parameters(tool)}
         return {"type": "function", "function": function}
-
-
-def call_name(name: str) -> str:
-    """A name that providers accept in the history, whatever the model made up."""
-    name = re.sub(r"[^A-Za-z0-9_-]", "_", name)
-    return (name if re.match(r"[A-Za-z_]", name) else f"_{name}")[:64]
 
 
 def has_images(messages: Iterable[Message]) -> bool:

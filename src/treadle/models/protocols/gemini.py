@@ -11,9 +11,10 @@ from treadle.core.errors import Failure
 from treadle.core.image import Image
 from treadle.core.messages import Call, Reply, Results
 from treadle.core.request import Request, ToolSpec
+from treadle.core.text import safe_name
 from treadle.models import schemas
 from treadle.models.protocols.decoding import BaseDecoder, Kind, count
-from treadle.models.protocols.encoding import EMPTY, BaseEncoder, Json, call_name
+from treadle.models.protocols.encoding import EMPTY, BaseEncoder, Json
 from treadle.models.vendors import UNSIGNED
 
 _SLIPS = ("MALFORMED_FUNCTION_CALL", "UNEXPECTED_TOOL_CALL", "TOO_MANY_TOOL_CALLS", "MALFORMED_RESPONSE")
@@ -71,7 +72,7 @@ class Encoder(BaseEncoder):
         for part in reply.parts:
             native = part.native if own and part.native else {}
             if isinstance(part, Call):
-                call = {"id": part.id, "name": call_name(part.name), "args": part.arguments}
+                call = {"id": part.id, "name": safe_name(part.name), "args": part.arguments}
                 parts.append({"functionCall": call, **unsigned, **native})
                 unsigned = {}
             elif native.keys() - {"thoughtSignature"}:
@@ -86,7 +87,7 @@ class Encoder(BaseEncoder):
         parts = []
         for call in results.calls:
             response = {"output" if call.error is None else "error": call.content or ""}
-            answer = {"id": call.id, "name": call_name(call.name), "response": response}
+            answer = {"id": call.id, "name": safe_name(call.name), "response": response}
             parts.append({"functionResponse": answer})
         return [{"role": "user", "parts": parts}, *self.images_after(results)]
 

@@ -8,8 +8,9 @@ from typing import ClassVar
 from treadle.core.image import Image
 from treadle.core.messages import Passage, Reply, Results
 from treadle.core.request import Request
+from treadle.core.text import safe_name
 from treadle.models.protocols.decoding import BaseDecoder, count
-from treadle.models.protocols.encoding import EMPTY, ChatStyleEncoder, Json, call_name
+from treadle.models.protocols.encoding import EMPTY, ChatStyleEncoder, Json
 
 _OPTIONS = ("temperature", "top_p", "top_k", "min_p", "seed", "stop", "num_ctx", "num_predict")
 _PENALTIES = ("repeat_penalty", "presence_penalty", "frequency_penalty")
@@ -46,7 +47,7 @@ class Encoder(ChatStyleEncoder):
             message["thinking"] = thoughts
         if calls:
             message["tool_calls"] = [
-                {"id": call.id, "function": {"name": call_name(call.name), "arguments": call.arguments}}
+                {"id": call.id, "function": {"name": safe_name(call.name), "arguments": call.arguments}}
                 for call in calls
             ]
         return [message]
@@ -56,7 +57,7 @@ class Encoder(ChatStyleEncoder):
             {
                 "role": "tool",
                 "tool_call_id": call.id,
-                "tool_name": call_name(call.name),
+                "tool_name": safe_name(call.name),
                 "content": call.content or EMPTY,
             }
             for call in results.calls

@@ -8,11 +8,12 @@ from typing import Any, ClassVar
 from treadle.core.image import Image
 from treadle.core.messages import Call, Passage, Reply, Results
 from treadle.core.request import Request, ToolSpec
+from treadle.core.text import safe_name
 from treadle.models import schemas
 from treadle.models.framing import DONE
 from treadle.models.jsontext import dump
 from treadle.models.protocols.decoding import BaseDecoder, Kind, Part, count
-from treadle.models.protocols.encoding import EMPTY, BaseEncoder, Json, call_name
+from treadle.models.protocols.encoding import EMPTY, BaseEncoder, Json
 
 _DELTAS: dict[Any, Kind] = {
     "response.output_text.delta": "text",
@@ -85,7 +86,7 @@ class Encoder(BaseEncoder):
 
     def _item(self, part: Passage | Call, native: Json) -> Json | None:
         if isinstance(part, Call):
-            name, arguments = call_name(part.name), dump(part.arguments).decode()
+            name, arguments = safe_name(part.name), dump(part.arguments).decode()
             id = self.call_id(part.id)
             return {"type": "function_call", "call_id": id, "name": name, "arguments": arguments, **native}
         if part.reasoning:
