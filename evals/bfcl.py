@@ -1,21 +1,40 @@
-"""Compare Treadle with the model card's own prompt on BFCL cases, on one engine in one run.
+"""Score a model's first reply on BFCL cases.
 
-    python evals/bfcl.py FOLDER --cases 150 --out bfcl.jsonl
+    python evals/bfcl.py FOLDER --out treadle.jsonl
+    python evals/bfcl.py FOLDER --out card.jsonl --card --model local:HuggingFaceTB/SmolLM2-1.7B-Instruct
 
 FOLDER has one JSON Lines file for each category, each case with its `ground_truth`. Every fourth case
-is set aside for reports, and `--tuning` takes the others. The same `--out` resumes a run.
+is set aside for reports, and `--tuning` takes the others. `--card` is the baseline: SmolLM2's own prompt.
 """
 
-import argparse
 import json
 import re
 import time
+from functools import partial
 from itertools import chain, permutations, zip_longest
 from pathlib import Path
 
-from treadle import Agent, Model, ModelError, Reply, Tool
-from treadle.models.prompted.prompts import FORMAT, TASK, TOOLS
+import harness
 
+from treadle import Agent, Model, ModelError, Reply, Tool
+
+# From the model card of SmolLM2-1.7B-Instruct (Hugging Face, Apache-2.0).
+CARD = """\
+You are an expert in composing functions. You are given a question and a set of possible functions.\x20
+Based on the question, you will need to make one or more function/tool calls to achieve the purpose.\x20
+If none of the functions can be used, point it out and refuse to answer.\x20
+If the given question lacks the parameters required by the function, also point it out.
+
+You have access to the following tools:
+<tools>%s</tools>
+
+The output MUST strictly adhere to the following format, and NO other text MUST be included.
+The example format is as follows. Please make sure the parameter type is correct. If no function call \
+is needed, please make the tool calls an empty list '[]'.
+<tool_call>[
+{"name": "func_name1", "arguments": {"argument1": "value1", "argument2": "value2"}},
+... (more tool calls as required)
+]</tool_call>"""
 CATEGORIES = ("simple_python", "multiple", "parallel", "parallel_multiple", "irrelevance")
 
 
@@ -36,21 +55,14 @@ def with_treadle(model, case):
     return [(call.name, call.arguments) for call in reply.calls]
 
 
-def card_prompt(definitions):
-    return "\n\n".join([TASK, TOOLS % json.dumps(definitions), FORMAT])
-
-
 def with_card(model, case):
-    instructions = card_prompt(case["function"])
+    instructions = CARD % json.dumps(case["function"])
     agent = Agent(model, instructions=instructions, settings={"temperature": 0, "max_tokens": 512})
     written = re.search(r"(?s)<tool_call>(.*?)</tool_call>", first_reply(agent, case).text)
     try:
         return [(call["name"], dict(call["arguments"])) for call in json.loads(written[1])]
     except (TypeError, KeyError, ValueError):
         return []
-
-
-METHODS = {"model card": with_card, "treadle": with_treadle}
 
 
 def question(case):
@@ -96,45 +108,30 @@ def plain(text):
     return re.sub(r"[\s,./\-_*^]", "", text).lower()
 
 
-def report(rows):
-    print("| | " + " | ".join(CATEGORIES) + " | errors | seconds a case |")
-    print("|---" * (len(CATEGORIES) + 3) + "|")
-    for method in METHODS:
-        own = [row for row in rows if row["method"] == method]
-        groups = ([row["passed"] for row in own if row["category"] == category] for category in CATEGORIES)
-        scores = " | ".join(f"{sum(group)}/{len(group)}" for group in groups)
-        errors = sum(not row["passed"] for row in own)
-        seconds = sum(row["seconds"] for row in own) / max(len(own), 1)
-        print(f"| {method} | {scores} | {errors} of {len(own)} | {seconds:.1f} |")
+def trial(method, model, case):
+    start = time.perf_counter()
+    calls = method(model, case)
+    passed = passes(calls, case["ground_truth"])
+    return {
+        "kind": case["category"],
+        "passed": passed,
+        "seconds": time.perf_counter() - start,
+        "calls": calls,
+    }
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = harness.parser(__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--out", type=Path, required=True)
-    parser.add_argument("--model", default="local")
-    parser.add_argument("--cases", type=int)
+    parser.add_argument("--cases", type=int, help="run only the first so many")
     parser.add_argument("--tuning", action="store_true")
+    parser.add_argument("--card", action="store_true")
     options = parser.parse_args()
-
     model = Model(options.model)
-    Agent(model, settings={"max_tokens": 1}).run("Hello")  # Loading is neither method's time.
-    options.out.touch()
-    rows = [json.loads(line) for line in options.out.read_text().splitlines()]
-    finished = {(row["id"], row["method"]) for row in rows}
-    for index, case in enumerate(load(options.folder, options.tuning)[: options.cases]):
-        # Whichever goes second finds the start of its prompt in the cache, so they take turns.
-        for method in sorted(METHODS, reverse=bool(index % 2)):
-            if (case["id"], method) in finished:
-                continue
-            start = time.perf_counter()
-            calls = METHODS[method](model, case)
-            row = {"id": case["id"], "category": case["category"], "method": method, "calls": calls}
-            row |= {"passed": passes(calls, case["ground_truth"]), "seconds": time.perf_counter() - start}
-            rows.append(row)
-            with options.out.open("a") as file:
-                print(json.dumps(row), file=file)
-    report(rows)
+    Agent(model, settings={"max_tokens": 1}).run("Hello")  # Loading is not timed.
+    method = with_card if options.card else with_treadle
+    cases = load(options.folder, options.tuning)[: options.cases]
+    harness.report(harness.run({case["id"]: partial(trial, method, model, case) for case in cases}, options))
 
 
 if __name__ == "__main__":

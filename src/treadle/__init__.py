@@ -23,12 +23,14 @@ if TYPE_CHECKING:
     from treadle.core.events import Compacted, Reasoning, Retrying, Text, ToolFinished, ToolStarted
     from treadle.core.image import Image
     from treadle.core.messages import Call, Passage, Reply, Results, Said, Transcript
+    from treadle.core.request import Request
     from treadle.core.secrets import redact
     from treadle.core.usage import Usage
     from treadle.instructions import Instructions
     from treadle.loop.chains import chain
     from treadle.loop.hooks import Hooks
-    from treadle.models.model import Model
+    from treadle.model import Model
+    from treadle.models.custom import CustomModel
     from treadle.result import Event, Result
     from treadle.tools.catalog import Toolset
     from treadle.tools.results import ToolOutput
@@ -42,6 +44,7 @@ __all__ = [
     "ChatBusy",
     "Compacted",
     "Context",
+    "CustomModel",
     "Event",
     "Hooks",
     "Image",
@@ -52,6 +55,7 @@ __all__ = [
     "Passage",
     "Reasoning",
     "Reply",
+    "Request",
     "Result",
     "Results",
     "Retry",
@@ -83,12 +87,14 @@ _HOMES = {
     "core.events": "Compacted Reasoning Retrying Text ToolFinished ToolStarted",
     "core.image": "Image",
     "core.messages": "Call Passage Reply Results Said Transcript",
+    "core.request": "Request",
     "core.secrets": "redact",
     "core.usage": "Usage",
     "instructions": "Instructions",
     "loop.chains": "chain",
     "loop.hooks": "Hooks",
-    "models.model": "Model",
+    "model": "Model",
+    "models.custom": "CustomModel",
     "result": "Event Result",
     "tools.catalog": "Toolset",
     "tools.results": "ToolOutput",

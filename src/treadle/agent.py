@@ -196,6 +196,6 @@ def _models(
 
 
 def _named(name: str, base_url: str | None, api_key: str | None) -> Replier:
-    from treadle.models.model import Model
+    from treadle.model import Model
 
     return Model(name, base_url=base_url, api_key=api_key)

@@ -9,7 +9,7 @@ from treadle.core.errors import Failure
 from treadle.core.events import Reasoning, Text
 from treadle.core.messages import Reply, Said
 from treadle.core.request import Request
-from treadle.models.model import Model
+from treadle.model import Model
 
 
 @dataclass

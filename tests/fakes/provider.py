@@ -63,7 +63,7 @@ class FakeProvider:
         return self
 
     def model(self, protocol="chat", name="fake", **options):
-        from treadle.models.model import Model
+        from treadle.model import Model
 
         options = {"base_url": self.base_url, "api_key": "fake-key-0123456789", **options}
         return Model(f"{PREFIXES.get(protocol, protocol)}:{name}", **options)

@@ -10,7 +10,7 @@ import pytest
 from toolbox.stand_ins import Services
 
 from treadle import Agent, toolbox
-from treadle.models.local import find_weights
+from treadle.local import find_weights
 
 pytestmark = [pytest.mark.model, pytest.mark.timeout(900)]
 

@@ -11,7 +11,7 @@ import httpx2
 import pytest
 
 from treadle import Agent, Model
-from treadle.models.local import find_weights
+from treadle.local import find_weights
 from treadle.toolbox import calculate
 
 pytestmark = [pytest.mark.model, pytest.mark.slow, pytest.mark.timeout(900)]

@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 from treadle import Agent, ModelError, UsageError
-from treadle.models.local import engine, find_weights, hub, prefixes, start
-from treadle.models.local.weights import choose_gguf
+from treadle.local import engine, find_weights, hub, prefixes, start
+from treadle.local.weights import choose_gguf
 
 WIDTH = 64
 LAYER = ["self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj", "self_attn.o_proj"]

@@ -8,7 +8,7 @@ import pytest
 from fakes.offline import play
 
 from treadle.core.errors import UsageError
-from treadle.models.model import Model
+from treadle.model import Model
 from treadle.models.vendors import VENDORS
 
 KEY = "plain-secret-0123456789"
@@ -172,9 +172,9 @@ def test_an_unknown_price_is_not_zero():
 
 def test_only_the_protocol_in_use_is_loaded():
     program = (
-        "import sys; from treadle.models.model import Model;"
+        "import sys; from treadle.model import Model;"
         "list(Model('anthropic:m', api_key='k').prepare(100)); print(*sys.modules)"
     )
     loaded = set(subprocess.check_output([sys.executable, "-c", program], text=True).split())
     assert "treadle.models.protocols.anthropic" in loaded
-    assert not loaded & {"treadle.models.protocols.chat", "treadle.models.local", "genai_prices", "pydantic"}
+    assert not loaded & {"treadle.models.protocols.chat", "treadle.local", "genai_prices", "pydantic"}

@@ -11,8 +11,8 @@ from models.histories import CLOSED, TOOLS, answered, awkward, ordinary, reply_f
 from treadle.core.errors import UsageError
 from treadle.core.messages import Reply, Said
 from treadle.core.request import Request, ToolSpec
+from treadle.model import Model
 from treadle.models import schemas
-from treadle.models.model import Model
 
 each_protocol = pytest.mark.parametrize("protocol", PROTOCOLS)
 FORMAT = rb'"(response_format|format|responseJsonSchema)"'

@@ -6,8 +6,8 @@ import pytest
 
 from treadle.core.messages import Call, Results
 from treadle.core.request import ToolSpec
-from treadle.models.forgery import defuse, restore
-from treadle.models.holdback import Holdback
+from treadle.models.selfhosted.control_tokens import defuse, restore
+from treadle.models.textcalls.holdback import Holdback
 
 TOOLS = [
     ToolSpec("add", "", {"properties": {"a": {"type": "integer"}}}),

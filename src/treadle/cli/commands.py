@@ -15,6 +15,7 @@ SUBCOMMANDS = {
     "worker": ("batch", "worker", "Work on batch jobs from a shared database."),
     "eval": ("eval", "command", "Score a model on a file of tasks."),
     "doctor": ("doctor", "command", "Check that a model and the set-up work."),
+    "build-engine": ("build_engine", "command", "Compile the local model's engine for this machine."),
     "completion": ("completion", "command", "Print the completion script for a shell."),
 }
 

@@ -11,7 +11,7 @@ from treadle.core import secrets
 from treadle.core.effects import Flow, Head, Send
 from treadle.core.errors import UsageError
 from treadle.models.exchange import read_body
-from treadle.models.failures import Refused
+from treadle.models.refusals.causes import Refused
 from treadle.models.vendors import Vendor
 
 if TYPE_CHECKING:

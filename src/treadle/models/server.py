@@ -3,25 +3,27 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from importlib import import_module
 from typing import Any, Literal
 
-from treadle.core.effects import Disconnected, Flow, Head
+from treadle.core.effects import READ, Disconnected, Flow, Head
 from treadle.core.errors import Failure
 from treadle.core.messages import Reply
 from treadle.core.request import Request
 from treadle.core.text import encodable
 from treadle.core.usage import Usage
-from treadle.models import advice, truncation
-from treadle.models.concessions import PER_CONVERSATION, concede
 from treadle.models.endpoint import Endpoint
 from treadle.models.exchange import read_body, read_reply
-from treadle.models.failures import Refused
-from treadle.models.framing import MAX_DOCUMENT
+from treadle.models.framing import MAX_DOCUMENT, Framing
 from treadle.models.jsontext import dump
 from treadle.models.protocols.decoding import BaseDecoder
 from treadle.models.protocols.encoding import BaseEncoder
+from treadle.models.refusals import wording
+from treadle.models.refusals.causes import Refused
+from treadle.models.refusals.workarounds import PER_CONVERSATION, concede
+from treadle.models.selfhosted import truncation
 from treadle.models.vendors import Dialect, Vendor
 
 Price = tuple[float, float] | tuple[float, float, float]
@@ -54,6 +56,7 @@ class Server:
         self.takes_tools = True
         self.is_free = self.kind != "other" and not model.endswith("cloud") and endpoint.host != "ollama.com"
 
+        self._root = endpoint.place.removesuffix("/v1")
         self._protocol = import_module(f"treadle.models.protocols.{vendor.protocol}")
         self._encoders: dict[Dialect, BaseEncoder] = {}
         self._warnings: set[str] = set()
@@ -80,7 +83,7 @@ class Server:
                 except Refused as caught:
                     refusal, refused_body = caught, body
             if not (change := concede(refusal, request, body, dialect)):
-                raise advice.on_refusal(self, refusal, request)
+                raise wording.on_refusal(self, refusal, request)
             conceded |= change
             dialect = dialect._replace(**change)
         if conceded:
@@ -91,22 +94,38 @@ class Server:
 
     def fetch(self, path: str, body: Any = None, *, stall: float | None = None) -> Flow[Any]:
         """Ask for plain JSON at a path from the server's root: a POST, or a GET if there is no body."""
-        root = self.endpoint.place.removesuffix("/v1")
-        try:
-            yield from self.endpoint.send(root + path, None if body is None else dump(body), stall)
-        except Disconnected as error:
-            raise advice.on_disconnection(self, error) from None
-        except Refused as refusal:
-            raise advice.on_refusal(self, refusal) from None
+        with self._worded():
+            yield from self.endpoint.send(self._root + path, None if body is None else dump(body), stall)
         value = yield from read_body(MAX_DOCUMENT)
         if not isinstance(value, dict | list):
-            raise Failure("transient", f"{root} did not answer {path} with JSON.")
+            raise Failure("transient", f"{self._root} did not answer {path} with JSON.")
         return value
+
+    def stream(self, path: str, body: Any, take: Callable[[dict[str, Any]], Flow[None]]) -> Flow[None]:
+        """Post to a path from the server's root, and run `take` on each JSON document as it comes."""
+        with self._worded():
+            yield from self.endpoint.send(self._root + path, dump(body))
+            framing, data = Framing(), b"start"
+            while data:
+                data = yield READ
+                for document in framing.feed(data):
+                    if "error" in document:
+                        raise Refused(500, {}, document)
+                    yield from take(document)
 
     def warn_once(self, topic: str, message: str) -> None:
         if topic not in self._warnings:
             self._warnings.add(topic)
             warnings.warn(message, stacklevel=2)
+
+    @contextmanager
+    def _worded(self) -> Iterator[None]:
+        try:
+            yield
+        except Disconnected as error:
+            raise wording.on_disconnection(self, error) from None
+        except Refused as refusal:
+            raise wording.on_refusal(self, refusal) from None
 
     def _encoder(self, dialect: Dialect) -> BaseEncoder:
         if dialect not in self._encoders:
@@ -124,7 +143,7 @@ class Server:
         except Disconnected as error:
             if error.how == "stalled":
                 request.messages[-1].wire["stalled", self.issuer] = True
-            raise advice.on_disconnection(self, error) from None
+            raise wording.on_disconnection(self, error) from None
         return Reply(parts, self._usage(decoder), decoder.finish, self.issuer, encodable(decoder.refusal))
 
     def _pause(self, request: Request) -> float | None:

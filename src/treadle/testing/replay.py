@@ -73,7 +73,7 @@ class RecordedModel(Replier):
         elif model is None:
             raise UsageError(f"There is no recording at {path}. Name a model too, to record one.")
         else:
-            from treadle.models.model import Model
+            from treadle.model import Model
 
             self._real = Model(model) if isinstance(model, str) else model
             self._take_traits()

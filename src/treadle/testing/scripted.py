@@ -2,22 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any, NoReturn
 
 from treadle.core.effects import Flow
 from treadle.core.errors import UsageError
-from treadle.core.events import Reasoning, Text
-from treadle.core.messages import Call, Passage, Reply
+from treadle.core.messages import Call, Reply
 from treadle.core.request import Request
-from treadle.core.text import estimate_tokens
-from treadle.core.usage import Usage
-from treadle.core.window import size
 from treadle.loop.hooks import Hooks
 from treadle.models.base import Replier
-
-Scripted = str | Call | Sequence[str | Call | Passage] | Reply | BaseException
+from treadle.models.custom import Answer, deliver
 
 
 def call(name: str, /, **arguments: Any) -> Call:
@@ -41,7 +36,7 @@ class ScriptedModel(Replier):
     """
 
     def __init__(
-        self, replies: Iterable[Scripted | Callable[[Request], Scripted]], *, window: int | None = None
+        self, replies: Iterable[Answer | Callable[[Request], Answer]], *, window: int | None = None
     ) -> None:
         self.name = "scripted"
         self.window = window
@@ -53,22 +48,5 @@ class ScriptedModel(Replier):
         scripted = next(self._replies, None)
         if scripted is None:
             raise UsageError(f"The script has no reply for request {len(self.requests)}. Add one.")
-        reply = _reply(scripted(request) if callable(scripted) else scripted, request)
-        for part in reply.parts:
-            if isinstance(part, Passage):
-                if part.text:
-                    yield Reasoning(part.text) if part.reasoning else Text(part.text)
-            elif request.on_call:
-                yield from request.on_call(part)
-        return reply
-
-
-def _reply(scripted: Scripted, request: Request) -> Reply:
-    if isinstance(scripted, BaseException):
-        raise scripted
-    if isinstance(scripted, Reply):
-        return scripted
-    given = [scripted] if isinstance(scripted, str | Call) else scripted
-    reply = Reply(tuple(Passage(part) if isinstance(part, str) else part for part in given))
-    prompt = estimate_tokens(request.instructions) + sum(map(size, request.messages))
-    return replace(reply, usage=Usage(prompt, size(reply), billed=0.0))
+        answer = scripted(request) if callable(scripted) else scripted
+        return (yield from deliver(answer, request, billed=0.0))

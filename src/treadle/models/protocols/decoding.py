@@ -11,11 +11,11 @@ from treadle.core.messages import Call, Native, Passage
 from treadle.core.request import Request
 from treadle.core.text import encodable
 from treadle.models.arguments import make_call
-from treadle.models.failures import Refused
-from treadle.models.forgery import restore
 from treadle.models.framing import too_large
-from treadle.models.holdback import Holdback
 from treadle.models.jsontext import dump, load
+from treadle.models.refusals.causes import Refused
+from treadle.models.selfhosted.control_tokens import restore
+from treadle.models.textcalls.holdback import Holdback
 
 MAX_CHARACTERS = 8 * 2**20
 MAX_PARTS = 5000

@@ -1,0 +1,85 @@
+"""A small model's words. What was done comes from the record, and the model only goes on from there."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from treadle.core.effects import Flow
+from treadle.core.events import Text
+from treadle.guided.phrases import ENGLISH, PHRASES, Phrases
+from treadle.guided.step import Step, logger
+from treadle.guided.sums import evaluate
+from treadle.models.selfhosted.completion import Completion
+
+_CHECKED = 64  # tokens of an answer that are held back, until their figures are checked
+_LONGEST = 1024  # Without a limit, a small model can repeat itself for ever.
+
+
+class Words(NamedTuple):
+    """The start of an answer, not yet shown."""
+
+    label: str  # what leads up to it in the prompt
+    text: str = ""
+    whole: bool = False
+    unfounded: bool = False  # it has a figure that is in no result
+
+
+def begin(step: Step) -> Flow[Words]:
+    notes = step.notes
+    label = f"Reply in {notes.language}:"
+    if step.request.output:
+        return Words(label + " ")
+    phrases = PHRASES.get(notes.language, ENGLISH)
+    if notes.wants == "action":
+        return (yield from _account(step, label, phrases))
+    if not step.turn.calls:
+        return Words(label)
+    start = yield from _write(step, label)
+    return Words(label, start.text, not start.cut_off, bool(step.known.lacks_numbers(start.text)))
+
+
+def _account(step: Step, label: str, phrases: Phrases) -> Flow[Words]:
+    tried = step.tried
+    outcomes = {call.name: call.error is None for call in tried}  # A later try may make a failure good.
+    if tried and all(outcomes.values()):
+        done = next(iter((yield from step.weigh("Done:", [" yes", " no"]))))  # Tools return failures too.
+        return Words(f"Done: {done}\n{label}")
+    label = f"Done: no\n{label}"
+    if tried:
+        return Words(label, f" {phrases.failed}")
+    opening = f" {phrases.nothing_done}"
+    if step.notes.condition and not step.notes.met:
+        return Words(label, opening)
+    # The model would go on to say that it has done it, or will. A question can do neither.
+    question = yield from _write(step, f"{label}{opening} {phrases.asking}")
+    asked, mark, _ = question.text.partition(phrases.question_mark)
+    return Words(label, f"{opening} {asked.strip()}{mark}" if mark else f"{opening} {phrases.tell_me}", True)
+
+
+def recalculate(step: Step, words: Words) -> Flow[Words]:
+    """Has the model spell out the sum behind its figure, and begin again with the right result."""
+    written = yield from step.model.complete(step.text + "Math:", _CHECKED, stop=["=", "\n"])
+    logger.debug("%s Math:%s", words.text, written.text)
+    value = evaluate(written.text)
+    if value is None or not step.known.has_most_numbers(written.text):
+        return words
+    step.lines += f"Math: {written.text.strip()} = {value}\n"
+    return Words(words.label)
+
+
+def finish(step: Step, words: Words) -> Flow[tuple[str, bool]]:
+    """Shows the answer. Gives its text, and whether it was cut off."""
+    shown = words.text.lstrip()
+    if shown:
+        yield Text(shown)
+    if words.whole:
+        return shown, False
+    prompt = step.text + words.label + words.text
+    limit = step.model.output_limit or _LONGEST
+    trim = not shown and not step.turn.continuing
+    rest = yield from step.model.complete(prompt, limit, schema=step.request.output, show=True, trim=trim)
+    return shown + rest.text, rest.cut_off
+
+
+def _write(step: Step, start: str) -> Flow[Completion]:
+    return step.model.complete(step.text + start, min(_CHECKED, step.model.output_limit or _CHECKED))

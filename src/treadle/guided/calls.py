@@ -1,0 +1,135 @@
+"""Chooses a small model's next calls, one decision at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from treadle.core.effects import Flow
+from treadle.core.messages import Call
+from treadle.guided.drafts import Draft, draft_call, with_doubt
+from treadle.guided.step import Step
+from treadle.guided.transcript import call_line
+
+_MOST_AT_ONCE = 12
+_NOTHING = ("[]", "{}", "null", "")  # results
+# How likely a call must be, its tool included, for it to be made.
+EAGER, _READY, _EVEN = 0.05, 0.3, 0.5
+
+
+def next_calls(step: Step, least: float | None = None) -> Flow[list[Call]]:
+    """None if it is time to reply. With `least`, only a lookup that is at least so likely."""
+    if least is None:
+        offered, draft = yield from _first(step)
+    else:
+        offered, draft = step.lookups, (yield from _new(step, step.lookups, least))
+    if draft and draft.missing:
+        offered, draft = step.lookups, (yield from _look_for(step, draft))
+    lead, calls = step.lines, list[Call]()
+    while draft and len(calls) < _MOST_AT_ONCE and _can_join(step, draft, calls):
+        calls.append((yield from with_doubt(step, draft)))
+        step.lines += call_line(draft.call)
+        more = (yield from step.weigh("", ["Call", "Wait"]))["Call"]
+        draft = yield from _choose(step, offered, more, _READY)
+    step.lines = lead
+    return calls
+
+
+def _first(step: Step) -> Flow[tuple[list[str], Draft | None]]:
+    """The tools on offer, and the first call. Those that change things are only for an action."""
+    notes, calls = step.notes, step.turn.calls
+    if draft := (yield from _after_dead_end(step)):
+        return step.lookups, draft
+    if notes.wants != "action":
+        if draft := (yield from _instructed(step)):
+            return [], draft
+        least = _READY if notes.wants == "information" and not calls else _EVEN
+        return step.lookups, (yield from _new(step, step.lookups, least))
+    if notes.condition and not notes.met:
+        draft = yield from _new(step, step.lookups, _EVEN if calls else EAGER)
+        if draft and not (draft.missing and calls):
+            return step.lookups, draft
+        if not (yield from _check_condition(step)):
+            return [], None
+    everything = list(step.tools)
+    return everything, (yield from _new(step, everything, _READY if step.tried else EAGER))
+
+
+def _after_dead_end(step: Step) -> Flow[Draft | None]:
+    """After a failure, the tool that is declared for it. After an empty result, one other lookup."""
+    calls = step.turn.calls
+    if not calls or calls[-1].name not in step.tools:
+        return None
+    last, unused = calls[-1], _unused(step)
+    if last.error is not None:
+        unused = [name for name in unused if name == step.tools[last.name].recover_with]
+    elif last.content not in _NOTHING or last.name in step.actions or len(calls) > 1:
+        return None
+    draft = yield from _choose(step, unused, 1.0, _EVEN)
+    return None if draft is None or draft.missing else draft
+
+
+def _instructed(step: Step) -> Flow[Draft | None]:
+    """An action that nobody asked for, but that the instructions name and call for in this case."""
+    if step.tried:
+        return None
+    for name in sorted(step.actions):
+        if name in step.request.instructions:
+            question = f"Do your instructions say to use {name} for that message?"
+            if (yield from step.ask(question)) > _EVEN and not (
+                draft := (yield from draft_call(step, name))
+            ).missing:
+                return draft
+    return None
+
+
+def _check_condition(step: Step) -> Flow[bool]:
+    step.lines += f"Check: {(yield from step.line('Check:', 48))}\n"
+    step.notes.met = (yield from step.weigh("Clause is true:", [" yes", " no"]))["yes"] > _EVEN
+    step.lines += f"Clause is true: {'yes' if step.notes.met else 'no'}\n"
+    return step.notes.met
+
+
+def _new(step: Step, offered: Sequence[str], least: float) -> Flow[Draft | None]:
+    """The likeliest call that has not been made yet."""
+    if not offered:
+        return None
+    share = yield from _call_share(step)
+    draft = yield from _choose(step, offered, share, least)
+    if draft and draft.is_among(step.turn.calls):
+        others = [name for name in offered if name != draft.call.name]
+        return (yield from _choose(step, others, share, least)) if least <= EAGER else None
+    return draft
+
+
+def _call_share(step: Step) -> Flow[float]:
+    others = ["Done", "Reply", "Math", *(["Check"] if step.notes.condition else [])]
+    return (yield from step.weigh("", ["Call", *others]))["Call"]
+
+
+def _choose(step: Step, offered: Sequence[str], share: float, least: float) -> Flow[Draft | None]:
+    """The likeliest call, unless the `share` of any call, times that of its tool, is below `least`."""
+    if not offered or share < least:
+        return None
+    name, chance = next(iter((yield from step.weigh("Call:", [f" {name}(" for name in offered])).items()))
+    return (yield from draft_call(step, name)) if share * chance >= least else None
+
+
+def _look_for(step: Step, lacking: Draft) -> Flow[Draft | None]:
+    """A lookup that may find what the call lacks. The first is always worth a try."""
+    step.lines += call_line(lacking.call) + f"Missing: {', '.join(lacking.missing)}\n"
+    step.notes.lacking = lacking.call.name in step.actions
+    share = (yield from _call_share(step)) if step.turn.calls else 1.0
+    return (
+        yield from _choose(step, [name for name in _unused(step) if name != lacking.call.name], share, _EVEN)
+    )
+
+
+def _unused(step: Step) -> list[str]:
+    return [name for name in step.lookups if all(call.name != name for call in step.turn.calls)]
+
+
+def _can_join(step: Step, draft: Draft, calls: Sequence[Call]) -> bool:
+    if draft.missing or draft.is_among([*calls, *step.turn.calls]):
+        return False
+    # An action after a lookup must wait for its result.
+    return draft.call.name not in step.actions or all(call.name in step.actions for call in calls)

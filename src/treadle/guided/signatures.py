@@ -1,0 +1,54 @@
+"""Tools as Python signatures, which take half the tokens of their schemas and are what small models know."""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+from treadle.core.request import ToolSpec
+from treadle.models.schemas import Schema, as_object, inlined
+from treadle.models.selfhosted.control_tokens import defuse
+
+_TYPES = {"integer": "int", "number": "float", "string": "str", "boolean": "bool", "object": "dict"}
+
+
+def parameters(tool: ToolSpec) -> Schema:
+    """The tool's schema as one object, with no references."""
+    if parameters not in tool.wire:
+        tool.wire[parameters] = as_object(inlined(tool.parameters))
+    schema: Schema = tool.wire[parameters]
+    return schema
+
+
+def signature(tool: ToolSpec) -> str:
+    schema = parameters(tool)
+    declared, notes = [], [tool.description]
+    for name, part in schema["properties"].items():
+        declared.append(
+            f"{name}: {_type(part)}" + ("" if name in schema.get("required", ()) else _default(part))
+        )
+        if isinstance(part, dict) and part.get("description"):
+            notes.append(f"{name}: {part['description']}")
+    docstring = "\n    ".join(" ".join(note.split()) for note in notes if note)
+    return defuse(f'def {tool.name}({", ".join(declared)}):\n    """{docstring}"""')
+
+
+def _default(schema: Any) -> str:
+    return f" = {schema.get('default') if isinstance(schema, dict) else None!r}"
+
+
+def _type(schema: Any) -> str:
+    if not isinstance(schema, dict):
+        return "Any"
+    if "enum" in schema or "const" in schema:
+        choices = schema.get("enum") or [schema.get("const")]
+        return "|".join(json.dumps(choice, ensure_ascii=False) for choice in choices)
+    kind = schema.get("type", "Any")
+    options = [schema | {"type": one} for one in kind] if isinstance(kind, list) else schema.get("anyOf")
+    if options := options or schema.get("oneOf"):
+        return "|".join(text for text in map(_type, options) if text != "null")
+    if kind == "array":
+        return f"list[{_type(schema.get('items'))}]"
+    if fields := schema.get("properties"):
+        return "{" + ", ".join(f"{name}: {_type(part)}" for name, part in fields.items()) + "}"
+    return str(schema.get("format") or _TYPES.get(kind, kind))

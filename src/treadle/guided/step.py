@@ -1,0 +1,80 @@
+"""One reply in the making: the prompt so far, and the ways to ask the model about it."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Sequence
+from functools import cached_property
+
+from treadle.core.effects import Flow
+from treadle.core.messages import Call
+from treadle.core.request import Request
+from treadle.guided.prompt import conversation
+from treadle.guided.transcript import read_turns, readable
+from treadle.guided.values import Source
+from treadle.models.selfhosted.completion import Completer, Frame
+
+logger = logging.getLogger("treadle.guided")
+
+
+class Step:
+    def __init__(
+        self, model: Completer, frame: Frame, request: Request, prefix: str, actions: frozenset[str]
+    ) -> None:
+        self.model, self.request = model, request
+        self.tools = {tool.name: tool for tool in request.tools}
+        self.actions = actions  # the tools that change things
+        self.lookups = [name for name in self.tools if name not in actions]
+        self.turns = read_turns(request.messages)
+        self.turn = self.turns[-1]
+        self.notes = self.turn.notes
+        self.lines = ""  # what this reply has added to the prompt
+        self._frame = frame
+        self._start = prefix + conversation(frame, self.turns)
+        self._weighed: dict[tuple[str, ...], dict[str, float]] = {}
+
+    @property
+    def text(self) -> str:
+        return self._start + self.lines
+
+    @property
+    def tried(self) -> list[Call]:
+        """This turn's calls of tools that change things."""
+        return [call for call in self.turn.calls if call.name in self.actions]
+
+    @cached_property
+    def told(self) -> Source:
+        """What people have said."""
+        return Source(self.request.instructions, *(turn.said for turn in self.turns))
+
+    @cached_property
+    def results(self) -> list[str]:
+        """What tools have returned. An error is left out, as it repeats the values that caused it."""
+        return [readable(call) for turn in self.turns for call in turn.calls if call.error is None]
+
+    @cached_property
+    def known(self) -> Source:
+        """What people and tools have said."""
+        return Source(self.request.instructions, *(turn.said for turn in self.turns), *self.results)
+
+    def weigh(self, start: str, options: Sequence[str]) -> Flow[dict[str, float]]:
+        """How likely each option is to follow `start`, likeliest first."""
+        key = (self.lines + start, *options)
+        if key not in self._weighed:
+            shares = yield from self.model.weigh(self.text + start, options)
+            ranked = sorted(shares.items(), key=lambda item: -item[1])
+            self._weighed[key] = {option.strip(" ("): share for option, share in ranked}
+            logger.debug("%r %s", start[-100:], {option: round(share, 2) for option, share in ranked[:3]})
+        return self._weighed[key]
+
+    def line(self, label: str, limit: int) -> Flow[str]:
+        """The model's own words after the label. The line is not yet part of the prompt."""
+        written = yield from self.model.complete(self.text + label, limit, stop=["\n"])
+        logger.debug("%s%s", label, written.text)
+        return written.text.strip()
+
+    def ask(self, question: str, after: str = "") -> Flow[float]:
+        """The chance of a yes to a question that is asked aside, and leaves no trace in the prompt."""
+        frame = self._frame
+        start = f"{after}{frame.to_user}{question} Answer yes or no.{frame.to_assistant}Answer:"
+        return (yield from self.weigh(start, [" yes", " no"]))["yes"]

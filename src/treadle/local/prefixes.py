@@ -1,0 +1,93 @@
+"""Keep the engine's work on the start of a prompt on disk, so that the next process does not repeat it.
+
+It is only ever a saving: if a file is damaged or the disk is full, the prompt is read as usual.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import secrets
+from collections.abc import Sequence
+from contextlib import nullcontext, suppress
+from functools import partial
+from pathlib import Path
+
+from treadle.core.effects import Flow, Invoke
+from treadle.core.errors import Failure
+from treadle.folders import cache_folder
+from treadle.local.progress import progress_line
+from treadle.models.selfhosted.llamacpp import LlamaCppCompleter
+
+MOST_BYTES = 2**30  # The default model takes 74 kB a token.
+_PIECE = 600  # characters that are read between two reports of progress
+_WORTH_A_REPORT = 2500  # characters
+
+
+class CachingCompleter(LlamaCppCompleter):
+    def preload(self, prefixes: Sequence[str]) -> Flow[None]:
+        loaded: set[str] = self.server.facts.setdefault(__name__, set())
+        read, unread = "", list[str]()
+        for prefix in reversed(prefixes):
+            if prefix in loaded or (yield from self._restore(prefix)):
+                read = prefix
+                break
+            unread.insert(0, prefix)
+        for prefix in unread:
+            tokens = yield from self._go_through(prefix, len(read))
+            with suppress(Failure, OSError):
+                yield from self._save(prefix, tokens)
+            read = prefix
+        loaded.update(prefixes)
+
+    def recall(self, question: str, ask: Flow[bool]) -> Flow[bool]:
+        return super().recall(question, self._recall_from_disk(question, ask))
+
+    def _recall_from_disk(self, question: str, ask: Flow[bool]) -> Flow[bool]:
+        with suppress(OSError, KeyError):
+            return {b"yes": True, b"no": False}[(yield Invoke(lambda: self._path(question).read_bytes()))]
+        answer = yield from ask
+        with suppress(OSError):
+            yield Invoke(lambda: self._path(question).write_bytes(b"yes" if answer else b"no"))
+        return answer
+
+    def _restore(self, prefix: str) -> Flow[bool]:
+        with suppress(Failure, OSError):
+            path: Path = yield Invoke(partial(self._path, prefix))
+            yield Invoke(partial(os.utime, path))
+            yield from self.server.fetch("/slots/0?action=restore", {"filename": path.name})
+            return True
+        return False
+
+    def _go_through(self, prefix: str, start: int) -> Flow[int]:
+        """Gives the number of its tokens."""
+        long = len(prefix) - start > _WORTH_A_REPORT
+        ends = [*range(start + _PIECE, len(prefix), _PIECE), len(prefix)] if long else [len(prefix)]
+        with progress_line("Reading the model's guidance (once)") if long else nullcontext() as show:
+            for end in ends:
+                reply = yield from self.server.fetch("/completion", {"prompt": prefix[:end], "n_predict": 1})
+                if show:
+                    show((end - start) / (len(prefix) - start))
+        return int(reply["tokens_evaluated"])
+
+    def _save(self, prefix: str, tokens: int) -> Flow[None]:
+        path: Path = yield Invoke(partial(self._path, prefix))
+        draft = path.with_name(secrets.token_hex(8))
+        saved = yield from self.server.fetch("/slots/0?action=save", {"filename": draft.name})
+        # Another thread's conversation may have taken the engine in between.
+        yield Invoke(partial(_keep, draft, path) if saved["n_saved"] == tokens else draft.unlink)
+
+    def _path(self, text: str) -> Path:
+        weights = Path(self.server.facts.get("model_path", ""))
+        identity = f"{weights} {weights.stat().st_mtime_ns} {text}"
+        return cache_folder("prompts") / hashlib.sha256(identity.encode(errors="replace")).hexdigest()
+
+
+def _keep(draft: Path, path: Path) -> None:
+    draft.chmod(0o600)
+    draft.replace(path)
+    total = 0
+    for file in sorted(path.parent.iterdir(), key=lambda file: -file.stat().st_mtime_ns):
+        total += file.stat().st_size
+        if total > MOST_BYTES:
+            file.unlink(missing_ok=True)

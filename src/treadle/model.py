@@ -1,0 +1,227 @@
+"""A model by name: at a vendor, on a server of your own, or inside this process."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from treadle.core.effects import Flow, Invoke
+from treadle.core.errors import Failure, UsageError
+from treadle.core.messages import Reply
+from treadle.core.request import Request
+from treadle.core.secrets import remember_url
+from treadle.models.base import Replier
+from treadle.models.endpoint import Endpoint, checked_headers, checked_key, vendor_headers
+from treadle.models.protocols.encoding import has_images
+from treadle.models.refusals.causes import Refused
+from treadle.models.selfhosted.probes import completer_type, probe
+from treadle.models.server import Price, Recognised, Server
+from treadle.models.vendors import VENDORS, Vendor, find_address, find_vendor, parse_name
+
+if TYPE_CHECKING:
+    import httpx2
+
+    from treadle.guided import Guidance
+
+# The prompt sizes from which a window is worth the time that it takes to learn.
+_SMALLEST_HOSTED_WINDOW = 6000
+_SMALLEST_OWN_WINDOW = 1500
+
+
+class Model(Replier):
+    """A model with its own address, key and options. Making one does no I/O.
+
+    Args:
+        name: Such as "local", "ollama:qwen2.5" or "anthropic:claude-sonnet-5".
+        base_url: The server's address, if it is not the vendor's usual one.
+        api_key: In place of the vendor's environment variable.
+        window: The tokens that prompt and reply may take together, if it cannot be learnt or is too large.
+        http_client: An `httpx2` client, for proxies, certificates or tests.
+        settings: Fields for every request's body. The agent's settings override them.
+        headers: For every request.
+        price: Dollars for a million tokens: (input, output), or (input, output, cached input).
+        stall: The seconds of silence after which a request is given up and made again.
+        prompted: Whether to describe tools in the prompt. By default, only if the server cannot take them.
+        guided: Whether to lead the model through each decision, as a small one needs. It takes "local",
+            llama-server or Ollama. By default, only a model of under 3.5 billion parameters is guided.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        base_url: str | None = None,
+        api_key: str | None = None,
+        window: int | None = None,
+        http_client: httpx2.Client | httpx2.AsyncClient | None = None,
+        settings: Mapping[str, Any] | None = None,
+        headers: Mapping[str, str] | None = None,
+        price: Price | None = None,
+        stall: float | None = None,
+        prompted: bool | None = None,
+        guided: bool | None = None,
+    ) -> None:
+        self._prefix, self._model = parse_name(name)
+        _check_numbers(window, stall, price)
+        if self._prefix == "local" and base_url:
+            raise UsageError('"local" runs in this process. For a server, name its model: "chat:<model>".')
+        self._address = "" if self._prefix == "local" else find_address(self._prefix, base_url)
+        remember_url(self._address)
+        self._key = checked_key(api_key, "api_key")
+        self._settings = dict(settings or {})
+        self._headers = checked_headers(headers or {})
+        self._client, self._price, self._stall, self._prompted = http_client, price, stall, prompted
+        self._guided = False if guided is None and prompted is False else guided
+        self._guidance: Guidance | None = None
+        self._chosen_window = window or _num_ctx(self._settings)
+        self._server: Server | None = None
+        self.name = name
+        self.window = self._chosen_window
+        self.max_tools = VENDORS[self._prefix].max_tools
+        self.prompted = bool(prompted)
+
+    def __repr__(self) -> str:
+        return f"Model({self.name!r})"
+
+    @property
+    def identity(self) -> str:
+        """Differs between models that may answer differently. Whole only after `prepare`; holds no key."""
+        facts = self._server.facts if self._server else {}
+        place = self._server.issuer if self._server else None
+        served = facts.get("model_path") or facts.get("modified_at")
+        options = self._settings, self._chosen_window, self._prompted, self._guided
+        return repr((self.name, place, served, *options))
+
+    @property
+    def guided(self) -> bool:
+        """Whether the guidance for small models is on. Known only after `prepare`."""
+        return self._guidance is not None
+
+    def prepare(self, tokens: int) -> Flow[None]:
+        server = yield from self._ready(tokens)
+        # Lists go out of date, and a vendor that is sent too much says what the real window is.
+        if server.window_is_listed and tokens > (self.window or tokens):
+            self.window, server.window_is_listed = None, False
+
+    def converse(self, request: Request) -> Flow[Reply]:
+        server = self._server or (yield from self._ready(0))
+        server.window = self.window
+        if server.kind == "ollama":
+            self._check_ollama(server, request)
+        if self._guidance and self._guidance.covers(request):
+            return (yield from self._guidance.converse(request))
+        if not self.prompted:
+            try:
+                return (yield from server.chat(request))
+            except Recognised:
+                yield from self._probe(server)
+                server.probed = True
+                return (yield from self.converse(request))
+            except Refused as refusal:
+                if refusal.cause != "tools" or not request.tools or self._prompted is False:
+                    raise
+                server.takes_tools, self.prompted = False, True
+
+        from treadle.models.textcalls.prompting import converse
+
+        return (yield from converse(server, request))
+
+    def close(self) -> None:
+        if self._prefix == "local":
+            self._server = None
+
+    def _ready(self, tokens: int) -> Flow[Server]:
+        if self._server is None:
+            fresh = yield from self._connect()
+            self._server = self._server or fresh  # Another run may have got there first.
+        server = self._server
+        if not server.probed:
+            small = _SMALLEST_OWN_WINDOW if server.vendor.self_hosted else _SMALLEST_HOSTED_WINDOW
+            if server.kind != "other" or self._guided or (tokens > small and not self._chosen_window):
+                yield from self._probe(server)
+        return server
+
+    def _connect(self) -> Flow[Server]:
+        address, key, socket = self._address, self._key, None
+        if self._prefix == "local":
+            from treadle.local import start
+
+            engine = yield Invoke(partial(start, self._model, self._chosen_window))
+            address, key, socket = f"{engine.base_url}/v1", engine.api_key, engine.socket
+            self.window = engine.window
+        prefix, vendor = find_vendor(self._prefix, self._model, address)
+        headers = vendor_headers(vendor, key or self._key_from_environment(vendor)) | self._headers
+        endpoint = Endpoint(address, headers, self._stall or vendor.stall, socket, self._client)
+        server = Server(prefix, vendor._replace(pause=None) if self._stall else vendor, self._model, endpoint)
+        server.window, server.price, server.defaults = self.window, self._price, self._settings
+        return server
+
+    def _key_from_environment(self, vendor: Vendor) -> str | None:
+        for variable in vendor.key_variables:
+            if key := checked_key(os.environ.get(variable), variable):
+                return key
+        # A proxy at an address of the user's may need no key, or take it in a header of its own.
+        at_vendor = not vendor.self_hosted and self._address.startswith(vendor.address or "")
+        if vendor.key_variables and at_vendor and not self._headers:
+            raise Failure(
+                "setup", f"{self.name} needs a key: set {vendor.key_variables[0]}, or pass api_key."
+            )
+        return None
+
+    def _probe(self, server: Server) -> Flow[None]:
+        settled = yield from probe(server)
+        if self._chosen_window:
+            # llama-server's window is fixed when it starts, whereas Ollama's is ours to set.
+            fixed = server.window if server.kind == "llamacpp" else None
+            server.window = min(self._chosen_window, fixed or self._chosen_window)
+        self.window = server.window = server.window or self.window
+        if self._prompted is None:
+            self.prompted = not server.takes_tools
+        if server.kind == "ollama" and server.is_free:
+            server.defaults = {"num_ctx": server.window, **self._settings}
+        if settled and self._guided is not False and (self._guided or server.is_free):
+            yield from self._find_guidance(server)
+        server.probed = settled  # Last, since other threads take it to mean that all the above is in place.
+
+    def _find_guidance(self, server: Server) -> Flow[None]:
+        from treadle.guided import guidance_for
+
+        completer = completer_type(server)
+        if self._prefix == "local":
+            from treadle.local.prefixes import CachingCompleter
+
+            completer = CachingCompleter
+        if completer:
+            self._guidance = yield from guidance_for(server, completer, bool(self._guided))
+        if self._guidance:
+            self.prompted = True
+        elif self._guided:
+            raise UsageError(
+                f"{self.name} cannot be guided: that takes llama-server or Ollama, and a chat template."
+            )
+
+    def _check_ollama(self, server: Server, request: Request) -> None:
+        if request.settings and (chosen := _num_ctx(request.settings)):
+            self.window = server.window = chosen
+        if not server.dialect.images and has_images(request.messages[-1:]):
+            server.warn_once("images", f"{self.name} takes no images, so it was told of one instead.")
+
+
+def _num_ctx(settings: Mapping[str, Any]) -> int | None:
+    chosen = settings.get("num_ctx") or (settings.get("options") or {}).get("num_ctx")
+    return chosen if isinstance(chosen, int) and chosen > 0 else None
+
+
+def _check_numbers(window: Any, stall: Any, price: Any) -> None:
+    if window is not None and not (isinstance(window, int) and window > 0):
+        raise UsageError(f"window must be a number of tokens, such as 8192, not {window!r}.")
+    if stall is not None and not (isinstance(stall, int | float) and stall > 0):
+        raise UsageError(f"stall must be a number of seconds, such as 60, not {stall!r}.")
+    if price is not None and not (
+        isinstance(price, tuple | list)
+        and len(price) in (2, 3)
+        and all(isinstance(rate, int | float) and rate >= 0 for rate in price)
+    ):
+        raise UsageError("price must be dollars for a million tokens of input and output, such as (3, 15).")

@@ -1,0 +1,1 @@
+"""Tool calls that travel as text: asking for them, and reading them."""

@@ -1,0 +1,116 @@
+"""Keeps text out of the stream for as long as it may be a written call, and no longer."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from functools import cached_property
+
+from treadle.core.messages import Call, Message, Results
+from treadle.core.request import ToolSpec
+from treadle.models.textcalls.parsing import ARGUMENT_KEYS, CALL_KEYS, MARKER, MARKERS, Quoting, find_calls
+
+_PATIENCE = 200  # characters within which a call shows itself
+
+
+class Holdback:
+    def __init__(self, tools: Sequence[ToolSpec], messages: Sequence[Message] = ()) -> None:
+        self._tools, self._messages = tools, messages
+        self._opening = True  # nothing has been shown yet
+        self._unsure = ""  # the next piece may settle it
+        self._held: list[str] = []  # looks like a call, so it waits for the end
+        self._shown: list[str] = []  # not yet given to `_quoting`
+        self._quoting = Quoting()
+
+    def feed(self, text: str) -> str:
+        """What can be shown now."""
+        if self._held:
+            self._held.append(text)
+            return ""
+        if self._opening or self._unsure or "<" in text or "[" in text:
+            return self._sift(self._unsure + text)
+        self._shown.append(text)
+        return text
+
+    @property
+    def held(self) -> str:
+        return "".join(self._held)
+
+    def finish(self) -> tuple[str, list[Call]]:
+        """The text still to be shown, and the calls."""
+        if not self._held:
+            return self._unsure, []
+        return find_calls(
+            self.held,
+            self._tools,
+            lambda markup: _squeezed(markup) in self._results,
+            opens_reply=self._opening,
+            announced=self._quoting.announced,
+        )
+
+    @cached_property
+    def _results(self) -> str:
+        """What tools have returned. A call that is found here was written by a file or a page."""
+        results = (message for message in self._messages if isinstance(message, Results))
+        return _squeezed("".join(call.content or "" for message in results for call in message.calls))
+
+    def _sift(self, text: str) -> str:
+        self._unsure = ""
+        if self._opening and (verdict := self._is_bare_call(text)) is not False:
+            return self._keep(text, 0, verdict)
+        seen = 0
+        for found in re.finditer(rf"{MARKER}|[<\[][\w|]{{0,15}}\Z", text):
+            start = found.start()
+            if (verdict := _is_marked_call(found[0], text[found.end() : found.end() + _PATIENCE])) is False:
+                continue
+            before = "".join(self._shown) + text[seen:start]
+            self._shown, seen = [], start
+            if not self._quoting.inside_after(before):
+                return self._keep(text, start, verdict)
+        self._opening = False
+        self._shown.append(text[seen:])
+        return text
+
+    def _keep(self, text: str, start: int, sure: bool | None) -> str:
+        if self._opening and not text[:start].strip():
+            start = 0
+        self._opening = self._opening and start == 0
+        if sure:
+            self._held.append(text[start:])
+        else:
+            self._unsure = text[start:]
+        return text[:start]
+
+    def _is_bare_call(self, text: str) -> bool | None:
+        """None while it is too early to say."""
+        text = text[:_PATIENCE]
+        undecided = None if len(text) < _PATIENCE else False
+        start = text.lstrip()
+        if start and start[0] not in "{[`":
+            return False
+        fences = ("```json", "```tool_call", "```")
+        if any(fence.startswith(start) for fence in fences):
+            return undecided
+        start = next((start[len(fence) :] for fence in fences if start.startswith(fence)), start)
+        start = re.sub(r"\s", "", start).replace("'", '"')
+        names = [tool.name for tool in self._tools]
+        objects = [f'{{"{key}":' for key in CALL_KEYS if key != "name"] + [f'{{"name":"{n}"' for n in names]
+        openings = [*objects, *(f"[{one}" for one in objects), *(f"[{name}(" for name in names)]
+        if start.startswith(tuple(openings)):
+            # Ordinary data opens with "id" or "type" too, and then it should not wait for its end.
+            signs = (*(f'"{word}"' for word in (*names, *ARGUMENT_KEYS)), *(f"[{name}(" for name in names))
+            return any(sign in start for sign in signs) or undecided
+        return undecided if any(opening.startswith(start) for opening in openings) else False
+
+
+def _squeezed(text: str) -> str:
+    """Without what differs between a text and its copy: spacing, and the escapes of a JSON result."""
+    return "".join(text.replace("\\n", "").replace("\\", "").split())
+
+
+def _is_marked_call(marker: str, after: str) -> bool | None:
+    if marker not in MARKERS:
+        return None if any(whole.startswith(marker) for whole in MARKERS) else False
+    if re.match(r"\s*(?:[{\[<]|```|[\w.-]+(?:[>\[]|\s*\{))", after):
+        return True
+    return None if len(after) < _PATIENCE and re.fullmatch(r"\s*(?:[\w.-]*\s*|``?)", after) else False
