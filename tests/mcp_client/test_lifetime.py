@@ -86,26 +86,6 @@ def test_a_helper_that_the_server_started_ends_with_it(tmp_path, ending):
         wait_until(lambda: lifeline.read() == b"")
 
 
-def test_all_else_works_if_the_package_hides_its_process(monkeypatch):
-    from treadle.mcp import transport
-
-    class Opaque:
-        def __init__(self, *arguments, real=transport.stdio_client):
-            self._opening = real(*arguments)
-
-        def __aenter__(self):
-            return self._opening.__aenter__()
-
-        def __aexit__(self, *error):
-            return self._opening.__aexit__(*error)
-
-    monkeypatch.setattr(transport, "stdio_client", Opaque)
-    with MCP(AWKWARD, trusted=True) as server:
-        assert "outcome is unknown" in use(server, "die").content
-        pid = pid_of(server)
-    assert gone(pid)
-
-
 def test_a_timeout_is_passed_on_to_the_server():
     with MCP(AWKWARD, trusted=True, timeout=0.2) as server:
         assert "timed out" in use(server, "hang").error

@@ -26,7 +26,7 @@ from treadle.mcp.server import Endpoint, Program
 from treadle.mcp.transport import Transport
 
 MAX_PAGES = 1000
-_CLOSING_SECONDS = 10  # The package takes up to 7 to ask a process to stop, insist, and then kill it.
+_CLOSING_SECONDS = 10  # It takes up to 7 to ask a process to stop, insist, and then kill it.
 
 _open: set[Connection] = set()
 

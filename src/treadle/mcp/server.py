@@ -19,6 +19,7 @@ from treadle.core.secrets import remember_setting, remember_url
 if TYPE_CHECKING:
     import httpx2
 
+MAX_MESSAGE_BYTES = 64 * 2**20  # The package's own limit over HTTP, 1 MB, is less than one screenshot.
 Target = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 _LAUNCHERS = r"npx|uvx?|pipx|node|deno|bunx?|py|python[\d.]*|docker|cmd|run|-.*|/c"
 _FILLERS = {"mcp", "server", "index", "main", "cli", "dist", "build", "src", "lib", "bin"}

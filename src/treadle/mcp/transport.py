@@ -5,17 +5,15 @@ from __future__ import annotations
 import asyncio
 import logging
 import os
-import signal
 import threading
 from collections import deque
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import Future
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from typing import Any
 
-import anyio
 import httpx2
-from anyio.abc import ObjectReceiveStream, Process
+from anyio.abc import ObjectReceiveStream
 from mcp.client.sse import sse_client
 from mcp.client.stdio import StdioServerParameters, stdio_client
 from mcp.client.streamable_http import streamable_http_client
@@ -23,12 +21,11 @@ from mcp_types import JSONRPCError
 
 from treadle.core.secrets import redact
 from treadle.core.text import shorten
-from treadle.mcp.server import Endpoint, Program
+from treadle.mcp.process import spawned
+from treadle.mcp.server import MAX_MESSAGE_BYTES, Endpoint, Program
 
-MAX_MESSAGE_BYTES = 64 * 2**20  # The package's own limit over HTTP, 1 MB, is less than one screenshot.
 _QUOTED_LINES = 12
 _LONGEST_LINE = 1000
-_POLL_SECONDS = 0.5
 
 logger = logging.getLogger("treadle.mcp")
 # Without a handler, a banner on a server's stdout would put the package's traceback on the terminal.
@@ -75,30 +72,12 @@ class Transport:
             incoming, outgoing = await stack.enter_async_context(streams)
             yield _Watched(incoming, self._on_end), outgoing
 
-    @asynccontextmanager
-    async def _child(self, server: Program) -> AsyncIterator[tuple[Any, Any]]:
-        # The package gives the child a session of its own, so Ctrl-C does not reach it, and passes on
-        # only variables such as PATH and HOME, so our keys do not either.
-        program, *args = server.command
+    def _child(self, server: Program) -> AbstractAsyncContextManager[tuple[Any, Any]]:
+        if os.name == "posix":
+            return spawned(server, self._stderr_pipe, self._on_end)
+        program, *args = server.command  # On Windows the package ends the helpers too.
         parameters = StdioServerParameters(command=program, args=args, env={**server.env}, cwd=server.cwd)
-        opening, process = stdio_client(parameters, self._stderr_pipe), None
-        try:
-            async with opening as streams, anyio.create_task_group() as watchers:
-                # The package overlooks the helpers that a server starts: they outlive a clean exit, and
-                # hide a crash by holding its pipes open.
-                if process := _process_of(opening):
-                    watchers.start_soon(self._end_with, process)
-                yield streams
-                watchers.cancel_scope.cancel()
-        finally:
-            if process and os.name == "posix":
-                await _end_group(process.pid)
-
-    async def _end_with(self, process: Process) -> None:
-        while process.returncode is None:  # `wait` would wait for the pipes too.
-            await anyio.sleep(_POLL_SECONDS)
-        await anyio.sleep(_POLL_SECONDS)  # Its last message may still be on the way.
-        self._on_end()
+        return stdio_client(parameters, self._stderr_pipe)
 
     def _http_client(self, server: Endpoint) -> httpx2.AsyncClient:
         return httpx2.AsyncClient(
@@ -143,20 +122,6 @@ class Transport:
                     self._stderr.append(line)
                     logger.debug("%s: %s", self._name, line)
         drained.set_result(None)
-
-
-def _process_of(opening: object) -> Process | None:
-    """The package has no public way to reach it. Without it all still works, but helpers are not ended."""
-    frame = getattr(getattr(opening, "gen", None), "ag_frame", None)
-    values = frame.f_locals.values() if frame else ()
-    return next((value for value in values if isinstance(value, Process)), None)
-
-
-async def _end_group(leader: int) -> None:
-    with anyio.CancelScope(shield=True), suppress(OSError):  # Most often nothing is left of it.
-        os.killpg(leader, signal.SIGTERM)
-        await anyio.sleep(_POLL_SECONDS)
-        os.killpg(leader, signal.SIGKILL)
 
 
 class _Watched(ObjectReceiveStream[Any]):
