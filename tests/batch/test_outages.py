@@ -5,7 +5,6 @@ import socket
 import threading
 from collections import Counter
 
-import dbos._queue
 import psycopg
 import pytest
 from batch.clerk import make_agent, note, noted
@@ -62,48 +61,69 @@ def disconnect():
     raise Disconnected("The server closed the connection.")
 
 
-def test_a_row_that_was_claimed_and_never_started_is_run(run, before_first):
-    before_first(dbos._queue, "execute_dequeued_workflow", disconnect)
+@pytest.fixture
+def crash():
+    """Takes the server away for a second."""
+    restart = threading.Timer(1, server().start)
+
+    def crash():
+        server().crash()
+        restart.start()
+
+    yield crash
+    restart.join()
+
+
+def test_a_row_that_was_claimed_and_not_yet_started_is_run(run, before_first, crash):
+    before_first(SystemDatabase, "get_workflow_statuses", crash)
     assert run(["pay 1", "pay 2"]).ok
     assert sorted(noted("effects")) == ["pay 1", "pay 2"]
 
 
-def test_a_row_that_ended_with_neither_its_result_nor_its_end_saved_gets_its_result(run, before_first):
+def test_a_row_that_ended_with_neither_its_result_nor_its_end_saved_gets_its_result(run, before_first, crash):
     before_first(Ledger, "finish", disconnect)
-    before_first(SystemDatabase, "update_workflow_outcome", disconnect)
+    before_first(SystemDatabase, "update_workflow_outcome", crash)
     assert run(["pay 1"]).ok
     assert (noted("effects"), len(noted("requests"))) == (["pay 1"], 2)
 
 
-def test_a_lost_claim_does_not_keep_a_spent_batch_from_ending(run, before_first):
-    before_first(dbos._queue, "execute_dequeued_workflow", disconnect)
+def test_an_interrupted_claim_does_not_keep_a_spent_batch_from_ending(run, before_first, crash):
+    before_first(SystemDatabase, "get_workflow_statuses", crash)
     assert run(["say a"] * 3, concurrency=1, total_tokens=10).counts == {"done": 1, "token_budget": 2}
 
 
-def test_a_poller_that_dies_in_an_outage_is_replaced_without_a_traceback(run, before_first, monkeypatch):
-    def reset():
-        raise DBAPIError(None, None, psycopg.OperationalError(), connection_invalidated=True)
-
-    tracebacks = []
-    monkeypatch.setattr(threading, "excepthook", tracebacks.append)
-    before_first(SystemDatabase, "start_queued_workflows", reset)
-    before_first(SystemDatabase, "get_claimed_workflows", disconnect)
-    assert run(["say a"]).ok
-    assert not tracebacks
-
-
-def test_what_a_tool_returns_during_an_outage_is_kept(run, results):
+@pytest.mark.parametrize("for_good", [False, True])
+def test_a_poller_meets_an_outage_without_a_traceback(run, before_first, monkeypatch, for_good):
     restart = threading.Timer(1, server().start)
 
+    def reset():
+        server().crash()
+        if not for_good:
+            restart.start()
+        raise DBAPIError(None, None, psycopg.OperationalError(), connection_invalidated=True)
+
+    ended = []
+    monkeypatch.setattr(threading, "excepthook", ended.append)
+    before_first(SystemDatabase, "start_queued_workflows", reset)
+    if for_good:
+        monkeypatch.setattr(outage, "PATIENCE", 0.5)
+        with pytest.raises(StoreError, match="Cannot use"):
+            run(["say a"])
+        restart.start()
+    else:
+        assert run(["say a"]).ok
+    restart.join()
+    assert [thread.exc_type for thread in ended] == [SystemExit] * for_good  # for which Python prints nothing
+
+
+def test_what_a_tool_returns_during_an_outage_is_kept(run, results, crash):
     def pay(number: int) -> str:
         """Pay an invoice."""
         note("effects", number)
-        server().crash()
-        restart.start()
+        crash()
         return "paid"
 
     assert run(["pay 1"], make_agent().replace(tools=[pay])).ok
-    restart.join()
     assert (noted("effects"), results()[0]["text"]) == (["1"], "paid")
 
 

@@ -96,7 +96,6 @@ class Coordinator:
     def _sweep(self, queue: Queue, concurrency: int) -> None:
         """Whatever went wrong, leave each row with no result in the queue or with a live worker."""
         ledger, batch = self._ledger, self.batch
-        queue.drop_idle_claims(self._worker.id)
         active = queue.taken(self._run)
         alive = ledger.alive(self._worker.signature)  # after the queue, or a new worker would seem dead
         self._workers = max(1, len(alive))

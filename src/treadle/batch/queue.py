@@ -36,30 +36,29 @@ _ONLY_ONE = (
 RowRunner = Callable[[str, int, int], None]  # takes the run, the row's number and the concurrency
 
 _runners: dict[str, RowRunner] = {}
-_running: set[str | None] = set()  # the workflows that this process is in
+_row_threads: set[threading.Thread] = set()
 _in_use = threading.Lock()
 
 
 def _run_row(run: str, number: int, concurrency: int) -> None:
     # No DBOS steps: an interrupted step runs again, while the chat's log knows what has started.
-    _running.add(DBOS.workflow_id)
-    try:
-        _runners[DBOS.executor_id](run, number, concurrency)
-    finally:
-        _running.discard(DBOS.workflow_id)
+    _row_threads.add(threading.current_thread())
+    _runners[DBOS.executor_id](run, number, concurrency)
 
 
 class Queue:
-    """`where` is a Postgres URL, or a path for SQLite. Only processes with the same `agent` share rows."""
+    """`where` is a Postgres URL, or a path for SQLite. Only processes with the same `agent` share rows.
+
+    Use it on the thread that made it.
+    """
 
     def __init__(self, where: str, agent: str) -> None:
         remember_url(where)
         self._application = f"treadle-{agent}"
         self._version = f"{self._application}-{VERSION}"
         self._serializer = DBOSPortableJSONSerializer()  # the default, pickle, would run what it reads
-        self._closed = threading.Event()
-        self._idle: set[str] = set()  # claimed here, but not running at the last look
-        self._url, self._engine = _connect(where, self._closed)
+        self._stopping = threading.Event()
+        self._url, self._engine = _connect(where, self._stopping)
         # What matters to the user comes through the ledger, not as DBOS's lines across the progress bar.
         if not logging.getLogger("dbos").handlers:
             logging.getLogger("dbos").addHandler(logging.NullHandler())
@@ -73,7 +72,7 @@ class Queue:
             )
 
     def close(self) -> None:
-        self._closed.set()
+        self._stopping.set()
         self._client.destroy()
         self._engine.dispose()
 
@@ -100,8 +99,7 @@ class Queue:
             DBOS(config=config)
             if DBOS.executor_id != worker:
                 raise UsageError(_ONLY_ONE)
-            stack.enter_context(_quiet_pollers())
-            stack.callback(_shut_down)
+            stack.callback(_shut_down, self._stopping)
             DBOS.workflow(name=_WORKFLOW)(_run_row)
             if runner:
                 _runners[worker] = runner
@@ -144,18 +142,6 @@ class Queue:
         with _explained():
             DBOS.recover_workflows(list(dead))
 
-    def drop_idle_claims(self, worker: str) -> None:
-        """Remove what stands in this process's name and is not running, so that it is seen to be lost.
-
-        DBOS leaves such a claim for good if the connection fails as a workflow starts or ends.
-        """
-        with _explained():
-            claimed = self._workflows(executor_id=worker, status="PENDING")
-            idle = {workflow.workflow_id for workflow in claimed} - _running
-            if stuck := idle & self._idle:  # Any claim is idle for a moment, at each end.
-                self._client.delete_workflows(list(stuck))
-            self._idle = idle
-
     def remove(self, run: str) -> None:
         with _explained():
             self._client.delete_queue(run)
@@ -166,49 +152,52 @@ class Queue:
         return self._client.list_workflows(load_input=False, load_output=False, **filters)
 
 
-@contextmanager
-def _quiet_pollers() -> Iterator[None]:
-    """An outage can end the thread that polls a queue. DBOS starts another, so it needs no traceback."""
-    usual = threading.excepthook
-
-    def hook(ended: threading.ExceptHookArgs) -> None:
-        poller = ended.thread and ended.thread.name.startswith("queue-worker-")
-        if not (poller and isinstance(ended.exc_value, StoreError)):
-            usual(ended)
-
-    threading.excepthook = hook
-    try:
-        yield
-    finally:
-        threading.excepthook = usual
-
-
-def _shut_down() -> None:
-    """DBOS does not wait for its threads, which would be left queueing for a pool that is closed."""
+def _shut_down(stopping: threading.Event) -> None:
+    """DBOS does not wait for a workflow's last write, which would be left queueing for a closed pool."""
+    stopping.set()
     DBOS.destroy()
     deadline = time.monotonic() + _LAST_WRITES
-    for thread in threading.enumerate():
-        if thread.name.startswith("dbos-executor"):
-            thread.join(max(0, deadline - time.monotonic()))
+    while _row_threads:
+        _row_threads.pop().join(max(0, deadline - time.monotonic()))
 
 
-def _connect(where: str, closed: threading.Event) -> tuple[str, sqlalchemy.Engine]:
+def _patient_pool(stopping: threading.Event) -> type[sqlalchemy.Pool]:
+    """DBOS's threads wait here for a server that is away, and then DBOS repeats the statement that it lost.
+
+    Its own waiting grows to sleeps of a minute, which would hold up rows and the process's exit.
+    """
+    owner = threading.current_thread()  # which has patience of its own, and must be able to give up
+
+    class PatientPool(sqlalchemy.QueuePool):
+        def connect(self) -> sqlalchemy.PoolProxiedConnection:
+            while True:
+                try:
+                    return super().connect()
+                except (StoreError, sqlalchemy.exc.TimeoutError):
+                    if threading.current_thread() is owner:
+                        raise
+                if stopping.wait(POLL):
+                    raise SystemExit  # It ends only this thread, and without a traceback.
+
+    return PatientPool
+
+
+def _connect(where: str, stopping: threading.Event) -> tuple[str, sqlalchemy.Engine]:
     if "://" in where:
         from treadle.store import postgres
 
         def connect() -> Any:
-            # DBOS would retry psycopg's own error for ever, with sleeps of a minute that hold up rows
-            # and the process's exit. It gives up on a StoreError, and what it drops is queued again.
-            if closed.is_set():
-                raise StoreError("The queue is closed.")
             # A worker frozen inside a transaction must not keep its rows locked.
             connection = postgres.connect(where, "SET idle_in_transaction_session_timeout = '10s'")
             connection.autocommit = False
             return connection
 
         url = "postgresql://" + where.partition("://")[2]
-        options = {"pool_size": 3, "max_overflow": 0, "pool_pre_ping": True}
-        return url, sqlalchemy.create_engine("postgresql+psycopg://", creator=connect, **options)
+        options = {"pool_size": 3, "max_overflow": 0, "pool_pre_ping": True, "pool_timeout": 10}
+        pool = _patient_pool(stopping)
+        return url, sqlalchemy.create_engine(
+            "postgresql+psycopg://", creator=connect, poolclass=pool, **options
+        )
 
     def connect_file() -> Any:
         connection = sqlite3.connect(where, timeout=30, isolation_level="IMMEDIATE", check_same_thread=False)

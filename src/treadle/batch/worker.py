@@ -65,7 +65,6 @@ def run_worker(
             skipped: set[str] = set()
             while not worker.leaving.wait(1):
                 with suppress(StoreError):
-                    queue.drop_idle_claims(worker.id)
                     for name in set(worker.ledger.for_others(worker.signature)) - skipped:
                         skipped.add(name)
                         notify(f"Not helping with {name}: its model, instructions, tools or output differ.")
