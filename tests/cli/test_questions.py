@@ -1,8 +1,8 @@
 import json
 import os
 import signal
+import socket
 import subprocess
-import sys
 
 import pytest
 from fakes.provider import Say, Stall, Status, use
@@ -213,11 +213,12 @@ def test_a_closed_pipe_ends_quietly(spawn, model, provider):
 
 
 @pytest.mark.slow
-@pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
-def test_stdin_that_was_only_left_open_is_given_up_on(spawn, model, provider):
+def test_a_socket_that_was_only_left_open_as_stdin_is_given_up_on(spawn, model, provider):
     provider.script("Hi.")
-    process = spawn(*model, "Hi")
-    assert (process.stdout.read(), process.wait()) == ("Hi.\n", 0)
+    ours, theirs = socket.socketpair()
+    with ours, theirs:
+        process = spawn(*model, "Hi", stdin=theirs)
+        assert (process.stdout.read(), process.wait()) == ("Hi.\n", 0)
     assert "Nothing came on stdin" in process.stderr.read()
 
 

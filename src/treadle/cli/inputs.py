@@ -7,8 +7,6 @@ import re
 import select
 import stat
 import sys
-from contextlib import suppress
-from pathlib import Path
 from typing import BinaryIO
 
 from treadle import Image, UsageError, toolbox
@@ -69,7 +67,7 @@ def read_piped(screen: Screen, encoding: str | None, *, optional: bool) -> Part 
         if _is_left_open():
             screen.note(f"Nothing came on stdin in {PATIENCE_SECONDS:.0f} s, so it is ignored.")
             return None
-        screen.note("Waiting for piped input…")
+        screen.note("Waiting for piped input… If there is none, add < /dev/null.")
     content = _read(sys.stdin.buffer, "The piped input", encoding)
     return content if isinstance(content, Image) or content.strip() else None
 
@@ -88,24 +86,5 @@ def _is_ready() -> bool:
 
 
 def _is_left_open() -> bool:
-    """Whether stdin comes from the program that started us, and not from a slow command before a |.
-
-    Editors and CI runners hand on a pipe or socket that they never write to, nor close.
-    """
-    stdin = os.fstat(sys.stdin.fileno())
-    if stat.S_ISSOCK(stdin.st_mode):
-        return True
-    ancestor = os.getppid()
-    with suppress(OSError):  # Where there is no /proc we wait, as any filter would.
-        while ancestor:
-            if any(_writes_to(link, stdin) for link in Path(f"/proc/{ancestor}/fd").iterdir()):
-                return True
-            ancestor = int(Path(f"/proc/{ancestor}/stat").read_text().rpartition(")")[2].split()[1])
-    return False
-
-
-def _writes_to(link: Path, pipe: os.stat_result) -> bool:
-    try:
-        return bool(link.lstat().st_mode & stat.S_IWUSR) and os.path.samestat(link.stat(), pipe)
-    except OSError:
-        return False
+    """Editors and CI runners hand on a socket that they never write to, nor close. A shell's | is a pipe."""
+    return stat.S_ISSOCK(os.fstat(sys.stdin.fileno()).st_mode)
