@@ -106,6 +106,7 @@ def test_a_bad_line_is_kept_and_the_rest_are_read(read):
     [
         json.dumps(ROWS),
         json.dumps(ROWS, indent=2),
+        "\n".join(json.dumps(row, indent=2) for row in ROWS),
         f"// Exported today\n{json.dumps(ROWS[0])},\r\n\r\n{json.dumps(ROWS[1])},",
         f"```jsonl\n{json.dumps(ROWS[0])}\n{json.dumps(ROWS[1])}\n```\n",
     ],

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 from treadle import UsageError
 from treadle.batch.header import SEPARATORS, find_header
 from treadle.batch.template import Template
+from treadle.jsonl import Record, is_filler, read_records
 from treadle.toolbox import decode_text
 
 Source = str | os.PathLike[str] | Iterable[str | Mapping[str, Any]]
@@ -26,7 +27,6 @@ _STRING = r'("(?:[^"\\]++|\\.)*+")'
 _JSON_TOKEN = re.compile(_STRING + r"(\s*:)?|[{}]")  # a string, perhaps a key; or a brace
 _NOT_FINITE = re.compile(_STRING + "|NaN|-?Infinity")  # matches strings, so as to pass over them
 _AS_JSON = {"NaN": "null", "Infinity": '"Infinity"', "-Infinity": '"-Infinity"'}  # NaN is pandas's empty cell
-_FILLER = re.compile(r"\s*(//|#|```|$)")  # a line among JSON that is not a row
 _BLOCK = 2**18  # bytes decoded at a time
 
 
@@ -52,30 +52,16 @@ class Reader:
         start = list(islice(lines, _HEADER_WITHIN))
         lines = chain(start, lines)
         suffix = Path(self.name).suffix.lower()
-        text = "".join(line for line in start if not _FILLER.match(line)).strip()
+        text = "".join(line for line in start if not is_filler(line)).strip()
         if suffix in (".csv", ".tsv") or not (suffix in (".jsonl", ".ndjson") or text.startswith(("{", "["))):
             return self._table(start, lines) if any(map(str.strip, start)) else iter(())
-        if text.startswith("[") and not re.match(r".*\][ \t]*\n", text):  # and it is not just the first row
-            return self._array("".join(lines))
-        return (
-            self._line(line.strip().removesuffix(","), f"Line {number}")
-            for number, line in enumerate(lines, 1)
-            if not _FILLER.match(line)
-        )
+        return map(self._from_json, read_records(lines, self.name))
 
-    def _line(self, line: str, place: str) -> Row:
-        try:
-            return self._row(json.loads(line), place, line)
-        except (ValueError, RecursionError) as error:
-            reason = getattr(error, "msg", "too long a number, or nested too deeply")
-            return Row(_json({"input": line}), problem=f"{place} is not valid JSON: {reason}.")
-
-    def _array(self, text: str) -> Iterator[Row]:
-        try:
-            items = json.loads(text)
-        except (ValueError, RecursionError) as error:
-            raise UsageError(f"{self.name} is not valid JSON: {error}") from None
-        return (self._row(item, f"Item {number}") for number, item in enumerate(items, 1))
+    def _from_json(self, record: Record) -> Row:
+        place = f"{'Item' if record.in_array else 'Line'} {record.number}"
+        if record.problem:
+            return Row(_json({"input": record.text}), problem=f"{place} is not valid JSON: {record.problem}.")
+        return self._row(record.value, place, record.text)
 
     def _table(self, start: list[str], lines: Iterator[str]) -> Iterator[Row]:
         csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW))

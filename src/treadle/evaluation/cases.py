@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import json
+import io
 import os
-import re
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from treadle import Tool, UsageError
+from treadle.jsonl import read_records
 from treadle.toolbox import decode_text
 
 MAX_BYTES = 100 * 2**20
@@ -102,11 +101,14 @@ def read_cases(path: str | os.PathLike[str]) -> list[Case]:
         raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
     if len(data) > MAX_BYTES:
         raise UsageError(f"{path} is over {MAX_BYTES // 2**20} MB. Split it.")
-    text = re.sub(r"\r\n?", "\n", decode_text(data, str(path)))
+    records = read_records(io.StringIO(decode_text(data, str(path)), newline=None), str(path))
     cases: dict[str, Case] = {}
     try:
-        for place, fields in _records(text):
-            case = _case(place, fields)
+        for record in records:
+            place = f"{'case' if record.in_array else 'line'} {record.number}"
+            if record.problem:
+                raise UsageError(f"{place}: not JSON ({record.problem}).")
+            case = _case(place, record.value)
             if cases.setdefault(case.id, case) is not case:
                 raise UsageError(f"{place}: an earlier case has the id {case.id!r} too.")
     except UsageError as error:
@@ -114,26 +116,6 @@ def read_cases(path: str | os.PathLike[str]) -> list[Case]:
     if not cases:
         raise UsageError(f'{path} has no cases. Write one a line: {{"prompt": "...", "answer": "..."}}')
     return list(cases.values())
-
-
-def _records(text: str) -> Iterator[tuple[str, Any]]:
-    """Each JSON value, with its place."""
-    decoder, filler = json.JSONDecoder(), re.compile(r"(?:[\s,\ufeff]|(?:#|//).*)*+")
-    line, start, end = 1, 0, 0
-    while (gap := filler.match(text, end)) and gap.end() < len(text):
-        line += text.count("\n", start, gap.end())
-        start = gap.end()
-        try:
-            value, end = decoder.raw_decode(text, start)
-        except json.JSONDecodeError as error:
-            at = f"column {error.colno}" + ("" if error.lineno == line else f" of line {error.lineno}")
-            raise UsageError(f"line {line}: not JSON ({error.msg}, {at}).") from None
-        except (RecursionError, ValueError):
-            raise UsageError(f"line {line}: too deeply nested, or a number is too long.") from None
-        if isinstance(value, list):
-            yield from ((f"case {number}", item) for number, item in enumerate(value, 1))
-        else:
-            yield f"line {line}", value
 
 
 def _case(place: str, fields: Any) -> Case:
