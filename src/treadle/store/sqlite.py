@@ -14,7 +14,6 @@ from pathlib import Path
 from typing import Any
 
 from treadle.core.errors import StoreError
-from treadle.store import locks
 from treadle.store.sql import SCHEMA, busy, check_format
 
 PATIENCE = 30  # seconds to wait for another process's write
@@ -51,15 +50,22 @@ class SQLite:
 
     @contextmanager
     def lock(self, name: str) -> Iterator[None]:
+        from filelock import FileLock, Timeout  # Only a program that runs a saved chat pays for the import.
+
         path = f"{self.location}-lock-{hashlib.sha256(name.encode()).hexdigest()[:24]}"
+        lock = FileLock(path, mode=0o600, thread_local=False, blocking=False)
         with self._using():  # which makes the folder, and puts nothing beside a file that is not a store
-            descriptor = locks.acquire(path)
-        if descriptor is None:
-            raise busy(name)
+            try:
+                lock.acquire()
+            except Timeout:
+                raise busy(name) from None
         try:
             yield
         finally:
-            locks.release(path, descriptor)
+            if lock.is_locked:  # which it is not in a forked child
+                with suppress(OSError):  # Windows does not remove an open file.
+                    os.unlink(path)
+                lock.release()
 
     def lease(self, seconds: float) -> None:
         """A file's locks last as long as their process."""
