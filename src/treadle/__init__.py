@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from treadle.loop.chains import chain
     from treadle.loop.hooks import Hooks
     from treadle.model import Model
+    from treadle.models.base import LanguageModel
     from treadle.models.custom import CustomModel
     from treadle.result import Event, Result
     from treadle.tools.catalog import Toolset
@@ -49,6 +50,7 @@ __all__ = [
     "Hooks",
     "Image",
     "Instructions",
+    "LanguageModel",
     "Model",
     "ModelError",
     "OutcomeUnknown",
@@ -94,6 +96,7 @@ _HOMES = {
     "loop.chains": "chain",
     "loop.hooks": "Hooks",
     "model": "Model",
+    "models.base": "LanguageModel",
     "models.custom": "CustomModel",
     "result": "Event Result",
     "tools.catalog": "Toolset",

@@ -17,7 +17,7 @@ from treadle.core.secrets import mask
 from treadle.core.text import encodable
 from treadle.loop.chains import chain
 from treadle.loop.hooks import Hooks
-from treadle.models.base import Replier
+from treadle.models.base import LanguageModel
 from treadle.result import Event, Result
 from treadle.tools.catalog import AnyTool, Shelf, Toolset
 
@@ -44,7 +44,7 @@ class Agent(Generic[T]):
 
     def __init__(
         self,
-        model: str | Replier | Sequence[str | Replier] = "local",
+        model: str | LanguageModel | Sequence[str | LanguageModel] = "local",
         *,
         tools: Iterable[Callable[..., Any] | Toolset] = (),
         instructions: str | Instructions | None = None,
@@ -181,21 +181,21 @@ class Agent(Generic[T]):
 
 
 def _models(
-    given: str | Replier | Sequence[str | Replier], base_url: str | None, api_key: str | None
-) -> tuple[Replier, ...]:
+    given: str | LanguageModel | Sequence[str | LanguageModel], base_url: str | None, api_key: str | None
+) -> tuple[LanguageModel, ...]:
     models: list[Any] = list(given) if isinstance(given, list | tuple) else [given]
-    if not models or not all(isinstance(model, str | Replier) for model in models):
+    if not models or not all(isinstance(model, str | LanguageModel) for model in models):
         raise UsageError('model must be a name such as "ollama:qwen2.5", a Model, or a list of those.')
-    if (base_url or api_key) and (len(models) > 1 or isinstance(models[0], Replier)):
+    if (base_url or api_key) and (len(models) > 1 or isinstance(models[0], LanguageModel)):
         raise UsageError(
             "base_url and api_key go with one model name. Otherwise use Model(name, base_url=, api_key=)."
         )
     return tuple(
-        model if isinstance(model, Replier) else _named(model, base_url, api_key) for model in models
+        model if isinstance(model, LanguageModel) else _named(model, base_url, api_key) for model in models
     )
 
 
-def _named(name: str, base_url: str | None, api_key: str | None) -> Replier:
+def _named(name: str, base_url: str | None, api_key: str | None) -> LanguageModel:
     from treadle.model import Model
 
     return Model(name, base_url=base_url, api_key=api_key)

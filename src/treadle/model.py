@@ -12,7 +12,7 @@ from treadle.core.errors import Failure, UsageError
 from treadle.core.messages import Reply
 from treadle.core.request import Request
 from treadle.core.secrets import remember_url
-from treadle.models.base import Replier
+from treadle.models.base import LanguageModel
 from treadle.models.endpoint import Endpoint, checked_headers, checked_key, vendor_headers
 from treadle.models.protocols.encoding import has_images
 from treadle.models.refusals.causes import Refused
@@ -30,7 +30,7 @@ _SMALLEST_HOSTED_WINDOW = 6000
 _SMALLEST_OWN_WINDOW = 1500
 
 
-class Model(Replier):
+class Model(LanguageModel):
     """A model with its own address, key and options. Making one does no I/O.
 
     Args:

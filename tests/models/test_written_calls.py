@@ -6,7 +6,7 @@ import pytest
 
 from treadle.core.messages import Call, Results
 from treadle.core.request import ToolSpec
-from treadle.models.selfhosted.control_tokens import defuse, restore
+from treadle.models.control_tokens import defuse, restore
 from treadle.models.textcalls.holdback import Holdback
 
 TOOLS = [

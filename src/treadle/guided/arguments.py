@@ -17,9 +17,9 @@ from treadle.guided.signatures import parameters
 from treadle.guided.step import Step, logger
 from treadle.guided.sums import evaluate
 from treadle.models.arguments import make_call
+from treadle.models.control_tokens import restore
 from treadle.models.schemas import Schema, closed
 from treadle.models.selfhosted.completion import Token
-from treadle.models.selfhosted.control_tokens import restore
 
 _LONGEST = 2048  # tokens
 

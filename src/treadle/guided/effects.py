@@ -9,8 +9,8 @@ from treadle.core.request import ToolSpec
 from treadle.core.text import shorten
 from treadle.guided.signatures import parameters
 from treadle.guided.step import logger
+from treadle.models.control_tokens import defuse
 from treadle.models.selfhosted.completion import Completer, Frame
-from treadle.models.selfhosted.control_tokens import defuse
 
 _QUESTION = """Does each function only read (it finds, lists, shows or computes something), or does it write \
 (it creates, changes, deletes, books, pays, sends, saves or operates something)?"""

@@ -8,8 +8,8 @@ from treadle.core.request import Request
 from treadle.guided import examples
 from treadle.guided.signatures import signature
 from treadle.guided.transcript import RESULTS_END, RESULTS_START, Turn
+from treadle.models.control_tokens import defuse
 from treadle.models.selfhosted.completion import Frame
-from treadle.models.selfhosted.control_tokens import defuse
 
 _NEW = "A new conversation starts. From now on, your only tools are:\n"
 _REMINDER = 300  # characters

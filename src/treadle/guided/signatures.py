@@ -6,8 +6,8 @@ import json
 from typing import Any
 
 from treadle.core.request import ToolSpec
+from treadle.models.control_tokens import defuse
 from treadle.models.schemas import Schema, as_object, inlined
-from treadle.models.selfhosted.control_tokens import defuse
 
 _TYPES = {"integer": "int", "number": "float", "string": "str", "boolean": "bool", "object": "dict"}
 

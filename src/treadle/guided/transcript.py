@@ -10,7 +10,7 @@ from typing import Any
 
 from treadle.core.messages import Call, Message, Reply, Results
 from treadle.core.notes import CONTINUE
-from treadle.models.selfhosted.control_tokens import defuse
+from treadle.models.control_tokens import defuse
 
 # Where the turns change. These look like control tokens, so `defuse` keeps any text from forging them.
 RESULTS_START, RESULTS_END = "<|results|>", "<|/results|>"

@@ -24,7 +24,7 @@ from treadle.loop import offering
 
 if TYPE_CHECKING:
     from treadle.loop.run import Run
-    from treadle.models.base import Replier
+    from treadle.models.base import LanguageModel
 
 _LONGEST_SUMMARY = 4000
 _LONGEST_RECORD = 100_000
@@ -37,7 +37,7 @@ class Asking:
         self._shown: list[str] = []  # the text so far of the reply that is streaming
 
     @property
-    def model(self) -> Replier:
+    def model(self) -> LanguageModel:
         return self._models[0]
 
     def ask(self, may_call: bool) -> Flow[None]:

@@ -14,7 +14,7 @@ from treadle.tools.tool import tool
 
 if TYPE_CHECKING:
     from treadle.loop.run import Run as _Run
-    from treadle.models.base import Replier
+    from treadle.models.base import LanguageModel
 else:
     _Run = Any
 
@@ -50,7 +50,7 @@ def find_tools(query: str, run: TheRun) -> str:
 OWN: dict[str, AnyTool] = {"read_result": read_result, "find_tools": find_tools}
 
 
-def choose(catalog: Catalog, state: State, model: Replier) -> Offer:
+def choose(catalog: Catalog, state: State, model: LanguageModel) -> Offer:
     paging: list[AnyTool] = (
         [read_result] if state.window.wholes and "read_result" not in catalog.tools else []
     )

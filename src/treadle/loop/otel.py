@@ -24,7 +24,7 @@ from treadle.loop.tracing import Span
 if TYPE_CHECKING:
     from treadle.agent import Agent
     from treadle.core.request import Request
-    from treadle.models.base import Replier
+    from treadle.models.base import LanguageModel
 
 _CAPTURE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 _PROVIDERS = {"google": "gcp.gemini", "azure": "azure.ai.openai", "mistral": "mistral_ai", "xai": "x_ai"}
@@ -41,7 +41,7 @@ class OtelSpan(Span):
     def agent(self, agent: Agent[Any]) -> Span:
         return self._child("invoke_agent", "", _model_attributes(agent.models[0]))
 
-    def request(self, model: Replier, request: Request) -> Span:
+    def request(self, model: LanguageModel, request: Request) -> Span:
         attributes = _model_attributes(model)
         attributes |= {
             f"gen_ai.request.{name}": request.settings[name] for name in _SETTINGS if name in request.settings
@@ -133,7 +133,7 @@ class OtelSpan(Span):
             self._span.set_attribute(name, mask(value if isinstance(value, str) else json.dumps(value)))
 
 
-def _model_attributes(model: Replier) -> dict[str, Any]:
+def _model_attributes(model: LanguageModel) -> dict[str, Any]:
     vendor, _, name = model.name.partition(":")
     return {"gen_ai.provider.name": _PROVIDERS.get(vendor, vendor), "gen_ai.request.model": name or vendor}
 

@@ -11,14 +11,14 @@ if TYPE_CHECKING:
     from treadle.core.entries import Finished, Stopped
     from treadle.core.messages import Call, Reply
     from treadle.core.request import Request
-    from treadle.models.base import Replier
+    from treadle.models.base import LanguageModel
 
 
 class Span:
     def agent(self, agent: Agent[Any]) -> Span:
         return self
 
-    def request(self, model: Replier, request: Request) -> Span:
+    def request(self, model: LanguageModel, request: Request) -> Span:
         return self
 
     def tool(self, call: Call) -> Span:

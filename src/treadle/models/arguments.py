@@ -8,8 +8,8 @@ from typing import Any
 
 from treadle.core.messages import Call, Native
 from treadle.core.text import encodable, shorten
+from treadle.models.control_tokens import restore
 from treadle.models.jsontext import TooDeep, dump, load
-from treadle.models.selfhosted.control_tokens import restore
 
 MAX_DEPTH = 100
 CUT_OFF = "The arguments were cut off before their end, so the tool was not run. Send the whole call again."

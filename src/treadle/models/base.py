@@ -9,8 +9,11 @@ from treadle.core.messages import Reply
 from treadle.core.request import Request
 
 
-class Replier(ABC):
-    """Shared by threads and tasks, so it keeps nothing that belongs to one conversation."""
+class LanguageModel(ABC):
+    """What `Model`, `CustomModel` and the testing models have in common, for annotations.
+
+    Shared by threads and tasks, so it keeps nothing that belongs to one conversation.
+    """
 
     name: str  # as the user wrote it, such as "ollama:qwen2.5"
     window: int | None = None  # tokens of prompt and reply together; the loop lowers it on an overflow

@@ -17,7 +17,7 @@ from treadle.core.text import encodable, estimate_tokens
 from treadle.core.usage import Usage
 from treadle.core.window import size
 from treadle.models.arguments import make_call
-from treadle.models.base import Replier
+from treadle.models.base import LanguageModel
 
 Piece = str | Call | Passage | Usage
 Answer = Piece | Reply | BaseException | Iterable[Piece] | AsyncIterable[Piece]
@@ -25,7 +25,7 @@ Answer = Piece | Reply | BaseException | Iterable[Piece] | AsyncIterable[Piece]
 _END: Any = object()
 
 
-class CustomModel(Replier):
+class CustomModel(LanguageModel):
     """Any model of your own. Retries and fallback apply to it as to any other.
 
     Args:

@@ -15,7 +15,7 @@ from treadle.core.events import Reasoning, Text
 from treadle.core.messages import Passage, Reply
 from treadle.core.request import Request
 from treadle.core.secrets import redact
-from treadle.models.base import Replier
+from treadle.models.base import LanguageModel
 from treadle.testing.difference import alike, difference
 from treadle.testing.recording import (
     Exchange,
@@ -36,7 +36,7 @@ class ReplayMismatch(AssertionError):
     """The run asked the model something that the recorded run did not."""
 
 
-class RecordedModel(Replier):
+class RecordedModel(LanguageModel):
     """Replays the file at `path`. If there is none, asks `model` and records it there.
 
     Args:
@@ -49,7 +49,7 @@ class RecordedModel(Replier):
     def __init__(
         self,
         path: str | os.PathLike[str],
-        model: str | Replier | None = None,
+        model: str | LanguageModel | None = None,
         *,
         record: bool | None = None,
         ignore: str | Sequence[str] = (),
@@ -57,7 +57,7 @@ class RecordedModel(Replier):
         self._file = Recording(Path(path).absolute())
         self._clean = partial(_clean, [*map(re.compile, [ignore] if isinstance(ignore, str) else ignore)])
         self._lock = threading.Lock()
-        self._real: Replier | None = None
+        self._real: LanguageModel | None = None
         self._unused: list[Exchange] = []
         self._asked = 0
         self._traits: Json = {}
@@ -118,7 +118,7 @@ class RecordedModel(Replier):
             self._traits = {name: upcoming.model[name] for name in _TRAITS if name in upcoming.model}
         vars(self).update(self._traits)
 
-    def _record(self, real: Replier, request: Request, asked: Json) -> Flow[Reply]:
+    def _record(self, real: LanguageModel, request: Request, asked: Json) -> Flow[Reply]:
         traits = self._traits | {"name": redact(self.name)}
         try:
             reply = yield from real.converse(request)

@@ -11,7 +11,7 @@ from treadle.core.errors import UsageError
 from treadle.core.messages import Call, Reply
 from treadle.core.request import Request
 from treadle.loop.hooks import Hooks
-from treadle.models.base import Replier
+from treadle.models.base import LanguageModel
 from treadle.models.custom import Answer, deliver
 
 
@@ -28,7 +28,7 @@ RAISE_TOOL_ERRORS = Hooks(on_error=_raise)
 """Pass as `hooks=` to have a tool's exception fail the test, where it would go to the model."""
 
 
-class ScriptedModel(Replier):
+class ScriptedModel(LanguageModel):
     """Gives these replies in order, and keeps what it was asked in `requests`.
 
     A reply is a text, a `call(...)`, a list of those, a `Reply`, an exception to raise, or a

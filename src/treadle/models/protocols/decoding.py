@@ -11,10 +11,10 @@ from treadle.core.messages import Call, Native, Passage
 from treadle.core.request import Request
 from treadle.core.text import encodable
 from treadle.models.arguments import make_call
+from treadle.models.control_tokens import restore
 from treadle.models.framing import too_large
 from treadle.models.jsontext import dump, load
 from treadle.models.refusals.causes import Refused
-from treadle.models.selfhosted.control_tokens import restore
 from treadle.models.textcalls.holdback import Holdback
 
 MAX_CHARACTERS = 8 * 2**20

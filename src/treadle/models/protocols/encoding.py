@@ -15,8 +15,8 @@ from treadle.core.messages import Message, Reply, Results, Said
 from treadle.core.request import Request, ToolSpec
 from treadle.core.text import safe_name
 from treadle.models import schemas
+from treadle.models.control_tokens import defuse
 from treadle.models.jsontext import dump
-from treadle.models.selfhosted.control_tokens import defuse
 from treadle.models.vendors import Dialect
 
 Json = dict[str, Any]

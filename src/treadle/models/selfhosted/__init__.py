@@ -1,1 +1,1 @@
-"""What only a server of your own needs: probes, raw completions, and guards on its prompt."""
+"""What only a server of your own needs: one module for each program, and raw completions."""

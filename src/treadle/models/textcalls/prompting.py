@@ -10,7 +10,7 @@ from treadle.core.events import Text
 from treadle.core.messages import Message, Passage, Reply, Results, Said
 from treadle.core.relay import relay_text
 from treadle.core.request import Request
-from treadle.models.selfhosted.control_tokens import defuse, restore
+from treadle.models.control_tokens import defuse, restore
 from treadle.models.server import Server
 from treadle.models.textcalls.holdback import Holdback
 
