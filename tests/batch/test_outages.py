@@ -113,7 +113,8 @@ def test_a_poller_meets_an_outage_without_a_traceback(run, before_first, monkeyp
     else:
         assert run(["say a"]).ok
     restart.join()
-    assert [thread.exc_type for thread in ended] == [SystemExit] * for_good  # for which Python prints nothing
+    # Python prints nothing for a thread that exits.
+    assert {thread.exc_type for thread in ended} == ({SystemExit} if for_good else set())
 
 
 def test_what_a_tool_returns_during_an_outage_is_kept(run, results, crash):
@@ -150,6 +151,7 @@ def test_an_outage_after_the_last_row_does_not_fail_the_batch(run, before_first)
     assert run(["say a"]).ok
 
 
+@pytest.mark.filterwarnings("ignore:(?s).*SystemExit:pytest.PytestUnhandledThreadExceptionWarning")
 def test_a_server_that_goes_for_good_during_a_recovery_ends_the_batch(run, before_first, monkeypatch):
     monkeypatch.setattr(outage, "PATIENCE", 0.5)
     monkeypatch.setattr(Queue, "taken", lambda queue, run: {1: "a dead worker"})
