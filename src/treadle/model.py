@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping
 from functools import partial
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from treadle.core.effects import Flow, Invoke
@@ -14,9 +15,8 @@ from treadle.core.request import Request
 from treadle.core.secrets import remember_url
 from treadle.models.base import LanguageModel
 from treadle.models.endpoint import Endpoint, checked_headers, checked_key, vendor_headers
-from treadle.models.protocols.encoding import has_images
 from treadle.models.refusals.causes import Refused
-from treadle.models.selfhosted.probes import completer_type, probe
+from treadle.models.selfhosted.base import SelfHostedServer
 from treadle.models.server import Price, Recognised, Server
 from treadle.models.vendors import VENDORS, Vendor, find_address, find_vendor, parse_name
 
@@ -24,10 +24,6 @@ if TYPE_CHECKING:
     import httpx2
 
     from treadle.guided import Guidance
-
-# The prompt sizes from which a window is worth the time that it takes to learn.
-_SMALLEST_HOSTED_WINDOW = 6000
-_SMALLEST_OWN_WINDOW = 1500
 
 
 class Model(LanguageModel):
@@ -75,7 +71,7 @@ class Model(LanguageModel):
         self._client, self._price, self._stall, self._prompted = http_client, price, stall, prompted
         self._guided = False if guided is None and prompted is False else guided
         self._guidance: Guidance | None = None
-        self._chosen_window = window or _num_ctx(self._settings)
+        self._chosen_window = window or _server_type(VENDORS[self._prefix]).window_in(self._settings)
         self._server: Server | None = None
         self.name = name
         self.window = self._chosen_window
@@ -107,9 +103,10 @@ class Model(LanguageModel):
 
     def converse(self, request: Request) -> Flow[Reply]:
         server = self._server or (yield from self._ready(0))
+        if chosen := server.window_in(request.settings):
+            self.window = chosen
         server.window = self.window
-        if server.kind == "ollama":
-            self._check_ollama(server, request)
+        server.warn_of_losses(request)
         if self._guidance and self._guidance.covers(request):
             return (yield from self._guidance.converse(request))
         if not self.prompted:
@@ -124,7 +121,7 @@ class Model(LanguageModel):
                     raise
                 server.takes_tools, self.prompted = False, True
 
-        from treadle.models.textcalls.prompting import converse
+        from treadle.models.prompted import converse
 
         return (yield from converse(server, request))
 
@@ -137,11 +134,14 @@ class Model(LanguageModel):
             fresh = yield from self._connect()
             self._server = self._server or fresh  # Another run may have got there first.
         server = self._server
-        if not server.probed:
-            small = _SMALLEST_OWN_WINDOW if server.vendor.self_hosted else _SMALLEST_HOSTED_WINDOW
-            if server.kind != "other" or self._guided or (tokens > small and not self._chosen_window):
-                yield from self._probe(server)
+        if not server.probed and self._worth_probing(server, tokens):
+            yield from self._probe(server)
         return server
+
+    def _worth_probing(self, server: Server, tokens: int) -> bool:
+        if server.probe_above is None or self._guided:
+            return True
+        return tokens > server.probe_above and not self._chosen_window
 
     def _connect(self) -> Flow[Server]:
         address, key, socket = self._address, self._key, None
@@ -154,8 +154,10 @@ class Model(LanguageModel):
         prefix, vendor = find_vendor(self._prefix, self._model, address)
         headers = vendor_headers(vendor, key or self._key_from_environment(vendor)) | self._headers
         endpoint = Endpoint(address, headers, self._stall or vendor.stall, socket, self._client)
-        server = Server(prefix, vendor._replace(pause=None) if self._stall else vendor, self._model, endpoint)
-        server.window, server.price, server.defaults = self.window, self._price, self._settings
+        if self._stall:
+            vendor = vendor._replace(pause=None)
+        server = _server_type(vendor)(prefix, vendor, self._model, endpoint, self._settings)
+        server.window, server.price = self.window, self._price
         return server
 
     def _key_from_environment(self, vendor: Vendor) -> str | None:
@@ -171,24 +173,23 @@ class Model(LanguageModel):
         return None
 
     def _probe(self, server: Server) -> Flow[None]:
-        settled = yield from probe(server)
-        if self._chosen_window:
-            # llama-server's window is fixed when it starts, whereas Ollama's is ours to set.
-            fixed = server.window if server.kind == "llamacpp" else None
-            server.window = min(self._chosen_window, fixed or self._chosen_window)
+        try:
+            yield from server.probe(self._chosen_window)
+            settled = True
+        except Failure:  # No error yet: the request itself will say what is wrong.
+            settled = False
         self.window = server.window = server.window or self.window
         if self._prompted is None:
             self.prompted = not server.takes_tools
-        if server.kind == "ollama" and server.is_free:
-            server.defaults = {"num_ctx": server.window, **self._settings}
-        if settled and self._guided is not False and (self._guided or server.is_free):
+        may_guide = server.is_free if self._guided is None else self._guided
+        if settled and may_guide:
             yield from self._find_guidance(server)
         server.probed = settled  # Last, since other threads take it to mean that all the above is in place.
 
     def _find_guidance(self, server: Server) -> Flow[None]:
         from treadle.guided import guidance_for
 
-        completer = completer_type(server)
+        completer = server.completer if isinstance(server, SelfHostedServer) else None
         if self._prefix == "local":
             from treadle.local.prefixes import CachingCompleter
 
@@ -202,16 +203,13 @@ class Model(LanguageModel):
                 f"{self.name} cannot be guided: that takes llama-server or Ollama, and a chat template."
             )
 
-    def _check_ollama(self, server: Server, request: Request) -> None:
-        if request.settings and (chosen := _num_ctx(request.settings)):
-            self.window = server.window = chosen
-        if not server.dialect.images and has_images(request.messages[-1:]):
-            server.warn_once("images", f"{self.name} takes no images, so it was told of one instead.")
 
-
-def _num_ctx(settings: Mapping[str, Any]) -> int | None:
-    chosen = settings.get("num_ctx") or (settings.get("options") or {}).get("num_ctx")
-    return chosen if isinstance(chosen, int) and chosen > 0 else None
+def _server_type(vendor: Vendor) -> type[Server]:
+    if vendor.server is None:
+        return Server
+    module, _, name = vendor.server.partition(".")
+    found: type[Server] = getattr(import_module(f"treadle.models.selfhosted.{module}"), name)
+    return found
 
 
 def _check_numbers(window: Any, stall: Any, price: Any) -> None:

@@ -25,12 +25,18 @@ def read_reply(
     `stall` is the longest silence at any time, and `pause` the longest in what comes token by token.
     """
     framing, out, on_call = Framing(), decoder.out, request.on_call
-    data, room, idle_since = b"start", decoder.room, 0.0
-    begun, steady, read_on = decoder.parts, decoder.steady_kinds, Read(pause)
+    parts_so_far, steady_kinds, read_steadily = decoder.parts, decoder.steady_kinds, Read(pause)
+    room, idle_since = decoder.room, 0.0
+    data = b"start"
     while data and not decoder.ended:
-        flowing = begun and begun[-1].kind in steady
+        if decoder.whole:
+            read = _READ_AFTER_FINISH
+        elif parts_so_far and parts_so_far[-1].kind in steady_kinds:
+            read = read_steadily
+        else:
+            read = READ
         try:
-            data = yield _READ_AFTER_FINISH if decoder.whole else read_on if flowing else READ
+            data = yield read
         except Disconnected:
             if not decoder.whole:
                 raise
@@ -50,9 +56,11 @@ def read_reply(
             if decoder.ended:
                 yield RELEASE
                 break
-        if decoder.room != room:
+        if decoder.room != room:  # The reply grew.
             room, idle_since = decoder.room, 0.0
-        elif monotonic() - (idle_since := idle_since or monotonic()) > stall * _STALLS_OF_KEEP_ALIVE:
+        elif not idle_since:
+            idle_since = monotonic()
+        elif monotonic() - idle_since > stall * _STALLS_OF_KEEP_ALIVE:
             raise Disconnected("stalled", "it sent only keep-alives")
 
     decoder.take_end(streamed=bool(framing.events))

@@ -6,11 +6,12 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from importlib import import_module
-from typing import Any, Literal
+from typing import Any
+from weakref import WeakValueDictionary
 
 from treadle.core.effects import READ, Disconnected, Flow, Head
 from treadle.core.errors import Failure
-from treadle.core.messages import Reply
+from treadle.core.messages import Message, Reply
 from treadle.core.request import Request
 from treadle.core.text import encodable
 from treadle.core.usage import Usage
@@ -19,47 +20,68 @@ from treadle.models.exchange import read_body, read_reply
 from treadle.models.framing import MAX_DOCUMENT, Framing
 from treadle.models.jsontext import dump
 from treadle.models.protocols.decoding import BaseDecoder
-from treadle.models.protocols.encoding import BaseEncoder
+from treadle.models.protocols.encoding import BaseEncoder, has_images
 from treadle.models.refusals import wording
 from treadle.models.refusals.causes import Refused
-from treadle.models.refusals.workarounds import PER_CONVERSATION, concede
-from treadle.models.selfhosted import truncation
+from treadle.models.refusals.workarounds import PER_CONVERSATION, find_workaround
+from treadle.models.token_count import fewest_tokens
 from treadle.models.vendors import Dialect, Vendor
 
 Price = tuple[float, float] | tuple[float, float, float]
 """Dollars for a million tokens of input, of output and, if they cost less, of cached input."""
 
-Kind = Literal["llamacpp", "ollama", "other"]
-_KINDS: dict[str, Kind] = {"local": "llamacpp", "llamacpp": "llamacpp", "ollama": "ollama"}
+_LARGEST_WINDOW = 1_000_000
 _PRICE_LISTS = {"xai": "x-ai"}  # genai-prices' names, where they are not ours
 
 
 class Recognised(Exception):
-    """A server that was named only as compatible turns out to be llama.cpp, which can be asked more."""
+    """A server that was named only as compatible turns out to be one that can be asked more."""
 
 
 class Server:
-    def __init__(self, prefix: str, vendor: Vendor, model: str, endpoint: Endpoint) -> None:
+    """A vendor's. Those of your own are its subclasses in `selfhosted/`."""
+
+    # The prompt size from which a probe is worth its time. With None, it is made before any request.
+    probe_above: int | None = 6000
+    is_free = False
+
+    def __init__(
+        self, prefix: str, vendor: Vendor, model: str, endpoint: Endpoint, settings: dict[str, Any]
+    ) -> None:
         self.prefix, self.vendor, self.model, self.endpoint = prefix, vendor, model, endpoint
         self.issuer = f"{vendor.protocol} {'local' if prefix == 'local' else endpoint.place} {model}"
         self.priced_as = None if vendor.self_hosted else f"{_PRICE_LISTS.get(prefix, prefix)}:{model}"
         self.price: Price | None = None
-        self.defaults: dict[str, Any] = {}  # settings, which a request's own override
+        self.settings = settings  # the user's
 
         # What follows is a first guess, which probes and refusals correct.
         self.probed = False
-        self.kind = _KINDS.get(prefix, "other")
+        self.defaults = settings  # those that are sent, unless a request's own override them
         self.dialect = vendor.dialect
-        self.facts: dict[str, Any] = {}  # what /props or /api/show said
+        self.facts: dict[str, Any] = {}  # what it said of the model
         self.window: int | None = None
         self.window_is_listed = False  # it is from a price list, and not from the server
         self.takes_tools = True
-        self.is_free = self.kind != "other" and not model.endswith("cloud") and endpoint.host != "ollama.com"
 
         self._root = endpoint.place.removesuffix("/v1")
         self._protocol = import_module(f"treadle.models.protocols.{vendor.protocol}")
         self._encoders: dict[Dialect, BaseEncoder] = {}
         self._warnings: set[str] = set()
+        self._stalled: WeakValueDictionary[int, Message] = WeakValueDictionary()  # by their last message
+
+    @staticmethod
+    def window_in(settings: Mapping[str, Any]) -> int | None:
+        """The window that these settings ask for, on a server that takes one."""
+        return None
+
+    def probe(self, chosen_window: int | None) -> Flow[None]:
+        """Learn the real window, and whether tools are taken. Raises `Failure` if it is to be tried again."""
+        yield from ()
+        listed = None if chosen_window else _listed_window(self.priced_as or "")
+        self.window, self.window_is_listed = listed or self.window, listed is not None
+
+    def warn_of_losses(self, request: Request) -> None:
+        """Of what the probe has shown that this model cannot be sent."""
 
     def chat(
         self,
@@ -71,25 +93,25 @@ class Server:
     ) -> Flow[Reply]:
         """One streamed reply. `extra` are body fields; `verbatim` leaves control tokens in the text."""
         usual = dialect = self.dialect._replace(defuse=False) if verbatim else self.dialect
-        conceded: dict[str, Any] = {}
+        changes: dict[str, Any] = {}
         refusal, refused_body = None, None
         while True:
             encoder = self._encoder(dialect)
             body = encoder.body(request, self.defaults, request.settings, extra or {})
-            if refusal is None or body != refused_body:  # A concession may turn out to change nothing.
+            if refusal is None or body != refused_body:  # A workaround may turn out to change nothing.
                 try:
                     reply = yield from self._exchange(encoder, body, request, quiet)
                     break
                 except Refused as caught:
                     refusal, refused_body = caught, body
-            if not (change := concede(refusal, request, body, dialect)):
-                raise wording.on_refusal(self, refusal, request)
-            conceded |= change
+            change = find_workaround(refusal, request, body, dialect, has_images(request.messages))
+            if not change:
+                raise self._overflow(refusal, request) or self._reworded(refusal)
+            changes |= change
             dialect = dialect._replace(**change)
-        if conceded:
-            self._learn(conceded, usual, encoder, request)
-        if self.vendor.self_hosted:
-            self._check_all_was_read(request, len(body), reply.usage)
+        if changes:
+            self._learn(changes, usual, encoder, request)
+        self._check_all_was_read(request, len(body), reply.usage)
         return reply
 
     def fetch(self, path: str, body: Any = None, *, stall: float | None = None) -> Flow[Any]:
@@ -123,9 +145,23 @@ class Server:
         try:
             yield
         except Disconnected as error:
-            raise wording.on_disconnection(self, error) from None
+            raise self._lost(error) from None
         except Refused as refusal:
-            raise wording.on_refusal(self, refusal) from None
+            raise self._reworded(refusal) from None
+
+    def _lost(self, error: Disconnected) -> Failure:
+        return wording.on_disconnection(error, self.vendor, self.endpoint.place, self.endpoint.has_answered)
+
+    def _reworded(self, refusal: Refused) -> Failure:
+        return wording.on_refusal(refusal, self.vendor, self.endpoint.place, self.model)
+
+    def _overflow(self, refusal: Refused, request: Request) -> Failure | None:
+        """No wait helps a prompt that is larger than the whole allowance for a minute."""
+        limit = refusal.token_allowance or self.window
+        throttled = refusal.status == 429 and refusal.kind == "transient"
+        if throttled and fewest_tokens(request) > (limit or _LARGEST_WINDOW):
+            return Failure("overflow", wording.quoted(refusal, self.endpoint.place), window=limit)
+        return None
 
     def _encoder(self, dialect: Dialect) -> BaseEncoder:
         if dialect not in self._encoders:
@@ -137,31 +173,27 @@ class Server:
         decoder.defused = encoder.dialect.defuse
         try:
             head = yield from self.endpoint.send(self.endpoint.place + encoder.path(), body)
-            if request.tools and self._is_unannounced_llamacpp(head):
-                raise Recognised
+            self._check_head(head, request)
             parts = yield from read_reply(decoder, request, self.endpoint.stall, self._pause(request), quiet)
         except Disconnected as error:
             if error.how == "stalled":
-                request.messages[-1].wire["stalled", self.issuer] = True
-            raise wording.on_disconnection(self, error) from None
+                self._stalled[id(request.messages[-1])] = request.messages[-1]
+            raise self._lost(error) from None
         return Reply(parts, self._usage(decoder), decoder.finish, self.issuer, encodable(decoder.refusal))
 
     def _pause(self, request: Request) -> float | None:
-        """No limit of its own where silence may be a long call that is sent only when it is whole."""
-        if self.kind == "ollama" and request.tools:
-            return None
-        # Some other servers do that too, so a request that stalled once gets all the time that it needs.
-        return None if ("stalled", self.issuer) in request.messages[-1].wire else self.vendor.pause
+        """Silence may be a long call that is sent only when it is whole, so a retry has no such limit."""
+        return None if id(request.messages[-1]) in self._stalled else self.vendor.pause
 
-    def _is_unannounced_llamacpp(self, head: Head) -> bool:
-        if self.probed or self.kind != "other" or not self.vendor.self_hosted:
-            return False
-        return (head.headers.get("server") or head.headers.get("Server")) == "llama.cpp"
+    def _check_head(self, head: Head, request: Request) -> None:
+        """May raise `Recognised`."""
 
     def _usage(self, decoder: BaseDecoder) -> Usage:
         read, written, cached = decoder.input_tokens, decoder.output_tokens, decoder.cached_tokens
         counted = read or written  # With no counts, the cost is unknown even at a known price.
-        billed = 0.0 if self.is_free else decoder.billed if self.prefix == "openrouter" else None
+        billed = decoder.billed if self.vendor.reports_cost else None
+        if self.is_free:
+            billed = 0.0
         if price := self.price:
             cached_rate = price[2] if len(price) > 2 else price[0]
             dollars = (max(read - cached, 0) * price[0] + written * price[1] + cached * cached_rate) / 1e6
@@ -169,19 +201,23 @@ class Server:
         priced_as = self.priced_as if counted else None
         return Usage(read, written, cached, decoder.cache_write_tokens, priced_as, billed)
 
-    def _learn(self, conceded: dict[str, Any], usual: Dialect, used: BaseEncoder, request: Request) -> None:
+    def _learn(self, changes: dict[str, Any], usual: Dialect, used: BaseEncoder, request: Request) -> None:
         """Keep what got a refused request through, so that the next is not refused first."""
-        lasting = {name: value for name, value in conceded.items() if name not in PER_CONVERSATION}
+        lasting = {name: value for name, value in changes.items() if name not in PER_CONVERSATION}
         self.dialect = self.dialect._replace(**lasting)
         self._encoder(usual._replace(**lasting)).adopt(used, request.messages)
-        if "images" in conceded:
+        if "images" in changes:
             self.warn_once("images", f"{self.model} could not take an image, so it was told of it instead.")
 
     def _check_all_was_read(self, request: Request, body_size: int, usage: Usage) -> None:
-        cut, window = truncation.cut_to(request, body_size, usage)
-        if not cut:
-            return
-        read = f"{self.endpoint.place} read only {usage.input_tokens:,} tokens of a much longer prompt."
-        if window:
-            raise Failure("overflow", read, window=window)
-        self.warn_once("truncation", f"{read} If it drops the rest, raise its limit or set Model(window=).")
+        """A vendor refuses a prompt that is too long."""
+
+
+def _listed_window(priced_as: str) -> int | None:
+    import genai_prices
+
+    provider, _, model = priced_as.partition(":")
+    try:
+        return genai_prices.calc_price(genai_prices.Usage(), model, provider_id=provider).model.context_window
+    except LookupError:
+        return None

@@ -39,17 +39,29 @@ class Vendor(NamedTuple):
     key_variables: tuple[str, ...] = ()
     key_header: str = "authorization"
     dialect: Dialect = Dialect()
-    self_hosted: bool = False
+    server: str | None = None  # for one of your own, its class in `selfhosted/`
     stall: float = 300.0  # Reasoning models can think this long in silence.
     pause: float | None = 45.0  # the longest silence in mid-answer
     max_tools: int | None = 128
+    bare_host: bool = False  # an address may be only a host or a port
+    path_ends: tuple[str, str] | None = None  # a pattern that is cut from an address's end, and what is added
+    reports_cost: bool = False  # in dollars, with the usage
+    if_unreachable: str = "check the network"
+    if_no_model: str = "check the name {!r}"
+
+    @property
+    def self_hosted(self) -> bool:
+        return self.server is not None
 
 
 _OPENAI = Dialect(output="beside_tools", strict=True, encrypted_reasoning=True)
 _OPEN_MODEL = Dialect(grammar=True, defuse=True)
 # A processor can take minutes over a long prompt, and sends nothing meanwhile.
-_OWN_SERVER = Vendor("chat", None, dialect=_OPEN_MODEL, self_hosted=True, stall=900.0, max_tools=None)
-_COMPATIBLE = _OWN_SERVER._replace(stall=300.0, max_tools=128)
+_OWN_SERVER = Vendor("chat", None, dialect=_OPEN_MODEL, stall=900.0, max_tools=None)
+_LLAMACPP = _OWN_SERVER._replace(server="llamacpp.LlamaCppServer", if_unreachable="start llama-server")
+_COMPATIBLE = _OWN_SERVER._replace(
+    server="compatible.CompatibleServer", stall=300.0, max_tools=128, if_unreachable="start the server"
+)
 
 
 def _hosted(protocol: Literal["responses", "chat", "anthropic"], name: str, address: str) -> Vendor:
@@ -58,21 +70,30 @@ def _hosted(protocol: Literal["responses", "chat", "anthropic"], name: str, addr
 
 
 VENDORS = {
-    "local": _OWN_SERVER._replace(pause=None),  # It has no network to lose, and may be starved of the CPU.
-    "llamacpp": _OWN_SERVER._replace(
+    "local": _LLAMACPP._replace(pause=None),  # It has no network to lose, and may be starved of the CPU.
+    "llamacpp": _LLAMACPP._replace(
         address="http://127.0.0.1:8080",
         address_variable="LLAMACPP_BASE_URL",
         key_variables=("LLAMA_API_KEY",),
+        path_ends=("/v1", "/v1"),
     ),
     "ollama": _OWN_SERVER._replace(
         protocol="ollama",
         address="http://127.0.0.1:11434",
         address_variable="OLLAMA_HOST",
         key_variables=("OLLAMA_API_KEY",),
+        server="ollama.OllamaServer",
+        if_unreachable="start it with `ollama serve`",
+        if_no_model="run `ollama pull {}`",
+        bare_host=True,
+        path_ends=(r"/v1|/api", ""),
     ),
     "openai": _hosted("responses", "OPENAI", "https://api.openai.com/v1")._replace(dialect=_OPENAI),
     "anthropic": _hosted("anthropic", "ANTHROPIC", "https://api.anthropic.com")._replace(
-        key_header="x-api-key", dialect=Dialect(output="beside_tools", cache_marks=True), max_tools=None
+        key_header="x-api-key",
+        path_ends=("/v1", "/v1"),
+        dialect=Dialect(output="beside_tools", cache_marks=True),
+        max_tools=None,
     ),
     "google": Vendor(
         "gemini",
@@ -87,7 +108,7 @@ VENDORS = {
     ),
     "groq": _hosted("chat", "GROQ", "https://api.groq.com/openai/v1"),
     "openrouter": _hosted("chat", "OPENROUTER", "https://openrouter.ai/api/v1")._replace(
-        dialect=Dialect(cache_marks=True)
+        dialect=Dialect(cache_marks=True), reports_cost=True
     ),
     "deepseek": _hosted("chat", "DEEPSEEK", "https://api.deepseek.com")._replace(
         dialect=Dialect(output="never", reasoning_content=True)
@@ -148,10 +169,10 @@ def find_address(prefix: str, base_url: str | None) -> str:
         variable = f" or set {vendor.address_variable}" if vendor.address_variable else ""
         raise UsageError(f'"{prefix}:" needs the server\'s address: give base_url (--base-url){variable}.')
     try:
-        if "://" not in given and prefix == "ollama":  # OLLAMA_HOST may be a bare host or port.
-            bare = urlsplit(f"//{given}")
-            host = bare.netloc.removesuffix(f":{bare.port}") or "127.0.0.1"
-            given = f"http://{host}:{bare.port or 11434}{bare.path}"
+        if "://" not in given and vendor.bare_host:
+            bare, usual = urlsplit(f"//{given}"), urlsplit(vendor.address or "")
+            host = bare.netloc.removesuffix(f":{bare.port}") or usual.hostname
+            given = f"http://{host}:{bare.port or usual.port}{bare.path}"
         url = urlsplit(given)
         usable = url.scheme in ("http", "https") and url.hostname and url.port != 0
     except ValueError:
@@ -160,10 +181,9 @@ def find_address(prefix: str, base_url: str | None) -> str:
         raise UsageError(f'The address for "{prefix}:" must be a URL such as http://localhost:8000/v1.')
 
     path = re.sub(r"/(chat/completions|responses|messages|api/chat)$", "", url.path.rstrip("/"))
-    if prefix == "ollama":
-        path = re.sub(r"/(v1|api)$", "", path)
-    elif prefix in ("llamacpp", "anthropic"):
-        path = path.removesuffix("/v1") + "/v1"
+    if vendor.path_ends:
+        cut, added = vendor.path_ends
+        path = re.sub(f"({cut})$", "", path) + added
     elif prefix == "google" and not re.search(r"/v\d", path):
         path += "/v1beta"
     elif prefix == "azure" and not re.search(r"/v1$|/deployments/", path):

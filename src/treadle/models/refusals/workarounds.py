@@ -6,7 +6,6 @@ import re
 from typing import Any
 
 from treadle.core.request import Request
-from treadle.models.protocols.encoding import has_images
 from treadle.models.refusals.causes import Refused
 from treadle.models.vendors import Dialect
 
@@ -33,11 +32,13 @@ _OUTPUT = r"format|schema|grammar|json.mode|output_config|structured output|mime
 _IMAGES = r"image|\bvision|multi-?modal|mmproj|media.?type|content.{0,20}must be a string"
 
 
-def concede(refusal: Refused, request: Request, body: bytes, dialect: Dialect) -> dict[str, Any]:
+def find_workaround(
+    refusal: Refused, request: Request, body: bytes, dialect: Dialect, has_images: bool
+) -> dict[str, Any]:
     """The changes to `dialect` that may get the request through, if any."""
     if refusal.mid_reply or refusal.status not in _ABOUT_THE_REQUEST or refusal.cause in _NOT_OUR_DOING:
         return {}
-    with_images = dialect.images and has_images(request.messages)
+    with_images = dialect.images and has_images
     if with_images and (refusal.status == 413 or refusal.mentions(_IMAGES)):
         return {"images": False}
     if refusal.cause == "overflow":

@@ -1,13 +1,15 @@
-"""Raw completions on llama.cpp's server."""
+"""llama.cpp's server: what it says of its model, and its raw completions."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from typing import Any, ClassVar
+from urllib.parse import quote
 
 from treadle.core.effects import Flow
 from treadle.models.protocols.decoding import count
 from treadle.models.schemas import Schema
+from treadle.models.selfhosted.base import SelfHostedServer
 from treadle.models.selfhosted.completion import Completer, Ending
 
 
@@ -44,3 +46,35 @@ class LlamaCppCompleter(Completer):
                 count(document, "tokens_predicted"),
             )
         return document.get("content", ""), document.get("completion_probabilities"), ending
+
+
+class LlamaCppServer(SelfHostedServer):
+    completer = LlamaCppCompleter
+    probe_above = None
+    is_free = True
+
+    def probe(self, chosen_window: int | None) -> Flow[None]:
+        yield from probe(self, chosen_window)
+
+
+def probe(server: SelfHostedServer, chosen_window: int | None) -> Flow[bool]:
+    """Learn what /props says. False if this is some other server."""
+    facts = yield from server.ask("/props")
+    if facts.get("role") == "router":
+        facts = yield from server.ask(f"/props?model={quote(server.model)}")
+    window = count(facts, "default_generation_settings", "n_ctx") or count(facts, "n_ctx")
+    template = facts.get("chat_template_tool_use") or facts.get("chat_template")
+    if not (window or template):
+        return False
+    server.completer, server.facts, server.is_free = LlamaCppCompleter, facts, True
+    # It is fixed when the server starts, so the user can only lower it.
+    server.window = min(filter(None, [window, chosen_window]), default=server.window)
+    # It drops the tools without a word when the template has no place for them.
+    abilities = facts.get("chat_template_caps")
+    if isinstance(abilities, dict) and "supports_tools" in abilities:
+        server.takes_tools = bool(abilities["supports_tools"])
+    elif isinstance(template, str) and template:
+        server.takes_tools = "tools" in template
+    if "must alternate" in str(template):
+        server.dialect = server.dialect._replace(alternate=True)
+    return True

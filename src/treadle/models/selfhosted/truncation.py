@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-from treadle.core.messages import Message, Reply, Results
+from treadle.core.messages import Reply
 from treadle.core.request import Request
 from treadle.core.usage import Usage
+from treadle.models.token_count import fewest_in, fewest_tokens
 
 _SMALLEST_REAL_COUNT = 256  # Below this, the server is probably not counting at all.
-
-
-def fewest_tokens(request: Request) -> int:
-    """A size that the prompt reaches under any tokeniser."""
-    return _fewest(request.instructions) + sum(map(_fewest_in, request.messages))
 
 
 def cut_to(request: Request, body_size: int, usage: Usage) -> tuple[bool, int | None]:
@@ -35,23 +31,8 @@ def _last_step(request: Request) -> tuple[int | None, int]:
     """The count of the prompt that the last reply answered, and the fewest tokens added to it since."""
     added = 0
     for message in reversed(request.messages):
-        added += _fewest_in(message)
+        added += fewest_in(message)
         if isinstance(message, Reply):
             real = message.usage.input_tokens >= _SMALLEST_REAL_COUNT
             return message.usage.input_tokens if real else 0, added
     return None, added
-
-
-def _fewest_in(message: Message) -> int:
-    size: int | None = message.wire.get("fewest tokens")
-    if size is None:
-        texts = (
-            [call.content or "" for call in message.calls] if isinstance(message, Results) else [message.text]
-        )
-        size = message.wire["fewest tokens"] = sum(map(_fewest, texts))
-    return size
-
-
-def _fewest(text: str) -> int:
-    words = text.split()
-    return max(len(words), sum(map(len, words)) // 6)

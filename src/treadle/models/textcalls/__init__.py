@@ -1,1 +1,1 @@
-"""Tool calls that travel as text: asking for them, and reading them."""
+"""Reads tool calls that a model wrote as text."""
