@@ -8,7 +8,7 @@ from rich.cells import cell_len
 
 from treadle.cli import markdown, spans
 from treadle.cli.markdown import MarkdownStream
-from treadle.cli.plain import one_line, plain
+from treadle.cli.sanitise import one_line, plain
 
 DOCUMENT = """\
 # Plan

@@ -5,7 +5,7 @@ from mcp_client.servers import AWKWARD, use
 
 from treadle import UsageError
 from treadle.mcp import MCP, from_config
-from treadle.mcp.server import Endpoint, Program
+from treadle.mcp.targets import HttpServer, StdioServer
 
 SAVED = """{
   // Editors allow comments.
@@ -24,9 +24,9 @@ def test_a_file_as_people_save_it(tmp_path, encoding, root):
     path = tmp_path / "mcp.json"
     path.write_text(SAVED.replace("mcpServers", root), encoding=encoding, newline="\r\n")
     assert [(server.name, server.trusted, server._server) for server in from_config(path)] == [
-        ("café", False, Program(("npx", "-y", "a, ]", "80"), {"DEBUG": "true"}, None)),
-        ("docs", False, Endpoint("http://127.0.0.1:1//x", {"X": "none"}, None, sse=True)),
-        ("line", True, Program(("uvx", "my server", "--flag"), {}, None)),
+        ("café", False, StdioServer(("npx", "-y", "a, ]", "80"), {"DEBUG": "true"}, None)),
+        ("docs", False, HttpServer("http://127.0.0.1:1//x", {"X": "none"}, None, sse=True)),
+        ("line", True, StdioServer(("uvx", "my server", "--flag"), {}, None)),
     ]
 
 

@@ -175,7 +175,7 @@ def test_a_child_outlives_ctrl_c_but_not_the_program():
 
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "mcp_types", None)
-    monkeypatch.delitem(sys.modules, "treadle.mcp.link", raising=False)
+    monkeypatch.delitem(sys.modules, "treadle.mcp.client", raising=False)
     with pytest.raises(UsageError, match='needs the "mcp" extra'):
         MCP(AWKWARD).tools()
 

@@ -11,7 +11,7 @@ from starlette.routing import Mount
 
 from treadle import Agent, Context, Hooks, Image, Retry, ToolOutput, UsageError, tool, toolbox
 from treadle.serve import app
-from treadle.serve.web import MAX_REQUEST_BYTES
+from treadle.serve.routes import MAX_REQUEST_BYTES
 from treadle.testing import ScriptedModel, call
 
 ROUTES = ["GET ", "POST ", "GET chats", "GET chat", "DELETE chat", "POST stop", "GET file"]

@@ -2,8 +2,8 @@ import random
 
 import pytest
 
-from treadle.serve import markdown
-from treadle.serve.markdown import Draft, render
+from treadle.serve import safe_html
+from treadle.serve.safe_html import StreamingHtml, render
 
 DOCUMENT = """\
 # Title
@@ -44,7 +44,7 @@ The end.
 @pytest.mark.parametrize("seed", range(10))
 def test_a_draft_always_shows_what_rendering_all_of_it_would(seed, line_end):
     document, sizes = DOCUMENT.replace("\n", line_end), random.Random(seed)
-    draft, settled, end = Draft(), "", 0
+    draft, settled, end = StreamingHtml(), "", 0
     while end < len(document):
         start, end = end, end + sizes.randint(1, 9)
         if draft.add(document[start:end]):
@@ -66,9 +66,9 @@ def test_a_draft_always_shows_what_rendering_all_of_it_would(seed, line_end):
     ],
 )
 def test_the_work_of_a_draft_is_linear(monkeypatch, opening, piece):
-    parsed, parse, draft = [], markdown._parser.parse, Draft()
-    monkeypatch.setattr(markdown, "_LONG_TAIL", 100)
-    monkeypatch.setattr(markdown._parser, "parse", lambda text: parsed.append(len(text)) or parse(text))
+    parsed, parse, draft = [], safe_html._parser.parse, StreamingHtml()
+    monkeypatch.setattr(safe_html, "_LONG_TAIL", 100)
+    monkeypatch.setattr(safe_html._parser, "parse", lambda text: parsed.append(len(text)) or parse(text))
     for text in (opening, *[piece] * 1000):
         if draft.add(text):
             draft.update()

@@ -8,7 +8,7 @@ from fakes.provider import Say, Status, use
 from serve.harness import answer, contents, interrupts, of_type, run_input, said, text, until
 
 from treadle import Agent, Call, Hooks, OutcomeUnknown, tool
-from treadle.serve import chats
+from treadle.serve import user_chats
 from treadle.store import open_store
 from treadle.testing import ScriptedModel, call
 
@@ -215,7 +215,7 @@ def test_a_traceback_stays_on_the_server(serve):
 
 
 def test_one_user_has_only_so_many_runs_at_once(serve, provider, gate, monkeypatch):
-    monkeypatch.setattr(chats, "MAX_RUNS_PER_USER", 1)
+    monkeypatch.setattr(user_chats, "MAX_RUNS_PER_USER", 1)
     provider.script(Say("Half", gate=gate))
     client = serve()
     with client.following(said("Hi"), until="TEXT_MESSAGE_CONTENT"):

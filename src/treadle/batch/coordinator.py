@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from treadle import ModelError, StoreError, Usage, UsageError
 from treadle.batch.ledger import Batch
 from treadle.batch.outage import outlast
-from treadle.batch.results import Outcome, ResultsFile
+from treadle.batch.results import ResultsFile, RowResult
 from treadle.batch.worker import Worker
 from treadle.store import Disconnected
 
@@ -109,7 +109,7 @@ class Coordinator:
                 self._fed = self._written  # A standby that took over may lack results that were seen.
         elif not any(active.values()):
             ledger.finish(
-                self._run, None, Outcome.failed(batch.stop_message, Usage(billed=0), batch.stop_reason)
+                self._run, None, RowResult.failed(batch.stop_message, Usage(billed=0), batch.stop_reason)
             )
         self._next_sweep = time.monotonic() + _SWEEP
 

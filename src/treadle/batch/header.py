@@ -17,7 +17,7 @@ SEPARATORS = ",;\t|"
 _NO_ROW = re.compile("```|sep=|# ")  # a fence, Excel's hint, or a comment
 
 
-class Line(NamedTuple):
+class Candidate(NamedTuple):
     number: int  # of its last line, since a quoted cell may have several
     separator: str
     cells: list[str]
@@ -28,7 +28,7 @@ class Line(NamedTuple):
         return max((column for column, cell in enumerate(self.cells, 1) if cell), default=0)
 
 
-def find_header(start: list[str], template: Template, file: str) -> Line:
+def find_header(start: list[str], template: Template, file: str) -> Candidate:
     tables = {separator: _split(start, separator) for separator in SEPARATORS}
     fitting = [line for table in tables.values() for line in table if template.fits(line.cells)]
     if not fitting:
@@ -53,9 +53,9 @@ def find_header(start: list[str], template: Template, file: str) -> Line:
     return header
 
 
-def _split(lines: list[str], separator: str) -> list[Line]:
+def _split(lines: list[str], separator: str) -> list[Candidate]:
     records = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    return [Line(records.line_num, separator, [cell.strip() for cell in cells]) for cells in records]
+    return [Candidate(records.line_num, separator, [cell.strip() for cell in cells]) for cells in records]
 
 
 def _no_header(start: list[str], template: Template, file: str, doubt: str = "") -> UsageError:

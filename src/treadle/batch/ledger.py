@@ -10,7 +10,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from treadle import Usage
-from treadle.batch.results import Outcome, escape
+from treadle.batch.results import RowResult, escape
 from treadle.batch.rows import Row
 from treadle.entries import Entry
 from treadle.store import Store
@@ -36,7 +36,7 @@ _OF_RUN = "batch = (SELECT id FROM treadle_batches WHERE run = ?)"
 _SETTLED = "(stop_reason = 'done' OR (stop_reason = 'error' AND final = 1))"
 
 
-class Limits(NamedTuple):
+class Budget(NamedTuple):
     rate: float | None  # model requests a minute
     token_budget: int | None
     cost_budget: float | None
@@ -145,7 +145,7 @@ class Ledger:
         self._execute("UPDATE treadle_rows SET batch = ? WHERE batch = ?", [batch, _staged(batch)])
         self._execute("UPDATE treadle_batches SET input = ? WHERE id = ?", [digest, batch])
 
-    def start(self, name: str, agent: str, limits: Limits) -> str:
+    def start(self, name: str, agent: str, limits: Budget) -> str:
         """Begin a run, in which every row that is not settled is taken up."""
         run = uuid.uuid4().hex
         self._execute(
@@ -203,7 +203,7 @@ class Ledger:
             [name],
         )
 
-    def finish(self, run: str, number: int | None, outcome: Outcome) -> None:
+    def finish(self, run: str, number: int | None, outcome: RowResult) -> None:
         """Give a row its result or, with no number, every row that lacks one. The first result stands."""
         self._execute(
             f"""UPDATE treadle_rows SET stop_reason = ?, final = ?, result = ?
@@ -288,6 +288,6 @@ def _staged(batch: str) -> str:
 def _record(batch: str, number: int, row: Row) -> tuple[object, ...]:
     prompt = json.dumps(row.prompt)
     chat = _chat_prefix(batch) + hashlib.sha256(prompt.encode()).hexdigest()[:24]
-    stop_reason, _, result = Outcome.failed(row.problem) if row.problem else (None, None, None)
+    stop_reason, _, result = RowResult.failed(row.problem) if row.problem else (None, None, None)
     final = 1 if row.problem else None
     return _staged(batch), number, chat, stop_reason, final, result, escape(row.fields), prompt

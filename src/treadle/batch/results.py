@@ -15,13 +15,13 @@ from treadle import Call, Result, Usage, UsageError
 _LINE_BREAKS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
 
 
-class Outcome(NamedTuple):
+class RowResult(NamedTuple):
     stop_reason: str
     final: bool  # if not, the row is taken up again when the batch is next run
     result: str  # a JSON object of the fields that the row gains
 
     @classmethod
-    def of(cls, result: Result[Any], usage: Usage) -> Outcome:
+    def of(cls, result: Result[Any], usage: Usage) -> RowResult:
         fields = _fields(result.stop_reason, usage, None if result.ok else result.text)
         fields["text"] = result.text
         if result.ok:
@@ -31,7 +31,7 @@ class Outcome(NamedTuple):
         return cls(str(result.stop_reason), result.ok, _json(fields))
 
     @classmethod
-    def failed(cls, error: str, usage: Usage | None = None, stop_reason: str = "error") -> Outcome:
+    def failed(cls, error: str, usage: Usage | None = None, stop_reason: str = "error") -> RowResult:
         """With no `usage`, the row can never be run."""
         return cls(stop_reason, usage is None, _json(_fields(stop_reason, usage or Usage(billed=0), error)))
 

@@ -14,7 +14,7 @@ from typing import Any
 from treadle import Agent, ChatBusy, UsageError
 from treadle.batch.coordinator import Coordinator, Progress
 from treadle.batch.decisions import Decisions, allow_new_decisions
-from treadle.batch.ledger import Batch, Ledger, Limits
+from treadle.batch.ledger import Batch, Budget, Ledger
 from treadle.batch.outage import outlast
 from treadle.batch.prepare import prepare, spooled
 from treadle.batch.results import ResultsFile, escape
@@ -74,7 +74,7 @@ def run_batch(
     leaves the rows to them. Raises `ModelError` if no request can succeed, as with a bad key.
     """
     began = time.monotonic()
-    limits = Limits(rate, total_tokens, total_cost)
+    limits = Budget(rate, total_tokens, total_cost)
     results, reader = ResultsFile(output), Reader(rows, template, encoding)
     if not 1 <= concurrency <= MAX_CONCURRENCY or any(
         limit is not None and not limit > 0 for limit in limits

@@ -32,7 +32,7 @@ from treadle import (
 )
 from treadle.batch.ledger import Batch, Ledger
 from treadle.batch.outage import outlast
-from treadle.batch.results import Outcome
+from treadle.batch.results import RowResult
 from treadle.batch.row_log import RowLog
 from treadle.store import Disconnected, Store
 
@@ -121,7 +121,7 @@ class Worker:
         self._changed = threading.Condition()
         self._rows: set[tuple[str, int]] = set()  # in hand, by run and number
         self._chats: set[Chat[Any]] = set()
-        self._shifts: weakref.WeakValueDictionary[str, _Shift] = weakref.WeakValueDictionary()
+        self._shifts: weakref.WeakValueDictionary[str, _RunShare] = weakref.WeakValueDictionary()
 
     @contextmanager
     def alive(self) -> Iterator[None]:
@@ -162,7 +162,7 @@ class Worker:
             if (run, number) in self._rows:
                 return
             self._rows.add((run, number))
-            shift = self._shifts.get(run) or _Shift(self._paced(run), concurrency)
+            shift = self._shifts.get(run) or _RunShare(self._paced(run), concurrency)
             self._shifts[run] = shift
         try:
             self._run_row(run, number, shift)
@@ -176,7 +176,7 @@ class Worker:
                 self._rows.remove((run, number))
                 self._changed.notify_all()
 
-    def _run_row(self, run: str, number: int, shift: _Shift) -> None:
+    def _run_row(self, run: str, number: int, shift: _RunShare) -> None:
         batch = None if self.leaving.is_set() else self.ledger.running(run)
         if not batch or batch.stop_reason or not (job := self.ledger.job(run, number)):
             return
@@ -204,17 +204,17 @@ class Worker:
             with self._changed:
                 self._chats.remove(chat)
 
-    def _outcome(self, run: str, chat: Chat[Any], prompt: str) -> Outcome | None:
+    def _outcome(self, run: str, chat: Chat[Any], prompt: str) -> RowResult | None:
         try:
             result = self._result(chat, prompt)
-            return None if result.stop_reason == "cancelled" else Outcome.of(result, chat.usage)
+            return None if result.stop_reason == "cancelled" else RowResult.of(result, chat.usage)
         except (ChatBusy, Disconnected):
             raise
         except _Halt as halt:
-            return Outcome.failed(halt.message, chat.usage, halt.reason) if halt.reason else None
+            return RowResult.failed(halt.message, chat.usage, halt.reason) if halt.reason else None
         except (ModelError, UsageError) as error:
             if isinstance(error, ModelError) and error.kind != "setup":
-                return Outcome.failed(str(error), chat.usage)
+                return RowResult.failed(str(error), chat.usage)
             self._give_up(error)  # Every other row would fail in the same way.
             self.ledger.stop(run, "setup", f"Worker {self.id}: {error}")
             return None
@@ -277,9 +277,9 @@ def _take_back_other_prompts(chat: Chat[Any], prompt: str) -> None:
             chat.take_back()
 
 
-def _crashed(error: BaseException, usage: Usage) -> Outcome:
+def _crashed(error: BaseException, usage: Usage) -> RowResult:
     _log.debug("A row failed.", exc_info=error)
-    return Outcome.failed(redact(f"{type(error).__name__}: {error}"), usage)
+    return RowResult.failed(redact(f"{type(error).__name__}: {error}"), usage)
 
 
 def _overspent(batch: Batch) -> tuple[str, str] | None:
@@ -295,7 +295,7 @@ def _overspent(batch: Batch) -> tuple[str, str] | None:
     return None
 
 
-class _Shift:
+class _RunShare:
     """What one run's rows share in this process."""
 
     def __init__(self, agent: Agent[Any], concurrency: int) -> None:

@@ -13,7 +13,7 @@ import click
 
 from treadle.cli import commands
 from treadle.cli.exits import Exit
-from treadle.cli.plain import one_line, plain
+from treadle.cli.sanitise import one_line, plain
 from treadle.cli.signals import ending_tidily
 
 

@@ -11,7 +11,7 @@ from typing import Any
 from treadle import Call, Tool, toolbox
 from treadle.cli import labels
 from treadle.cli.keyboard import Keyboard
-from treadle.cli.plain import one_line
+from treadle.cli.sanitise import one_line
 from treadle.cli.screen import Screen
 from treadle.review import Question
 

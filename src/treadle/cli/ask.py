@@ -7,8 +7,8 @@ from typing import Any
 import click
 
 from treadle.cli.commands import SUBCOMMANDS
-from treadle.cli.completion import complete_chats
 from treadle.cli.options import agent_options
+from treadle.cli.shell_completion import complete_chats
 
 
 class _WithSubcommands(click.Command):

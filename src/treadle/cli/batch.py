@@ -15,7 +15,7 @@ import click
 
 from treadle.cli.exits import BY_STOP_REASON, Exit
 from treadle.cli.options import AMOUNT, COUNT, LIMITS, agent_from, agent_options, load_agent
-from treadle.cli.plain import one_line
+from treadle.cli.sanitise import one_line
 from treadle.cli.signals import ENDING, heeded
 
 if TYPE_CHECKING:

@@ -2,7 +2,7 @@
 
 import click
 
-from treadle.cli.plain import one_line
+from treadle.cli.sanitise import one_line
 
 
 @click.command()

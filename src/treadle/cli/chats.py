@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING
 
 import click
 
-from treadle.cli.completion import complete_chats
 from treadle.cli.labels import fit
-from treadle.cli.plain import one_line, plain
+from treadle.cli.sanitise import one_line, plain
+from treadle.cli.shell_completion import complete_chats
 
 if TYPE_CHECKING:
     from treadle.store import ChatInfo, Store

@@ -16,7 +16,7 @@ SUBCOMMANDS = {
     "eval": ("eval", "command", "Score a model on a file of tasks."),
     "doctor": ("doctor", "command", "Check that a model and the set-up work."),
     "build-engine": ("build_engine", "command", "Compile the local model's engine for this machine."),
-    "completion": ("completion", "command", "Print the completion script for a shell."),
+    "completion": ("shell_completion", "command", "Print the completion script for a shell."),
 }
 
 

@@ -8,7 +8,7 @@ import click
 
 from treadle.cli.exits import Exit
 from treadle.cli.options import AMOUNT, build_agent
-from treadle.cli.plain import one_line
+from treadle.cli.sanitise import one_line
 
 _COLOURS = {"ok": "green", "warning": "yellow", "failed": "red", "skipped": None}
 

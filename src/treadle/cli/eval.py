@@ -12,7 +12,7 @@ import click
 
 from treadle.cli.exits import Exit
 from treadle.cli.options import agent_options, build_agent
-from treadle.cli.plain import one_line
+from treadle.cli.sanitise import one_line
 
 if TYPE_CHECKING:
     from treadle import Agent

@@ -11,7 +11,7 @@ from typing import Any
 
 from treadle import Call, Chat, Reply, Results, Said, Usage, entries
 from treadle.cli import labels
-from treadle.cli.plain import one_line
+from treadle.cli.sanitise import one_line
 
 _BRIEF = 200
 _PARTIAL = "(This answer is partial: it was stopped or cut off here.)"

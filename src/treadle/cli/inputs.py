@@ -10,7 +10,7 @@ import sys
 from typing import BinaryIO
 
 from treadle import Image, UsageError, toolbox
-from treadle.cli.plain import one_line
+from treadle.cli.sanitise import one_line
 from treadle.cli.screen import Screen
 from treadle.secrets import mask
 

@@ -6,7 +6,7 @@ import json
 import unicodedata
 from typing import TYPE_CHECKING
 
-from treadle.cli.plain import one_line
+from treadle.cli.sanitise import one_line
 
 if TYPE_CHECKING:
     from treadle import Call, Said

@@ -19,7 +19,7 @@ from rich.style import Style
 from rich.table import Table
 from rich.text import Text
 
-from treadle.cli.plain import plain
+from treadle.cli.sanitise import plain
 from treadle.cli.spans import Highlighter, inline
 
 LONG_LINE = 1500  # Past this many characters, the start of a line is settled without waiting for its end.

@@ -20,7 +20,7 @@ AMOUNT = click.FloatRange(min=0, min_open=True)
 
 def agent_options(command: Command) -> Command:
     """Add the options that `build_agent` takes. One that is not given is None, () or False."""
-    from treadle.cli.completion import complete_tools
+    from treadle.cli.shell_completion import complete_tools
 
     option = click.option
     for add in reversed(

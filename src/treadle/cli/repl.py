@@ -10,7 +10,7 @@ from treadle import Reply, Said, TreadleError, UsageError, redact
 from treadle.cli import labels
 from treadle.cli.exits import Exit
 from treadle.cli.inputs import prompt_from
-from treadle.cli.plain import one_line, plain
+from treadle.cli.sanitise import one_line, plain
 from treadle.cli.session import Session
 from treadle.cli.signals import Terminated
 

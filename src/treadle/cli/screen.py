@@ -12,7 +12,7 @@ from typing import Any, TextIO, cast
 
 import click
 
-from treadle.cli.plain import plain
+from treadle.cli.sanitise import plain
 
 FRAME_SECONDS = 0.08
 # With wrapping off, a footer line takes one row whatever its width, so we know how many to erase.

@@ -31,7 +31,7 @@ def command(
     if not (find_spec("starlette") and find_spec("uvicorn")):
         raise needs_extra("serve", "treadle serve")
     from treadle.secrets import remember
-    from treadle.serve import server
+    from treadle.serve import standalone
 
     if target and (given := [name for name, value in options.items() if value]):
         raise UsageError(f"--{given[0].replace('_', '-')} cannot change the agent in {target}. Set it there.")
@@ -43,7 +43,7 @@ def command(
         # A store that cannot be read, or an MCP server that does not start, is reported here and now.
         app.chats.saved(owner="")
         agent.list_tools()
-        with server.listen(port, DEFAULT_PORT) as listener, contextlib.suppress(KeyboardInterrupt):
+        with standalone.listen(port, DEFAULT_PORT) as listener, contextlib.suppress(KeyboardInterrupt):
             click.echo(f"http://127.0.0.1:{listener.getsockname()[1]}/?{urlencode({'token': token})}")
             click.echo("Open that address to chat. Ctrl-C stops the server.", err=True)
-            server.run(app, listener)
+            standalone.run(app, listener)

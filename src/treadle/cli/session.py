@@ -19,7 +19,7 @@ from treadle.cli.exits import BY_STOP_REASON, Exit
 from treadle.cli.inputs import Part
 from treadle.cli.keyboard import Keyboard
 from treadle.cli.options import model_from
-from treadle.cli.plain import plain
+from treadle.cli.sanitise import plain
 from treadle.cli.screen import Screen
 from treadle.cli.unsaved import Unsaved
 from treadle.cli.view import View

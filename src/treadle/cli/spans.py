@@ -14,7 +14,7 @@ from pygments.util import ClassNotFound
 from rich.syntax import ANSI_DARK, ANSISyntaxTheme
 from rich.text import Text
 
-from treadle.cli.plain import plain
+from treadle.cli.sanitise import plain
 
 # With HTML on, List<String> would lose its type.
 _PARSER = MarkdownIt("commonmark", {"html": False}).enable("strikethrough").disable("image")

@@ -56,7 +56,9 @@ def start(
             settings = layered(settings, options)
             check_whole(settings)
             agent = stack.enter_context(agent_from(settings, yes=yes))
-            view = JsonView if as_json else StreamingView if screen.out.isatty() else View
+            view: type[View] = StreamingView if screen.out.isatty() else View
+            if as_json:
+                view = JsonView
             keyboard = stack.enter_context(open_keyboard())
             session = Session(agent, settings, name, screen, keyboard, view, save=save, encoding=encoding)
             stack.callback(session.close)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from treadle import Call, Compacted, Event, Reasoning, Result, Retrying, Text, ToolFinished, ToolStarted
 from treadle.cli import labels
-from treadle.cli.plain import one_line, plain
+from treadle.cli.sanitise import one_line, plain
 from treadle.cli.screen import FRAME_SECONDS, Screen, has_colour
 
 if TYPE_CHECKING:

@@ -57,9 +57,15 @@ def answer_problems(case: Case, text: str) -> list[str]:
 def mentions(text: str, phrase: str) -> bool:
     """Whether the text has the phrase. Numbers go by value: 14 is in "14.0", not "140" or "-14"."""
     core = _normal(phrase)
-    starts_a_word = phrase[0].isspace() or re.match(r"-\d", core)
-    before = _START_OF_NUMBER if core[0].isdigit() else r"(?<!\w)" if starts_a_word else ""
-    after = r"(?!\.?\d)" if core[-1].isdigit() else r"(?!\w)" if phrase[-1].isspace() else ""
+    before = after = ""
+    if core[0].isdigit():
+        before = _START_OF_NUMBER
+    elif phrase[0].isspace() or re.match(r"-\d", core):
+        before = r"(?<!\w)"
+    if core[-1].isdigit():
+        after = r"(?!\.?\d)"
+    elif phrase[-1].isspace():
+        after = r"(?!\w)"
     return re.search(before + re.escape(core) + after, _normal(text)) is not None
 
 

@@ -19,7 +19,7 @@ from mcp.os.posix.utilities import terminate_posix_process_tree
 from mcp.shared.message import SessionMessage
 from mcp_types import jsonrpc_message_adapter
 
-from treadle.mcp.server import MAX_MESSAGE_BYTES, Program
+from treadle.mcp.targets import MAX_MESSAGE_BYTES, StdioServer
 
 _POLL_SECONDS = 0.5
 _GRACE_SECONDS = 2  # to exit when its input ends, and again when it is told to
@@ -27,7 +27,7 @@ _GRACE_SECONDS = 2  # to exit when its input ends, and again when it is told to
 
 @asynccontextmanager
 async def spawned(
-    server: Program, stderr: TextIO, on_exit: Callable[[], None]
+    server: StdioServer, stderr: TextIO, on_exit: Callable[[], None]
 ) -> AsyncIterator[tuple[Any, Any]]:
     # In a session of its own, so Ctrl-C does not reach it, and with only variables such as PATH and HOME,
     # so our keys do not either.

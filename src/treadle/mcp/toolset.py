@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 from treadle import Tool, Toolset
 from treadle.core.errors import UsageError, needs_extra
 from treadle.core.secrets import mask
-from treadle.mcp.server import Endpoint, Program, Target, is_url, path_of, words_of
+from treadle.mcp.targets import HttpServer, StdioServer, Target, is_url, path_of, words_of
 from treadle.toolbox.masks import refuse_mask
 
 if TYPE_CHECKING:
     import httpx2
     import mcp_types
 
-    from treadle.mcp.link import Link
+    from treadle.mcp.client import ReconnectingClient
 
 logger = logging.getLogger("treadle.mcp")
 
@@ -60,24 +60,24 @@ class MCP(Toolset):
         for option, seconds in ("timeout", timeout), ("start_timeout", start_timeout):
             if seconds is not None and not (isinstance(seconds, int | float) and seconds > 0):
                 raise UsageError(f"{option} must be a number above zero, not {seconds!r}.")
-        self._server: Program | Endpoint
+        self._server: StdioServer | HttpServer
         if isinstance(server, str) and is_url(server):
             if env or cwd:
                 raise UsageError("env and cwd are for a server that is a command. For a URL, use headers.")
             path = path_of(server)
             sse = transport == "sse" if transport else path.rstrip("/").endswith("/sse")
-            self._server = Endpoint(server, dict(headers or {}), auth, sse)
+            self._server = HttpServer(server, dict(headers or {}), auth, sse)
         else:
             if headers or auth or transport:
                 raise UsageError("headers, auth and transport are for a URL. For a command, use env.")
-            self._server = Program(words_of(server), dict(env or {}), os.fspath(cwd) if cwd else None)
+            self._server = StdioServer(words_of(server), dict(env or {}), os.fspath(cwd) if cwd else None)
         self.name = name or self._server.default_name
         self.trusted = trusted
         self._only = {only} if isinstance(only, str) else only
         self._timeout = timeout
         self._start_timeout = start_timeout
         self._lock = threading.Lock()
-        self._link: Link | None = None
+        self._link: ReconnectingClient | None = None
         self._listed: list[mcp_types.Tool] | None = None
         self._tools: list[Tool[..., Any]] = []
 
@@ -109,12 +109,12 @@ class MCP(Toolset):
     def __repr__(self) -> str:
         return f"MCP(name={self.name!r}, trusted={self.trusted})"
 
-    def _new_link(self) -> Link:
+    def _new_link(self) -> ReconnectingClient:
         try:
-            from treadle.mcp.link import Link
+            from treadle.mcp.client import ReconnectingClient
         except ImportError as error:
             raise needs_extra("mcp", "Using an MCP server") from error
-        return Link(self.name, self._server, self._start_timeout)
+        return ReconnectingClient(self.name, self._server, self._start_timeout)
 
     def _check_only(self, listed: list[mcp_types.Tool]) -> None:
         names = [offer.name for offer in listed]
@@ -123,7 +123,7 @@ class MCP(Toolset):
                 f"The MCP server {self.name!r} has no tool {missing[0]!r}. It has: {', '.join(names)}."
             )
 
-    def _adopt(self, link: Link, listed: list[mcp_types.Tool]) -> None:
+    def _adopt(self, link: ReconnectingClient, listed: list[mcp_types.Tool]) -> None:
         if listed == self._listed:
             return
         tools = {}
@@ -135,7 +135,7 @@ class MCP(Toolset):
                     logger.warning("Left out %r of the MCP server %r: %s", offer.name, self.name, error)
         self._listed, self._tools = listed, list(tools.values())
 
-    def _tool(self, link: Link, offer: mcp_types.Tool) -> Tool[..., Any]:
+    def _tool(self, link: ReconnectingClient, offer: mcp_types.Tool) -> Tool[..., Any]:
         async def call(**arguments: Any) -> Any:
             if not made.read_only:
                 refuse_mask(str(arguments))

@@ -22,7 +22,7 @@ from mcp_types import JSONRPCError
 from treadle.core.secrets import redact
 from treadle.core.text import shorten
 from treadle.mcp.process import spawned
-from treadle.mcp.server import MAX_MESSAGE_BYTES, Endpoint, Program
+from treadle.mcp.targets import MAX_MESSAGE_BYTES, HttpServer, StdioServer
 
 _QUOTED_LINES = 12
 _LONGEST_LINE = 1000
@@ -35,7 +35,7 @@ logging.getLogger("mcp").addHandler(logging.NullHandler())
 class Transport:
     """The way to one server, for one session. `on_end` is called when that session cannot go on."""
 
-    def __init__(self, name: str, server: Program | Endpoint, on_end: Callable[[], None]) -> None:
+    def __init__(self, name: str, server: StdioServer | HttpServer, on_end: Callable[[], None]) -> None:
         self._name = name
         self._server = server
         self._on_end = on_end
@@ -54,7 +54,7 @@ class Transport:
     async def open(self) -> AsyncIterator[tuple[Any, Any]]:
         async with AsyncExitStack() as stack:
             server = self._server
-            if isinstance(server, Program):
+            if isinstance(server, StdioServer):
                 streams = self._child(server)
             elif server.sse:
                 streams = sse_client(
@@ -72,14 +72,14 @@ class Transport:
             incoming, outgoing = await stack.enter_async_context(streams)
             yield _Watched(incoming, self._on_end), outgoing
 
-    def _child(self, server: Program) -> AbstractAsyncContextManager[tuple[Any, Any]]:
+    def _child(self, server: StdioServer) -> AbstractAsyncContextManager[tuple[Any, Any]]:
         if os.name == "posix":
             return spawned(server, self._stderr_pipe, self._on_end)
         program, *args = server.command  # On Windows the package ends the helpers too.
         parameters = StdioServerParameters(command=program, args=args, env={**server.env}, cwd=server.cwd)
         return stdio_client(parameters, self._stderr_pipe)
 
-    def _http_client(self, server: Endpoint) -> httpx2.AsyncClient:
+    def _http_client(self, server: HttpServer) -> httpx2.AsyncClient:
         return httpx2.AsyncClient(
             headers=server.headers,
             auth=server.auth,

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 from treadle import Agent, UsageError, needs_extra
 
 if TYPE_CHECKING:
-    from treadle.serve.guard import FromRequest, UserId
-    from treadle.serve.web import WebChat
+    from treadle.serve.routes import WebChat
+    from treadle.serve.security import FromRequest, UserId
 
 __all__ = ["app"]
 
@@ -46,7 +46,7 @@ def app(
         raise UsageError("`user` is a function from the request to the user's id. It replaces `token`.")
     if isinstance(origins, str) or not all("://" in origin for origin in origins):
         raise UsageError('Name each origin in full, in a list: ["http://localhost:3000"].')
-    from treadle.serve.web import WebChat
+    from treadle.serve.routes import WebChat
 
     origins = [origin.rstrip("/") for origin in origins]
     return WebChat(agent, user=user, context=context, store=store, title=title, token=token, origins=origins)

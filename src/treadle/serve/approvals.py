@@ -8,9 +8,9 @@ from typing import Any
 from treadle import Call, Chat
 from treadle.entries import Asked
 from treadle.review import Question
-from treadle.serve import messages
-from treadle.serve.inputs import Decision
-from treadle.serve.messages import Json
+from treadle.serve import ag_ui_messages
+from treadle.serve.ag_ui_input import Decision
+from treadle.serve.ag_ui_messages import Json
 
 
 def interrupts(chat: Chat[Any]) -> list[Json]:
@@ -21,7 +21,7 @@ def interrupts(chat: Chat[Any]) -> list[Json]:
 
 def waiting(chat: Chat[Any]) -> dict[str, Call]:
     """By interrupt id. A call that is asked about again gets a new one, which no resent answer has."""
-    inner = (messages.innermost(entry)[1] for entry in chat.log)
+    inner = (ag_ui_messages.innermost(entry)[1] for entry in chat.log)
     times = Counter(entry.call_id for entry in inner if isinstance(entry, Asked))
     return {call.id + "+" * (times[call.id] - 1): call for call in chat.pending}
 
@@ -35,7 +35,7 @@ def _interrupt(id: str, call: Call, question: Question) -> Json:
         "responseSchema": Decision.model_json_schema(),
         "metadata": {
             "name": question.name,
-            "arguments": messages.arguments(call),
+            "arguments": ag_ui_messages.arguments(call),
             "preview": question.preview,
             "isDiff": question.is_diff,
             "details": question.arguments,

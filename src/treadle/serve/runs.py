@@ -10,9 +10,9 @@ from typing import Any
 from starlette.concurrency import run_in_threadpool
 
 from treadle import Chat, ChatBusy, Retrying, Said, TreadleError
-from treadle.serve import faults, messages, narrator
-from treadle.serve.inputs import Decision
-from treadle.serve.messages import Json
+from treadle.serve import ag_ui_events, ag_ui_messages, error_log
+from treadle.serve.ag_ui_input import Decision
+from treadle.serve.ag_ui_messages import Json
 
 _HEARTBEAT_SECONDS = 15  # Proxies hang up on a silent stream.
 _FRAME_SECONDS = 0.025  # What comes faster than this goes out in one write.
@@ -20,7 +20,7 @@ _FRAME_SECONDS = 0.025  # What comes faster than this goes out in one write.
 _FRAME_SECONDS_PER_EVENT = 1e-5
 
 
-class Run:
+class LiveRun:
     """`discreet` keeps the causes of failures, which can name the site's hosts and accounts, in the log."""
 
     def __init__(
@@ -37,9 +37,9 @@ class Run:
         self.followers = 0
         self._discreet = discreet
         self._news = asyncio.Event()
-        self._opening = narrator.snapshot(chat)
+        self._opening = ag_ui_events.snapshot(chat)
         if prompt:
-            self._opening["messages"].append(messages.user_message(prompt))
+            self._opening["messages"].append(ag_ui_messages.user_message(prompt))
         self._events: list[Json] = []
         self.task = asyncio.create_task(self._work(decisions, context))
         self.task.add_done_callback(lambda _: self._news.set())
@@ -74,7 +74,7 @@ class Run:
         self._news.set()
 
     async def _work(self, decisions: dict[str, Decision], context: object) -> None:
-        chat, teller = self.chat, narrator.Narrator(self.chat)
+        chat, teller = self.chat, ag_ui_events.EventTranslator(self.chat)
         try:
             for call_id, decision in decisions.items():
                 if decision.approved:
@@ -86,16 +86,20 @@ class Run:
                     if self._discreet and isinstance(event, Retrying):
                         event = Retrying("the last attempt failed.", event.delay, event.parent)
                     self._publish(teller.tell(event))
-            self._publish([narrator.usage(chat), await run_in_threadpool(narrator.ending, chat)])
+            self._publish([ag_ui_events.usage(chat), await run_in_threadpool(ag_ui_events.ending, chat)])
         except ChatBusy:
-            self._publish([narrator.failure(chat, "busy", "Another process is running this chat.")])
+            self._publish([ag_ui_events.failure(chat, "busy", "Another process is running this chat.")])
         except Exception as error:
             self._publish(
-                [*teller.void(), narrator.usage(chat), narrator.failure(chat, "error", self._why(error))]
+                [
+                    *teller.void(),
+                    ag_ui_events.usage(chat),
+                    ag_ui_events.failure(chat, "error", self._why(error)),
+                ]
             )
 
     def _why(self, error: Exception) -> str:
-        detail = faults.report("A run", error)
+        detail = error_log.report("A run", error)
         if isinstance(error, TreadleError) and not self._discreet:
             return detail
         return "Something went wrong. The work so far is kept."

@@ -9,8 +9,8 @@ from itertools import groupby
 
 from starlette.concurrency import run_in_threadpool
 
-from treadle.serve import markdown, narrator
-from treadle.serve.messages import Json
+from treadle.serve import ag_ui_events, safe_html
+from treadle.serve.ag_ui_messages import Json
 
 _DELTAS = ("TEXT_MESSAGE_CONTENT", "REASONING_MESSAGE_CONTENT")
 _encode = json.JSONEncoder(separators=(",", ":")).encode
@@ -23,7 +23,7 @@ class Stream:
         self._ids = {"threadId": thread, "runId": run_id}
         self._echo = echo
         self._html = html
-        self._draft = markdown.Draft()
+        self._draft = safe_html.StreamingHtml()
 
     async def of(self, batches: AsyncGenerator[list[Json], None]) -> AsyncGenerator[str, None]:
         yield _line({"type": "RUN_STARTED", "protocolVersion": "1.0", **self._ids})
@@ -52,10 +52,10 @@ class Stream:
                 html = await run_in_threadpool(self._draft.update)
             case "TEXT_MESSAGE_END":
                 html = await run_in_threadpool(self._draft.finish)
-                self._draft = markdown.Draft()
+                self._draft = safe_html.StreamingHtml()
             case _:
                 return [event]
-        return [event, narrator.custom("html", messageId=event["messageId"], **html)]
+        return [event, ag_ui_events.custom("html", messageId=event["messageId"], **html)]
 
 
 def _line(event: Json) -> str:
@@ -74,7 +74,7 @@ def _merged(events: list[Json]) -> Iterator[Json]:
 
 def _rendered(messages: list[Json]) -> list[Json]:
     return [
-        message | {"metadata": message.get("metadata", {}) | {"html": markdown.render(message["content"])}}
+        message | {"metadata": message.get("metadata", {}) | {"html": safe_html.render(message["content"])}}
         if message["role"] == "assistant" and "content" in message
         else message
         for message in messages

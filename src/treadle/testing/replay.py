@@ -16,7 +16,6 @@ from treadle.core.messages import Passage, Reply
 from treadle.core.request import Request
 from treadle.core.secrets import redact
 from treadle.models.base import LanguageModel
-from treadle.testing.difference import alike, difference
 from treadle.testing.recording import (
     Exchange,
     Json,
@@ -26,6 +25,7 @@ from treadle.testing.recording import (
     request_json,
     shared_start,
 )
+from treadle.testing.request_diff import alike, difference
 
 _TRAITS = ("name", "window", "max_tools", "prompted")
 # These failures shape the requests that follow. An outage or a bad key says nothing about the run.

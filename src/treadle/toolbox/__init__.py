@@ -11,20 +11,20 @@ from treadle import UsageError, needs_extra
 if TYPE_CHECKING:
     from treadle import Tool
     from treadle.toolbox.arithmetic import calculate as calculate
+    from treadle.toolbox.charsets import decode_text as decode_text
     from treadle.toolbox.clock import get_current_time as get_current_time
     from treadle.toolbox.contacts import record_unknown_question as record_unknown_question
     from treadle.toolbox.contacts import record_user_details as record_user_details
-    from treadle.toolbox.decoding import decode_text as decode_text
-    from treadle.toolbox.finding import search_files as search_files
+    from treadle.toolbox.file_search import search_files as search_files
     from treadle.toolbox.listing import list_files as list_files
     from treadle.toolbox.notifications import notify as notify
-    from treadle.toolbox.pages import fetch_page as fetch_page
     from treadle.toolbox.previews import preview as preview
     from treadle.toolbox.reading import read_file as read_file
-    from treadle.toolbox.search import search_web as search_web
     from treadle.toolbox.shell import run_shell as run_shell
     from treadle.toolbox.stocks import get_stock as get_stock
     from treadle.toolbox.weather import get_weather as get_weather
+    from treadle.toolbox.web_fetch import fetch_page as fetch_page
+    from treadle.toolbox.web_search import search_web as search_web
     from treadle.toolbox.workspace import looks_secret as looks_secret
     from treadle.toolbox.writing import edit_file as edit_file
     from treadle.toolbox.writing import write_file as write_file
@@ -46,9 +46,9 @@ DEFAULT_SETS = ("time", "math", "read")
 
 _MODULES = {
     "calculate": "arithmetic",
-    "decode_text": "decoding",
+    "decode_text": "charsets",
     "edit_file": "writing",
-    "fetch_page": "pages",
+    "fetch_page": "web_fetch",
     "get_current_time": "clock",
     "get_stock": "stocks",
     "get_weather": "weather",
@@ -60,8 +60,8 @@ _MODULES = {
     "record_unknown_question": "contacts",
     "record_user_details": "contacts",
     "run_shell": "shell",
-    "search_files": "finding",
-    "search_web": "search",
+    "search_files": "file_search",
+    "search_web": "web_search",
     "write_file": "writing",
 }
 # These are slow to import, so that waits for the first call; but a missing one is reported at once.

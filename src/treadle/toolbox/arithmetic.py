@@ -9,9 +9,9 @@ from fractions import Fraction
 from functools import cmp_to_key
 
 from treadle import Retry, tool
-from treadle.toolbox import reals
+from treadle.toolbox import exact_numbers
+from treadle.toolbox.exact_numbers import MAX_DIGITS, Real, settled
 from treadle.toolbox.notation import as_python
-from treadle.toolbox.reals import MAX_DIGITS, Real, settled
 
 MAX_LENGTH = 10_000
 
@@ -22,14 +22,14 @@ def calculate(expression: str) -> int | float:
     if len(expression) > MAX_LENGTH:
         raise Retry(f"An expression can be {MAX_LENGTH} characters at most.")
     try:
-        return reals.shown(_evaluate(as_python(expression)))
+        return exact_numbers.shown(_evaluate(as_python(expression)))
     except ZeroDivisionError:
         raise Retry("That divides by zero.") from None
     except (OverflowError, InvalidOperation):
         raise Retry("The result is too large.") from None
-    except reals.TooSmall:
+    except exact_numbers.TooSmall:
         raise Retry("The result, or a part of it, is too small, though it is not zero.") from None
-    except reals.Imprecise:
+    except exact_numbers.Imprecise:
         raise Retry("That cannot be worked out precisely enough.") from None
     except (RecursionError, MemoryError):
         raise Retry("The expression is too deeply nested. Work it out in parts.") from None
@@ -52,7 +52,7 @@ def _evaluate(text: str) -> Real:
             case ast.Constant(float()):  # Python's own value of it is rounded already.
                 return settled(_decimal(text[node.col_offset : node.end_col_offset]))
             case ast.Name("pi" | "e" as name):
-                return +getattr(reals.intervals(), name)
+                return +getattr(exact_numbers.intervals(), name)
             case ast.UnaryOp(sign, operand) if type(sign) in _OPERATORS:
                 return _OPERATORS[type(sign)](value_of(operand))
             case ast.BinOp(left, sign, right) if type(sign) in _OPERATORS:
@@ -67,19 +67,19 @@ def _evaluate(text: str) -> Real:
 def _decimal(written: str) -> Fraction:
     number = Decimal(written)
     if abs(number.adjusted()) > MAX_DIGITS:
-        raise OverflowError if number.adjusted() > 0 else reals.TooSmall
+        raise OverflowError if number.adjusted() > 0 else exact_numbers.TooSmall
     return Fraction(number)
 
 
 def _floor_divide(dividend: Real, divisor: Real) -> Fraction:
-    return reals.floor(settled(reals.divide(dividend, divisor)))
+    return exact_numbers.floor(settled(exact_numbers.divide(dividend, divisor)))
 
 
 def _round(value: Real, places: Real = Fraction(0)) -> Fraction:
     """Round halves away from zero, as people do."""
     scale = Fraction(10) ** _whole(places, MAX_DIGITS)
-    size = reals.floor(_add(_multiply(abs(value), scale), Fraction(1, 2)))
-    return reals.sign(value) * size / scale
+    size = exact_numbers.floor(_add(_multiply(abs(value), scale), Fraction(1, 2)))
+    return exact_numbers.sign(value) * size / scale
 
 
 def _whole(value: Real, limit: float = math.inf) -> int:
@@ -91,11 +91,15 @@ def _whole(value: Real, limit: float = math.inf) -> int:
 
 
 def _log(value: Real, base: Real = None) -> Real:
-    return reals.log(value) if base is None else reals.divide(reals.log(value), settled(reals.log(base)))
+    return (
+        exact_numbers.log(value)
+        if base is None
+        else exact_numbers.divide(exact_numbers.log(value), settled(exact_numbers.log(base)))
+    )
 
 
 def _sqrt(value: Real) -> Real:
-    return reals.power(value, Fraction(1, 2))
+    return exact_numbers.power(value, Fraction(1, 2))
 
 
 def _other_side(value: Real) -> Real:
@@ -103,41 +107,41 @@ def _other_side(value: Real) -> Real:
     return _sqrt(_subtract(Fraction(1), _multiply(value, value)))
 
 
-_add, _subtract, _multiply = map(reals.exact_if_possible, (operator.add, operator.sub, operator.mul))
-_sin, _cos = reals.inexact("sin"), reals.inexact("cos")
-_SIZE = cmp_to_key(lambda a, b: reals.sign(settled(_subtract(a, b))))
+_add, _subtract, _multiply = map(exact_numbers.exact_if_possible, (operator.add, operator.sub, operator.mul))
+_sin, _cos = exact_numbers.inexact("sin"), exact_numbers.inexact("cos")
+_SIZE = cmp_to_key(lambda a, b: exact_numbers.sign(settled(_subtract(a, b))))
 _OPERATORS: dict[type, Callable[..., Real]] = {
     ast.Add: _add,
     ast.Sub: _subtract,
     ast.Mult: _multiply,
-    ast.Div: reals.divide,
+    ast.Div: exact_numbers.divide,
     ast.FloorDiv: _floor_divide,
     ast.Mod: lambda a, b: _subtract(a, _multiply(b, _floor_divide(a, b))),
-    ast.Pow: reals.power,
+    ast.Pow: exact_numbers.power,
     ast.USub: operator.neg,
     ast.UAdd: operator.pos,
 }
 _FUNCTIONS: dict[str, Callable[..., Real]] = {
     "sqrt": _sqrt,
-    "exp": reals.exp,
+    "exp": exact_numbers.exp,
     "log": _log,
     "log2": lambda x: _log(x, Fraction(2)),
     "log10": lambda x: _log(x, Fraction(10)),
     "sin": _sin,
     "cos": _cos,
-    "tan": lambda x: reals.divide(_sin(x), settled(_cos(x))),
-    "asin": lambda x: reals.angle(x, _other_side(x)),
-    "acos": lambda x: reals.angle(_other_side(x), x),
-    "atan": lambda x: reals.angle(x, Fraction(1)),
-    "radians": lambda x: _multiply(x, reals.intervals().pi / 180),
-    "degrees": lambda x: _multiply(x, 180 / reals.intervals().pi),
-    "floor": reals.floor,
-    "ceil": lambda x: -reals.floor(-x),
+    "tan": lambda x: exact_numbers.divide(_sin(x), settled(_cos(x))),
+    "asin": lambda x: exact_numbers.angle(x, _other_side(x)),
+    "acos": lambda x: exact_numbers.angle(_other_side(x), x),
+    "atan": lambda x: exact_numbers.angle(x, Fraction(1)),
+    "radians": lambda x: _multiply(x, exact_numbers.intervals().pi / 180),
+    "degrees": lambda x: _multiply(x, 180 / exact_numbers.intervals().pi),
+    "floor": exact_numbers.floor,
+    "ceil": lambda x: -exact_numbers.floor(-x),
     "ln": _log,
     "abs": abs,
     "min": lambda *values: min(*values, key=_SIZE),
     "max": lambda *values: max(*values, key=_SIZE),
-    "pow": reals.power,
+    "pow": exact_numbers.power,
     "round": _round,
     "factorial": lambda n: math.factorial(_whole(n, MAX_DIGITS)),
     "comb": lambda n, k: math.comb(_whole(n, 10**9), _whole(k, 10 * MAX_DIGITS)),

@@ -8,8 +8,8 @@ from typing import Any, Literal, get_args
 
 from treadle import Retry, ToolOutput, tool
 from treadle.folders import cache_folder
-from treadle.toolbox.search import search_web
 from treadle.toolbox.services import relocating
+from treadle.toolbox.web_search import search_web
 
 Period = Literal["5d", "1mo", "3mo", "6mo", "ytd", "1y", "2y", "5y", "10y", "max"]
 Column = Literal["Open", "High", "Low", "Close", "Volume"]

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from treadle import Retry, UsageError, tool
 from treadle.secrets import MASK
-from treadle.toolbox.decoding import decode
+from treadle.toolbox.charsets import decode
 from treadle.toolbox.masks import Masked
 from treadle.toolbox.workspace import explained, locate, read_bytes, unix_newlines
 

@@ -153,4 +153,6 @@ def _retry_after(headers: Mapping[str, str], evidence: str) -> float | None:
         if (date := parsedate_tz(headers["retry-after"])) and date[0] <= 9999:
             return max(0.0, mktime_tz(date) - time.time())
     found = re.search(rf'(?:"retrydelay":"|try again in )({number})(m?s)\b', evidence)
-    return float(found[1]) * (0.001 if found[2] == "ms" else 1) if found else None
+    if not found:
+        return None
+    return float(found[1]) * (0.001 if found[2] == "ms" else 1)

@@ -26,7 +26,7 @@ _FILLERS = {"mcp", "server", "index", "main", "cli", "dist", "build", "src", "li
 
 
 @dataclass(frozen=True)
-class Program:
+class StdioServer:
     """A server that we start, and talk to over its standard input and output."""
 
     command: tuple[str, ...] = field(repr=False)
@@ -53,7 +53,7 @@ class Program:
 
 
 @dataclass(frozen=True)
-class Endpoint:
+class HttpServer:
     """A server that is already running, at a URL. The URL may hold a key, so only its host is ever shown."""
 
     url: str = field(repr=False)

@@ -46,7 +46,7 @@ def render(text: str) -> str:
     return str(_parser.render(text))
 
 
-class Draft:
+class StreamingHtml:
     """A message that is still growing. The work of rendering it is linear in its length.
 
     Every block but the last is settled, and is rendered once. The last is the tail. It is rendered

@@ -9,7 +9,7 @@ import socket
 import uvicorn
 
 from treadle import UsageError
-from treadle.serve.web import WebChat
+from treadle.serve.routes import WebChat
 
 _GRACE_SECONDS = 3
 

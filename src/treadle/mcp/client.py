@@ -13,19 +13,19 @@ from pydantic import ValidationError
 
 from treadle.core.errors import OutcomeUnknown, Retry, UsageError
 from treadle.drivers import background
-from treadle.mcp.connection import Connection, reason
 from treadle.mcp.content import value_of
-from treadle.mcp.server import Endpoint, Program
+from treadle.mcp.server_session import ServerSession, reason
+from treadle.mcp.targets import HttpServer, StdioServer
 
 
-class Link:
+class ReconnectingClient:
     """Held by an `MCP` and by its tools. When the last of them is gone, the session ends."""
 
-    def __init__(self, name: str, server: Program | Endpoint, start_timeout: float) -> None:
+    def __init__(self, name: str, server: StdioServer | HttpServer, start_timeout: float) -> None:
         self._name = name
         self._server = server
         self._start_timeout = start_timeout
-        self._connection: Connection | None = None
+        self._connection: ServerSession | None = None
 
     @property
     def tools_changed(self) -> bool:
@@ -45,13 +45,15 @@ class Link:
             connection.stop()
             connection.wait()
 
-    def _connect(self) -> Connection:
+    def _connect(self) -> ServerSession:
         if self._connection is None or not self._connection.usable:
             if self._connection:
                 self._connection.stop()
                 self._on_collection.detach()
-            self._connection = Connection(self._name, self._server, self._start_timeout)
-            self._on_collection: weakref.finalize[[], Link] = weakref.finalize(self, self._connection.stop)
+            self._connection = ServerSession(self._name, self._server, self._start_timeout)
+            self._on_collection: weakref.finalize[[], ReconnectingClient] = weakref.finalize(
+                self, self._connection.stop
+            )
         return self._connection
 
     async def _list_tools(self) -> list[types.Tool]:
@@ -83,7 +85,7 @@ class Link:
         except ValidationError:
             raise OutcomeUnknown(f"The MCP server {self._name!r} sent a malformed result.") from None
         offered = client.server_capabilities.tools
-        if isinstance(self._server, Endpoint) and offered and offered.list_changed:
+        if isinstance(self._server, HttpServer) and offered and offered.list_changed:
             # Over HTTP, word of a change travels apart from the result, and can miss the next step.
             connection.changed = True
         return result

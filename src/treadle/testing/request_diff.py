@@ -74,4 +74,6 @@ def _narrowed(diff: list[str]) -> Iterator[str]:
         sign, text = line[0], line[1:]
         if len(text) > _WIDTH and sign != " " and 0 < start < len(text):
             text = " …" + text[start:]
-        yield "  ..." if sign == "@" else sign + text[:_WIDTH] + ("…" if len(text) > _WIDTH else "")
+        if len(text) > _WIDTH:
+            text = text[:_WIDTH] + "…"
+        yield "  ..." if sign == "@" else sign + text

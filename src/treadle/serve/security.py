@@ -57,7 +57,7 @@ class SafeHeaders:
         await self._app(scope, receive, send_safely)
 
 
-class Token:
+class TokenAuth:
     """Admits whoever has the token, and only under a loopback name, which another site cannot take."""
 
     def __init__(self, token: str, *, announce: bool) -> None:

@@ -22,19 +22,19 @@ from mcp.shared.exceptions import MCPError
 
 from treadle.core.errors import UsageError
 from treadle.core.secrets import redact
-from treadle.mcp.server import Endpoint, Program
+from treadle.mcp.targets import HttpServer, StdioServer
 from treadle.mcp.transport import Transport
 
 MAX_PAGES = 1000
 _CLOSING_SECONDS = 10  # It takes up to 7 to ask a process to stop, insist, and then kill it.
 
-_open: set[Connection] = set()
+_open: set[ServerSession] = set()
 
 
-class Connection:
+class ServerSession:
     """Made and used on the background loop, but for `stop`, `wait` and the attributes."""
 
-    def __init__(self, name: str, server: Program | Endpoint, start_timeout: float) -> None:
+    def __init__(self, name: str, server: StdioServer | HttpServer, start_timeout: float) -> None:
         self.changed = True  # the tools may differ from those last listed
         self.transport = Transport(name, server, self.stop)
         self._name = name

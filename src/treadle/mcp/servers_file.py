@@ -6,10 +6,10 @@ import json
 import os
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from treadle.core.errors import UsageError
-from treadle.mcp.server import is_url, words_of
+from treadle.mcp.targets import is_url, words_of
 from treadle.mcp.toolset import MCP
 from treadle.toolbox import decode_text
 
@@ -70,13 +70,8 @@ def _server(name: str, entry: dict[str, Any], trusted: bool) -> MCP:
             raise UsageError("Its URL must start with http:// or https://.")
         kind = _get(entry, "type", str) or _get(entry, "transport", str)
         headers = {key: _expand(value) for key, value in _get(entry, "headers", dict).items()}
-        return MCP(
-            url,
-            name=name,
-            trusted=trusted,
-            headers=headers,
-            transport="sse" if kind == "sse" else "http" if kind else None,
-        )
+        transport: Literal["sse", "http"] = "sse" if kind == "sse" else "http"
+        return MCP(url, name=name, trusted=trusted, headers=headers, transport=transport if kind else None)
     args = [_expand(arg) for arg in _get(entry, "args", list)]
     # "command" may be a whole command line, or one path with a space in it.
     program = [command] if args or os.path.exists(command) else words_of(command)

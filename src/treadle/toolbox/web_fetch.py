@@ -9,8 +9,8 @@ from contextlib import aclosing, suppress
 from typing import TYPE_CHECKING
 
 from treadle import Retry, UsageError, tool
-from treadle.toolbox.addresses import is_unsupplied, resolve, with_scheme
-from treadle.toolbox.decoding import GUESSED, checked, decode, title
+from treadle.toolbox.charsets import GUESSED, checked, decode, title
+from treadle.toolbox.url_policy import is_unsupplied, resolve, with_scheme
 
 if TYPE_CHECKING:
     import httpx2

@@ -15,10 +15,10 @@ from starlette.responses import Response
 
 from treadle import Agent, Chat, Said
 from treadle.entries import Finished
-from treadle.serve import approvals, faults, files, messages, narrator
-from treadle.serve.inputs import RunInput
-from treadle.serve.messages import Json
-from treadle.serve.runs import Run
+from treadle.serve import ag_ui_events, ag_ui_messages, approvals, error_log, files
+from treadle.serve.ag_ui_input import RunInput
+from treadle.serve.ag_ui_messages import Json
+from treadle.serve.runs import LiveRun
 from treadle.store import open_store
 
 MAX_RUNS_PER_USER = 500
@@ -40,12 +40,12 @@ class Key(NamedTuple):
 
 class Chats:
     def __init__(self, agent: Agent[Any], store: str | os.PathLike[str] | None, *, discreet: bool) -> None:
-        self._agent = faults.reporting_crashes(agent, discreet=discreet)
+        self._agent = error_log.reporting_crashes(agent, discreet=discreet)
         self._store = open_store(store)
         # Two sites that use the default store may each have a user 1.
         self._site = os.getcwd() if store is None else ""
         self._discreet = discreet
-        self._runs: dict[Key, Run] = {}
+        self._runs: dict[Key, LiveRun] = {}
         self._turns: WeakValueDictionary[Key, asyncio.Lock] = WeakValueDictionary()
 
     def owner(self, user: str) -> str:
@@ -83,13 +83,13 @@ class Chats:
                 await run.stop()
 
             decisions = asked.decisions(approvals.waiting(chat))
-            if not (prompt or decisions or narrator.is_unfinished(chat) or _continues(asked, chat)):
+            if not (prompt or decisions or ag_ui_events.is_unfinished(chat) or _continues(asked, chat)):
                 return _recap(chat)
             if sum(other.owner == key.owner for other in self._runs) >= MAX_RUNS_PER_USER:
                 raise HTTPException(429, f"You have {MAX_RUNS_PER_USER} runs going. Wait for one to end.")
             if not chat.log:
                 chat = await run_in_threadpool(self._create, key, asked.history())
-            run = self._runs[key] = Run(chat, prompt, decisions, context, discreet=self._discreet)
+            run = self._runs[key] = LiveRun(chat, prompt, decisions, context, discreet=self._discreet)
             run.task.add_done_callback(lambda _: self._runs.pop(key))
             return run.follow(snapshot=snapshot or not prompt)
 
@@ -110,7 +110,7 @@ class Chats:
     def file(self, key: Key, call_id: str, index: str) -> Response:
         """A request picks a file by its place in the log, and never names a path."""
         for saved_at, entry in self._store.records(key.name):
-            _, entry = messages.innermost(entry)
+            _, entry = ag_ui_messages.innermost(entry)
             if isinstance(entry, Finished) and entry.call_id == call_id:
                 for place, file in enumerate(files.produced(entry)):
                     if str(place) == index:
@@ -135,5 +135,5 @@ def _continues(asked: RunInput, chat: Chat[Any]) -> bool:
 
 async def _recap(chat: Chat[Any]) -> Batches:
     yield await run_in_threadpool(
-        lambda: [narrator.snapshot(chat), narrator.usage(chat), narrator.ending(chat)]
+        lambda: [ag_ui_events.snapshot(chat), ag_ui_events.usage(chat), ag_ui_events.ending(chat)]
     )

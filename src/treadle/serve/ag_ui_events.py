@@ -23,11 +23,11 @@ from treadle import (
     ToolFinished,
     ToolStarted,
 )
-from treadle.serve import approvals, messages
-from treadle.serve.messages import Json
+from treadle.serve import ag_ui_messages, approvals
+from treadle.serve.ag_ui_messages import Json
 
 
-class Narrator:
+class EventTranslator:
     def __init__(self, chat: Chat[Any]) -> None:
         self._chat = chat
         self._told: dict[str, str] = {}  # the arguments of each call that the client knows of
@@ -53,7 +53,7 @@ class Narrator:
                 yield from self._announce(call, parent)
             case ToolFinished(call, parent):
                 yield from self._announce(call, parent)
-                result = messages.tool_message(call, self._last_reply()[0])
+                result = ag_ui_messages.tool_message(call, self._last_reply()[0])
                 yield {"type": "TOOL_CALL_RESULT", "messageId": result.pop("id"), **result}
                 yield usage(self._chat)
             case Retrying(reason, delay, parent):
@@ -83,7 +83,7 @@ class Narrator:
             yield self._snapshot()
 
     def _open(self) -> str:
-        self._reply = self._reply or messages.message_id(self._chat, len(self._chat.transcript))
+        self._reply = self._reply or ag_ui_messages.message_id(self._chat, len(self._chat.transcript))
         return self._reply
 
     def _write(self, text: str) -> Iterator[Json]:
@@ -94,7 +94,7 @@ class Narrator:
         yield {"type": "TEXT_MESSAGE_CONTENT", "messageId": self._reply, "delta": text}
 
     def _think(self, text: str) -> Iterator[Json]:
-        id = self._thought = messages.thought_id(self._open())
+        id = self._thought = ag_ui_messages.thought_id(self._open())
         if not self._thinking:
             self._thinking = True
             yield {"type": "REASONING_START", "messageId": id}
@@ -122,10 +122,15 @@ class Narrator:
             yield self._snapshot()
 
     def _announce(self, call: Call, parent: str | None) -> Iterator[Json]:
-        arguments = messages.arguments(call)
+        arguments = ag_ui_messages.arguments(call)
         if call.id not in self._told:
             about = {"toolCallName": call.name, "parentMessageId": self._last_reply()[0]}
-            yield {"type": "TOOL_CALL_START", "toolCallId": call.id, **about, **messages.nesting(parent)}
+            yield {
+                "type": "TOOL_CALL_START",
+                "toolCallId": call.id,
+                **about,
+                **ag_ui_messages.nesting(parent),
+            }
             yield {"type": "TOOL_CALL_ARGS", "toolCallId": call.id, "delta": arguments}
             yield {"type": "TOOL_CALL_END", "toolCallId": call.id}
         elif self._told[call.id] != arguments:  # A hook changed them.
@@ -136,7 +141,7 @@ class Narrator:
         transcript = self._chat.transcript
         for position in reversed(range(len(transcript))):
             if isinstance(reply := transcript[position], Reply):
-                return messages.message_id(self._chat, position), reply
+                return ag_ui_messages.message_id(self._chat, position), reply
         return "", Reply(())
 
     def _snapshot(self) -> Json:
@@ -151,7 +156,7 @@ def custom(name: str, **value: object) -> Json:
 
 
 def snapshot(chat: Chat[Any]) -> Json:
-    return {"type": "MESSAGES_SNAPSHOT", "messages": messages.snapshot(chat)}
+    return {"type": "MESSAGES_SNAPSHOT", "messages": ag_ui_messages.snapshot(chat)}
 
 
 def usage(chat: Chat[Any]) -> Json:

@@ -12,7 +12,7 @@ from typing import Any, Literal
 
 from treadle import Agent, ModelError, Reply, Result, Tool, tool
 from treadle.evaluation.grading import mentions, show
-from treadle.evaluation.running import warm_up
+from treadle.evaluation.runner import warm_up
 
 Level = Literal["ok", "warning", "failed", "skipped"]
 
@@ -38,14 +38,14 @@ def check_up(agent: Agent[Any], *, seconds: float = 60) -> Iterator[Finding]:
 
     `seconds` limits each conversation, and half of it goes to trying long prompts.
     """
-    return _Checkup(agent, seconds).findings()
+    return _Diagnostics(agent, seconds).findings()
 
 
 class _TooSlow(Exception):
     """A conversation timed out, which says nothing about what the model can do."""
 
 
-class _Checkup:
+class _Diagnostics:
     def __init__(self, agent: Agent[Any], seconds: float) -> None:
         self._model = agent.models[0]
         self._agent: Agent[str] = Agent(self._model, settings=agent.settings, max_steps=5, timeout=seconds)

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from treadle import Retry
-from treadle.toolbox import finding, list_files, search_files, workspace
+from treadle.toolbox import file_search, list_files, search_files, workspace
 
 needs_git = pytest.mark.skipif(not shutil.which("git"), reason="git is not installed")
 
@@ -102,7 +102,7 @@ def test_a_match_is_found_once_wherever_it_falls(at):
 
 def test_a_search_that_runs_out_of_time_says_so(monkeypatch):
     make({"a.txt": "needle"})
-    monkeypatch.setattr(finding, "SEARCH_SECONDS", -1)
+    monkeypatch.setattr(file_search, "SEARCH_SECONDS", -1)
     assert search_files("needle").startswith("[Out of time at a.txt")
 
 

@@ -21,10 +21,10 @@ from starlette.responses import HTMLResponse, JSONResponse, PlainTextResponse, R
 from starlette.routing import Route
 
 from treadle import Agent, ChatBusy
-from treadle.serve import guard
-from treadle.serve.chats import Batches, Chats, Key
-from treadle.serve.inputs import Id, RunInput
+from treadle.serve import security
+from treadle.serve.ag_ui_input import Id, RunInput
 from treadle.serve.streams import Stream
+from treadle.serve.user_chats import Batches, Chats, Key
 
 MAX_REQUEST_BYTES = 8 * 2**20
 
@@ -44,19 +44,19 @@ class WebChat(Starlette):
         self,
         agent: Agent[Any],
         *,
-        user: guard.FromRequest[guard.UserId | None] | None,
-        context: guard.FromRequest[object] | None,
+        user: security.FromRequest[security.UserId | None] | None,
+        context: security.FromRequest[object] | None,
         store: str | os.PathLike[str] | None,
         title: str,
         token: str | None,
         origins: Collection[str],
     ) -> None:
-        self._identify: guard.Token | guard.SiteUser
+        self._identify: security.TokenAuth | security.SiteUser
         if user:
-            self.token, self._identify = None, guard.SiteUser(user)
+            self.token, self._identify = None, security.SiteUser(user)
         else:
             self.token = token or secrets.token_urlsafe(24)
-            self._identify = guard.Token(self.token, announce=not token)
+            self._identify = security.TokenAuth(self.token, announce=not token)
         self.chats = Chats(agent, store, discreet=user is not None)
         self._context = context
         self._origins = origins
@@ -82,13 +82,13 @@ class WebChat(Starlette):
                 Route("/file", self._file),
                 Route("/static/{name}", self._asset),
             ],
-            middleware=[Middleware(guard.SafeHeaders), *([cors] if origins else [])],
+            middleware=[Middleware(security.SafeHeaders), *([cors] if origins else [])],
             exception_handlers={ValidationError: _invalid, ChatBusy: _busy},
             max_body_size=MAX_REQUEST_BYTES,
         )
 
     async def _owner(self, request: Request) -> str:
-        guard.check_origin(request, self._origins)
+        security.check_origin(request, self._origins)
         return self.chats.owner(await self._identify(request))
 
     async def _key(self, request: Request) -> Key:
@@ -110,7 +110,7 @@ class WebChat(Starlette):
         if request.headers.get("Content-Type", "").partition(";")[0].strip().lower() != "application/json":
             raise HTTPException(415, "Send AG-UI's RunAgentInput as application/json.")
         asked = RunInput.model_validate_json(await request.body())
-        context = await guard.ask(self._context, request) if self._context else None
+        context = await security.ask(self._context, request) if self._context else None
         key, options = Key(owner, asked.thread_id), request.query_params
         batches = await self.chats.answer(key, asked, context, snapshot="snapshot" in options)
         # The page sends only its newest message, so its snapshots are of the whole chat.

@@ -14,8 +14,8 @@ from toolbox.stand_ins import Server
 
 from treadle import Agent, Call, Passage, Reply, Results, Retry, Said, Transcript
 from treadle.testing import ScriptedModel, call
-from treadle.toolbox import addresses, fetch_page, pages, tool_set
-from treadle.toolbox.addresses import is_public, is_unsupplied
+from treadle.toolbox import fetch_page, tool_set, url_policy, web_fetch
+from treadle.toolbox.url_policy import is_public, is_unsupplied
 
 STORY = "A café's treadle costs £48, and it keeps the wheel turning for as long as a foot is on it. " * 4
 ARTICLE = f"""<html><head><script>track()</script></head><body><nav><a href="/">Home</a></nav>
@@ -105,7 +105,7 @@ def test_failures_are_explained(site, page, message):
 def test_a_page_that_drips_is_given_up(site, monkeypatch):
     over = threading.Event()
     site.pages["/"] = (200, (b"x" for _ in iter(lambda: over.wait(0.01), True)))
-    monkeypatch.setattr(pages, "MAX_SECONDS", 0.3)
+    monkeypatch.setattr(web_fetch, "MAX_SECONDS", 0.3)
     with pytest.raises(Retry, match=r"took more than|Timeout"):
         fetch(site.url)
     over.set()
@@ -129,7 +129,7 @@ def test_a_name_is_judged_by_where_it_leads(site, lookups):
 
 
 def test_the_address_that_was_checked_is_the_one_connected_to(site, lookups, monkeypatch):
-    monkeypatch.setattr(addresses, "is_public", lambda address: True)
+    monkeypatch.setattr(url_policy, "is_public", lambda address: True)
     site.pages["/old"] = (301, "", {"Location": "/"})
     assert "£48" in fetch(f"http://public.example:{site.port}/old")
     assert lookups == ["public.example"] * 2

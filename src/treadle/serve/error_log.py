@@ -7,7 +7,7 @@ from typing import Any
 
 from treadle import Agent, Call, Hooks, TreadleError, redact
 from treadle.review import visible
-from treadle.serve.guard import logger
+from treadle.serve.security import logger
 
 
 def report(subject: str, error: BaseException) -> str:
