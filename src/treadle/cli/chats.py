@@ -68,7 +68,7 @@ def show(name: str | None, full: bool, where: str | None) -> None:
 
     With no NAME, this directory's last chat.
     """
-    from treadle.cli.history import narrate
+    from treadle.cli.chat_text import narrate
 
     store = _open(where)
     for line in narrate(store.records(_find(store, name)), full):
@@ -93,7 +93,7 @@ def export(name: str | None, kind: str, where: str | None) -> None:
     With no NAME, this directory's last chat.
     """
     from treadle import Agent, Reply
-    from treadle.cli.history import as_markdown
+    from treadle.cli.chat_text import as_markdown
     from treadle.store import to_json
 
     store = _open(where)

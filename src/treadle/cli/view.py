@@ -93,11 +93,11 @@ class View:
         style = self.screen.style
         room = self.screen.size.columns - len(indent) - 5 if self.screen.err.isatty() else 200
         mark = style("✗", fg="red") if call.error else style("●", fg="green")
-        name, bracket, arguments = labels.fit(labels.signature(call), room * 2).partition("(")
+        signature, name_ends = labels.fit(labels.signature(call), room * 2), len(one_line(call.name))
         # A failure gets more room: its reason is what the person needs.
         outcome = labels.outcome(call, room * 3 if call.error else room)
         self.screen.note(
-            f"{indent}{mark} {style(name, bold=True)}{bracket}{arguments}",
+            f"{indent}{mark} {style(signature[:name_ends], bold=True)}{signature[name_ends:]}",
             style(f"{indent}  └ {outcome}", dim=True),
             *(f"{indent}    {one_line(path)}" for path in call.files),
         )

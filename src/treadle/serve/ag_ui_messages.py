@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import json
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from treadle import Call, Chat, Image, Passage, Reply, Results, Said
-from treadle.entries import Amended, Entry, Finished, Nested
+from treadle import Call, Chat, Image, Passage, Reply, Said
 from treadle.serve import files
+from treadle.timeline import CallRecord, conversation
 
 Json = dict[str, Any]
 
@@ -27,21 +26,14 @@ def thought_id(reply_id: str) -> str:
 
 
 def snapshot(chat: Chat[Any]) -> list[Json]:
-    transcript, nested = chat.transcript, _nested_calls(chat.log)
     messages: list[Json] = []
-    for position, message in enumerate(transcript):
-        id = message_id(chat, position)
-        following = transcript[position + 1] if position + 1 < len(transcript) else None
+    for place, message, calls, left_out, void in conversation(chat):
+        id = message_id(chat, place)
         if isinstance(message, Said) and message.by != "treadle":
-            rejected = {"metadata": {"rejected": True}} if position in chat.left_out else {}
+            rejected = {"metadata": {"rejected": True}} if left_out else {}
             messages.append(user_message(message, id) | rejected)
-        elif isinstance(message, Reply):
-            if isinstance(following, Said) and following.by == "treadle":
-                continue  # The model was told to answer again, so this answer is void.
-            calls = (
-                following.calls if isinstance(following, Results) else () if following else chat.open_calls
-            )
-            messages += _reply(id, message, list(_with_nested(calls, nested)))
+        elif isinstance(message, Reply) and not void:
+            messages += _reply(id, message, list(_with_nested(calls)))
     return messages
 
 
@@ -96,36 +88,12 @@ def _reply(id: str, reply: Reply, calls: list[tuple[Call, str | None]]) -> Itera
     yield from (tool_message(call, id) for call, _ in calls if call.content is not None)
 
 
-def _nested_calls(log: Iterable[Entry]) -> dict[str, dict[str, Call]]:
-    """The calls that nested agents made, by the id of the call that each agent served."""
-    made: dict[str, dict[str, Call]] = defaultdict(dict)
-    for entry in log:
-        parent, entry = innermost(entry)
-        if parent is None:
-            continue
-        calls = made[parent]
-        if isinstance(entry, Reply):
-            calls.update((call.id, call) for call in entry.calls)
-        elif isinstance(entry, Amended):
-            calls[entry.call_id] = replace(calls[entry.call_id], arguments=entry.arguments)
-        elif isinstance(entry, Finished):
-            calls[entry.call_id] = entry.outcome_of(calls[entry.call_id])
-    return made
-
-
-def innermost(entry: Entry) -> tuple[str | None, Entry]:
-    """An entry without its nesting, and the call in whose service it was made."""
-    parent = None
-    while isinstance(entry, Nested):
-        parent, entry = entry.call_id, entry.entry
-    return parent, entry
-
-
 def _with_nested(
-    calls: Iterable[Call], nested: dict[str, dict[str, Call]], parent: Call | None = None
+    records: Iterable[CallRecord], parent: Call | None = None
 ) -> Iterator[tuple[Call, str | None]]:
-    for call in calls:
+    for record in records:
+        call = record.call
         if parent and parent.content is not None and call.content is None:
             call = replace(call, content=_CUT_SHORT, error=_CUT_SHORT)
         yield call, parent.id if parent else None
-        yield from _with_nested(nested[call.id].values(), nested, call)
+        yield from _with_nested(record.nested, call)

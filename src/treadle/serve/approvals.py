@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from typing import Any
 
 from treadle import Call, Chat
-from treadle.entries import Asked
 from treadle.review import Question
 from treadle.serve import ag_ui_messages
 from treadle.serve.ag_ui_input import Decision
 from treadle.serve.ag_ui_messages import Json
+from treadle.timeline import Timeline
 
 
 def interrupts(chat: Chat[Any]) -> list[Json]:
@@ -21,9 +20,8 @@ def interrupts(chat: Chat[Any]) -> list[Json]:
 
 def waiting(chat: Chat[Any]) -> dict[str, Call]:
     """By interrupt id. A call that is asked about again gets a new one, which no resent answer has."""
-    inner = (ag_ui_messages.innermost(entry)[1] for entry in chat.log)
-    times = Counter(entry.call_id for entry in inner if isinstance(entry, Asked))
-    return {call.id + "+" * (times[call.id] - 1): call for call in chat.pending}
+    records = Timeline(chat.log).calls if chat.pending else {}
+    return {call.id + "+" * (records[call.id].times_asked - 1): call for call in chat.pending}
 
 
 def _interrupt(id: str, call: Call, question: Question) -> Json:

@@ -13,14 +13,13 @@ from starlette.exceptions import HTTPException
 from starlette.responses import Response, StreamingResponse
 
 from treadle import Call, Image
-from treadle.entries import Finished
 
 _PICTURES = ("image/png", "image/jpeg", "image/gif", "image/webp", "image/svg+xml")
 _INERT = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; sandbox"  # An SVG can hold script.
 _CHUNK = 2**16
 
 
-def produced(call: Call | Finished) -> tuple[str | Image, ...]:
+def produced(call: Call) -> tuple[str | Image, ...]:
     """A tool that gives files has chosen what the person sees. Otherwise they see what the model saw."""
     return call.files or call.images
 

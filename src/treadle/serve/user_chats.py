@@ -14,12 +14,12 @@ from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
 from treadle import Agent, Chat, Said
-from treadle.entries import Finished
-from treadle.serve import ag_ui_events, ag_ui_messages, approvals, error_log, files
+from treadle.serve import ag_ui_events, approvals, error_log, files
 from treadle.serve.ag_ui_input import RunInput
 from treadle.serve.ag_ui_messages import Json
 from treadle.serve.runs import LiveRun
 from treadle.store import open_store
+from treadle.timeline import Timeline
 
 MAX_RUNS_PER_USER = 500
 MAX_LISTED = 200
@@ -109,12 +109,12 @@ class Chats:
 
     def file(self, key: Key, call_id: str, index: str) -> Response:
         """A request picks a file by its place in the log, and never names a path."""
-        for saved_at, entry in self._store.records(key.name):
-            _, entry = ag_ui_messages.innermost(entry)
-            if isinstance(entry, Finished) and entry.call_id == call_id:
-                for place, file in enumerate(files.produced(entry)):
-                    if str(place) == index:
-                        return files.respond(file, saved_at)
+        saved = self._store.records(key.name)
+        record = Timeline(entry for _, entry in saved).calls.get(call_id)
+        if record and record.position is not None:
+            for place, file in enumerate(files.produced(record.call)):
+                if str(place) == index:
+                    return files.respond(file, saved[record.position][0])
         raise HTTPException(404, "No call in this chat made that file.")
 
     def _turn(self, key: Key) -> asyncio.Lock:

@@ -1,0 +1,137 @@
+"""The one reading of a chat's log that the terminal, the page and export show."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+from treadle import Call, Chat, Reply, Results, Said, Usage, entries
+
+
+@dataclass(eq=False)
+class CallRecord:
+    """All that became of one call, at any depth."""
+
+    call: Call  # with the arguments that it ran with and, once it is finished, its outcome
+    parent: CallRecord | None  # the call that its agent serves
+    nested: list[CallRecord] = field(default_factory=list)
+    times_asked: int = 0
+    started: bool = False
+    finished: entries.Finished | None = None
+    position: int | None = None  # in the log, where it finished or was left without a result
+
+    @property
+    def depth(self) -> int:
+        return self.parent.depth + 1 if self.parent else 0
+
+
+class Moment(NamedTuple):
+    position: int  # in the log
+    depth: int  # 0, or how deeply its agent is nested
+    model: str  # that agent's, at the time
+    what: entries.Entry | CallRecord  # A call comes once: when it finishes, or the chat goes on without it.
+
+
+class Timeline:
+    """All that happened, in order, even what the model is no longer sent."""
+
+    def __init__(self, log: Iterable[entries.Entry]) -> None:
+        self.moments: list[Moment] = []
+        self.calls: dict[str, CallRecord] = {}
+        self.usages: list[Usage] = []
+        self.taken_back: set[int] = set()  # positions
+        self._prompts: list[int] = []  # the positions of those that stand
+        self._models: dict[CallRecord | None, str] = {}  # by the call that the agent serves
+        self._latest: list[CallRecord] = []  # the calls of the outermost agent's last reply
+        position = 0
+        for position, entry in enumerate(log):
+            self._read(position, entry, None)
+        self._close(self._latest, position)
+
+    def _read(self, position: int, entry: entries.Entry, parent: CallRecord | None) -> None:
+        if hasattr(entry, "call_id") and entry.call_id not in self.calls:
+            return  # The rest of a damaged log can still be read.
+        siblings = parent.nested if parent else self._latest
+        match entry:
+            case entries.Nested(call_id, _, inner):
+                self._read(position, inner, self.calls[call_id])
+            case entries.Configured(model):
+                self._models[parent] = model
+            case entries.Spent(usage):
+                self.usages.append(usage)
+            case entries.Amended(call_id, arguments):
+                self.calls[call_id].call = replace(self.calls[call_id].call, arguments=arguments)
+            case entries.Asked(call_id):
+                self.calls[call_id].times_asked += 1
+            case entries.Started(call_id):
+                self.calls[call_id].started = True
+            case entries.Finished(call_id):
+                record = self.calls[call_id]
+                record.call, record.finished = entry.outcome_of(record.call), entry
+                self._close([record], position)
+            case Said():
+                self._close(
+                    siblings, position - 1
+                )  # They are the last turn's, and are not taken back with it.
+                if parent is None and entry.by != "treadle":
+                    self._prompts.append(position)
+                self._add(position, parent, entry)
+            case Reply():
+                self._close(siblings, position)
+                self._add(position, parent, entry)
+                self._open(entry, parent)
+            case entries.TakenBack():
+                self._close(siblings, position)
+                self.taken_back.update(range(self._prompts.pop(), position + 1))
+                self._add(position, parent, entry)
+            case entries.Rewound():
+                self._close(siblings, position)
+                self._add(position, parent, entry)
+            case _:
+                self._add(position, parent, entry)
+
+    def _add(self, position: int, parent: CallRecord | None, what: entries.Entry | CallRecord) -> None:
+        depth = parent.depth + 1 if parent else 0
+        self.moments.append(Moment(position, depth, self._models.get(parent, ""), what))
+
+    def _open(self, reply: Reply, parent: CallRecord | None) -> None:
+        self.usages.append(reply.usage)
+        records = [CallRecord(call, parent) for call in reply.calls]
+        self.calls.update((record.call.id, record) for record in records)
+        if parent:
+            parent.nested += records
+        else:
+            self._latest = records
+
+    def _close(self, records: list[CallRecord], position: int) -> None:
+        for record in records:
+            if record.position is None:
+                self._close(record.nested, position)
+                record.position = position
+                self._add(position, record.parent, record)
+
+
+class Standing(NamedTuple):
+    """A message that is still part of the conversation."""
+
+    place: int  # in the transcript
+    message: Said | Reply
+    calls: list[CallRecord]  # a reply's, with the results that the model was given
+    left_out: bool  # the provider rejected it, or its calls' results
+    void: bool  # the model was told to answer again
+
+
+def conversation(chat: Chat[Any]) -> Iterator[Standing]:
+    transcript, records = chat.transcript, Timeline(chat.log).calls
+    for place, message in enumerate(transcript):
+        following = transcript[place + 1] if place + 1 < len(transcript) else None
+        if isinstance(message, Said):
+            yield Standing(place, message, [], place in chat.left_out, void=False)
+        elif isinstance(message, Reply):
+            given = following.calls if isinstance(following, Results) else chat.open_calls
+            outcomes = {call.id: call for call in given}
+            known = [replace(records[call.id], call=outcomes.get(call.id, call)) for call in message.calls]
+            left_out = isinstance(following, Results) and place + 1 in chat.left_out
+            void = isinstance(following, Said) and following.by == "treadle"
+            yield Standing(place, message, known, left_out, void)
