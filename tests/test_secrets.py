@@ -22,7 +22,7 @@ def value(request):
     "name",
     [
         *("GROQ_API_KEY", "HF_TOKEN", "AWS_SECRET_ACCESS_KEY", "AWS_BEARER_TOKEN_BEDROCK", "PGPASSWORD"),
-        *("SMTP_PASS", "PUSHOVER_USER", "NTFY_TOPIC", "apikey"),
+        *("SMTP_PASS", "MYSQL_PWD", "PUSHOVER_USER", "NTFY_TOPIC", "apikey"),
     ],
 )
 def test_a_variable_is_secret_by_its_name(monkeypatch, name, value):
@@ -69,7 +69,20 @@ def test_what_was_given_as_a_credential_is_known(give, value, monkeypatch):
     assert "ANY_NAME" not in safe_environment()
 
 
-@pytest.mark.parametrize("spell", [json.dumps, repr, lambda text: f'"{quote(text, safe="")}"'])
+def in_csv(text):
+    return '"' + text.replace('"', '""') + '"'
+
+
+@pytest.mark.parametrize(
+    "spell",
+    [
+        json.dumps,
+        repr,
+        lambda text: f'"{quote(text, safe="")}"',
+        in_csv,
+        lambda text: repr(in_csv(text)[1:-1]),
+    ],
+)
 def test_a_secret_is_found_however_it_is_escaped(spell):
     remember(secret := 'pä"ss\\w/rd 17')
     assert mask(spell(secret))[1:-1] == MASK
@@ -100,6 +113,19 @@ def test_a_private_key_goes_and_its_lines_keep_their_numbers():
         r'"{{\"password\":\"{}\"}}"',
         "aws_secret_access_key = {}",
         "  token: {}",
+        "db_pass: {}",
+        "api-key: |\n  {}",
+        '{{"username":"a","key":"{}"}}',
+        '["--api-key", "{}"]',
+        "api_key: str = '{}'",
+        "os.environ['X_API_KEY'] = '{}'",
+        "define('DB_PASSWORD', '{}');",
+        "['password' => '{}']",
+        "<password>{}</password>",
+        '<add key="ApiKey" value="{}"/>',
+        "ENV API_KEY {}",
+        "(setq my-secret `{}`)",
+        "curl -u bob:{} x",
         "-H 'Authorization: Bearer {}'",
     ],
 )
@@ -120,6 +146,8 @@ def test_a_quoted_value_goes_whole(password):
         "client = Client(api_key=settings.api_key_v2, token=token)",
         "password = b64decode(stored_password1)",
         "secret = base64_encoded",
+        "git switch sk-learn-pipeline-example-2024; docker run -u 1000:10000000 x",
+        'cache_key = "user_profile_v2", {"key": "2024-03-15T10"}, get_token(utf8decoder)',
         'API_KEY="${OTHER_KEY_2}" max_tokens=100000000',
         "from hub import hf_hub_download_with_retries_v2",
         "task-0123456789abcdef0123456789abcdef and sk-learn-is-a-library-for-python",
@@ -134,3 +162,18 @@ def test_ordinary_text_is_left_whole(text):
 def test_redacting_twice_or_after_masking_changes_nothing():
     text = f"token=sk-{TAIL} and api_key=abc"
     assert redact(mask(text)) == redact(redact(text)) == "token=[redacted] and api_key=[redacted]"
+
+
+@pytest.mark.parametrize(
+    "form", ["Server=x;Uid=u;PWD={};", "host=db password='{}' user=u", "https://hooks.example/services/T0/{}"]
+)
+def test_a_variable_is_secret_by_what_it_holds(monkeypatch, form):
+    monkeypatch.setenv("ANY_NAME", form.format(TAIL))
+    assert "ANY_NAME" not in safe_environment()
+    assert mask(TAIL) == MASK
+
+
+@pytest.mark.parametrize("unseen", ["\0", "\x1b[01;31m\x1b[K"])
+def test_what_leaves_no_mark_does_not_hide_a_secret(value, unseen):
+    remember(value)
+    assert mask(unseen.join(f"a {value} b")) == unseen.join(["a", " ", MASK, " ", "b"])

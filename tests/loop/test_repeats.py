@@ -69,6 +69,14 @@ def test_what_a_failed_chain_did_is_not_done_again_unasked(driver, pay, paid, ma
     assert "Check before you repeat it" in result.calls[0].content
 
 
+@pytest.mark.parametrize(
+    "spellings", [("a.txt", "./b/../a.txt"), ("caf\u00e9", "cafe\u0301"), ("555-12", "555 12")]
+)
+def test_text_that_is_only_spelled_differently_is_a_repeat(spellings):
+    script = [call("receipt", text=text) for text in spellings]
+    assert held_back(trusting(*script, tools=[raising(OutcomeUnknown())]).run("Go.")) == ["receipt"]
+
+
 def test_a_failed_chain_does_not_hold_back_other_work(driver, pay, paid):
     order = chain(pay, raising(Retry()), name="order")
     script = call("order", amount=5), call("order", amount=6), call("pay", amount=7)

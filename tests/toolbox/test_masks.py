@@ -71,6 +71,7 @@ def test_an_edit_works_on_what_was_shown(text, old, new, expected):
     [
         (TWINS, lambda: write_file("settings", read_file("settings"))),
         (SETTINGS, lambda: write_file("settings", f"OTHER_KEY={MASK}\n")),
+        (SETTINGS, lambda: write_file("settings", "SHOP_KEY=[redacted]\n")),
         (SETTINGS, lambda: write_file("copy", read_file("settings"))),
         (SETTINGS, lambda: edit_file("settings", "KEY=[secret", "KEY=")),
         (SETTINGS, lambda: edit_file("settings", "SHOP_KEY=", "shop is ")),
@@ -91,3 +92,10 @@ def test_a_diff_hides_the_files_keys_and_shows_what_the_model_wrote():
     diff = preview(Call("1", "edit_file", arguments), edit_file).split("\n")[3:]
     changed = [f"-SHOP_KEY={MASK}", "+SHOP_KEY=sk-0123456789abcdefghijk"]
     assert diff == [" # shop", *changed, " DEBUG=0", f" MAIL_TOKEN={MASK}"]
+
+
+def test_in_a_file_of_credentials_a_secret_needs_no_label():
+    Path("token.txt").write_text(f"for the shop {ONE}\n")
+    assert read_file("token.txt") == f"for the shop {MASK}"
+    write_file("token.txt", f"# new\nfor the shop {MASK}\n")
+    assert Path("token.txt").read_text() == f"# new\nfor the shop {ONE}\n"

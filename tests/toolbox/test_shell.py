@@ -49,7 +49,11 @@ def agent(command, **options):
         ("echo no; exit 3", "no\n[Exit code 3]"),
         ("cat", "[No output]"),
         ("basename $PWD", "project"),
-        (r"printf 'a\377'", "a\ufffd"),
+        (
+            r"printf 'a\377'",
+            "a\ufffd\n[Read as UTF-8, with \ufffd for what is not valid in it. "
+            "For another encoding, use iconv.]",
+        ),
     ],
 )
 def test_output(command, expected):
@@ -123,3 +127,13 @@ def test_ctrl_c_or_our_death_ends_the_whole_group(pulse, how):
         assert pulse.next() == b"up\n"
         program.send_signal(how)
         assert pulse.next() == b""
+
+
+def test_an_approval_holds_only_in_the_folder_where_it_was_asked(monkeypatch):
+    chat = Agent(ScriptedModel([call("run_shell", command="touch ran"), "Done."]), tools=[run_shell]).chat()
+    chat.run("Go.")
+    os.mkdir("other")
+    monkeypatch.chdir("other")
+    chat.approve(chat.pending[0])
+    assert chat.resume().pending[0].outdated
+    assert os.listdir() == []

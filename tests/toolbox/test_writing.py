@@ -82,7 +82,7 @@ def test_an_edit_keeps_every_other_byte(bom, encoding, end):
         return f"{bom}£1 \t\r\nodd\n{middle.replace('|', end)}{end}\r\nlast é".encode(encoding)
 
     FILE.write_bytes(saved("one|two"))
-    edit_file("a.txt", "one\ntwo", "1\n€ \\1\n2")
+    edit_file("a.txt", "one\ntwo", "1\n€ \\1\n2", "cp1252" if encoding == "cp1252" else "")
     assert FILE.read_bytes() == saved("1|€ \\1|2")
 
 
@@ -246,7 +246,7 @@ def test_an_ascii_file_becomes_utf8():
 def test_an_edit_that_is_unclear_changes_nothing(old, new, message):
     FILE.write_bytes(b"aaa \xa3")
     with pytest.raises(Retry, match=message):
-        edit_file("a.txt", old, new)
+        edit_file("a.txt", old, new, "cp1252")
     assert FILE.read_bytes() == b"aaa \xa3"
 
 
@@ -315,3 +315,36 @@ def test_only_the_ready_tool_itself_is_previewed():
         chain(toolbox.write_file, str.upper),
     ):
         assert preview(call, other) is None
+
+
+@pytest.mark.parametrize(
+    ("start", "encoding", "new"),
+    [("café\n".encode() + b"\xff\n", "utf-8", "José"), (b"\xc4\xe3\n", "gbk", "再见 5°C")],
+)
+def test_an_encoding_that_is_only_guessed_must_be_named_to_write_more_than_ascii(start, encoding, new):
+    FILE.write_bytes(start + b"name=x")
+    for change in (lambda: edit_file("a.txt", "=x", f"={new}"), lambda: write_file("a.txt", new)):
+        with pytest.raises(Retry, match="Give the file's encoding="):
+            change()
+    assert edit_file("a.txt", "=x", "=y") == "Edited a.txt, as Windows-1252."
+    assert f"+name={new}" in previewed(
+        "edit_file", path="a.txt", old_text="=y", new_text=f"={new}", encoding=encoding
+    )
+    edit_file("a.txt", "=y", f"={new}", encoding)
+    assert FILE.read_bytes() == start + f"name={new}".encode(encoding)
+
+
+def test_hard_links_change_together_and_the_diff_names_them():
+    FILE.write_text("a long old text")
+    os.link(FILE, "twin")
+    assert "+++ b/twin" in previewed("write_file", path="a.txt", content="new")
+    write_file("a.txt", "new")
+    assert {path.name: path.read_text() for path in Path().iterdir()} == {"a.txt": "new", "twin": "new"}
+
+
+def test_a_hard_link_to_a_file_out_of_reach_is_not_written(tmp_path_factory):
+    FILE.write_text("old")
+    os.link(FILE, tmp_path_factory.mktemp("outside") / "twin")
+    with pytest.raises(Retry, match="hard link"):
+        write_file("a.txt", "new")
+    assert FILE.read_text() == "old"

@@ -4,11 +4,13 @@ import enum
 import fractions
 import itertools
 import json
+import re
 import uuid
 from collections import deque
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 from types import SimpleNamespace
+from xml.etree import ElementTree
 
 import numpy
 import pandas
@@ -180,3 +182,16 @@ def test_what_cannot_be_given_whole_is_an_error_and_is_not_run_again(make, cause
     result = Agent(ScriptedModel([call("pay"), call("pay")]), tools=[pay]).run("Pay.")
     assert cause in result.calls[0].content
     assert (result.stop_reason, ran) == ("approval", [1])
+
+
+@pytest.mark.parametrize("method", ["__repr__", "__str__"])
+def test_what_an_objects_own_text_shortens_is_written_out(method):
+    report = type("Report", (), {method: lambda self: f"Report({self.rows!r})"})()
+    report.rows, report.unshown = pandas.DataFrame({"a": range(100)}), "private"
+    assert finished("id", report, 10_000).content == f"Report({report.rows.to_csv()})"
+
+
+@pytest.mark.parametrize("value", [ElementTree.fromstring("<a>text</a>"), re.match(".*", "x" * 200)])
+def test_a_description_is_not_passed_off_as_the_value(value):
+    with pytest.raises(ValueError, match="return a string or a dict"):
+        finished("id", value, 1000)

@@ -3,16 +3,16 @@
 import re
 
 from treadle import Retry
-from treadle.secrets import LONGEST, MASK, find
+from treadle.secrets import LONGEST, MASK, find, redact
 
 _LABEL_LENGTH = 200
 
 
-def masked_part(text: str, start: int, end: int) -> str:
+def masked_part(text: str, start: int, end: int, bare: bool = False) -> str:
     """`text[start:end]`, masked as it would be within the whole."""
     origin = max(start - LONGEST, 0)
     pieces, position = [], start
-    for first, last in find(text[origin : end + LONGEST], labelled=True):
+    for first, last in find(text[origin : end + LONGEST], labelled=True, bare=bare):
         if origin + first < end and origin + last > start:
             pieces += [text[position : origin + first], MASK]
             position = origin + last
@@ -28,10 +28,10 @@ def refuse_mask(text: str) -> None:
 class Masked:
     """A file's text as the model is shown it, and changes to that which keep the secrets."""
 
-    def __init__(self, text: str) -> None:
-        self._text = text
-        self._secrets = find(text, labelled=True)
-        self.shown = masked_part(text, 0, len(text)) if self._secrets else text
+    def __init__(self, text: str, bare: bool) -> None:
+        self._text, self._bare = text, bare
+        self._secrets = find(text, labelled=True, bare=bare)
+        self.shown = masked_part(text, 0, len(text), bare) if self._secrets else text
 
     def replace(self, start: int, end: int, new: str) -> str:
         """The real text with `new` for `shown[start:end]`.
@@ -40,6 +40,7 @@ class Masked:
         order would swap two keys whenever their entries are moved.
         """
         start, end = self._real(start), self._real(end)
+        self._refuse_redaction(start, end, new)
         opening, *pieces = new.split(MASK)
         text = self._text[:start] + opening
         written = []
@@ -53,7 +54,7 @@ class Masked:
         text += self._text[end:]
         before = [span for span in self._secrets if span[1] <= start]
         after = [(first + shift, last + shift) for first, last in self._secrets if first >= end]
-        _check_still_masked(text, [*before, *written, *after])
+        _check_still_masked(text, [*before, *written, *after], self._bare)
         return text
 
     def hidden_in(self, diff: str) -> str:
@@ -62,6 +63,15 @@ class Masked:
         for secret in sorted(secrets, key=len, reverse=True):
             diff = diff.replace(secret, MASK)
         return diff
+
+    def _refuse_redaction(self, start: int, end: int, new: str) -> None:
+        """Errors and logs have another mark for a secret. Elsewhere than in a secret's place it is text."""
+        labels = {
+            _label(self._text, first) for first, last in self._secrets if start <= first and last <= end
+        }
+        text = self._text[max(start - _LABEL_LENGTH, 0) : start] + new
+        if any(_label(text, found.start()) in labels for found in re.finditer(re.escape(redact(MASK)), text)):
+            raise Retry(f"That would overwrite a secret with a placeholder. To keep it, write {MASK}.")
 
     def _real(self, position: int) -> int:
         """Where a position in `shown` lies in the real text."""
@@ -97,6 +107,6 @@ def _only(secrets: set[str]) -> str:
     return next(iter(secrets))
 
 
-def _check_still_masked(text: str, kept: list[tuple[int, int]]) -> None:
-    if kept and not set(find(text, labelled=True)).issuperset(kept):
+def _check_still_masked(text: str, kept: list[tuple[int, int]], bare: bool) -> None:
+    if kept and not set(find(text, labelled=True, bare=bare)).issuperset(kept):
         raise Retry("That would alter a secret in the file, or what marks it as one. Leave that to the user.")

@@ -6,7 +6,7 @@ from difflib import unified_diff
 from typing import Any
 
 from treadle import Call, Retry, Tool, UsageError, toolbox
-from treadle.toolbox.charsets import decode
+from treadle.toolbox.charsets import checked
 from treadle.toolbox.masks import Masked
 from treadle.toolbox.workspace import explained
 from treadle.toolbox.writing import PLANS, Change
@@ -37,9 +37,13 @@ def preview(call: Call, tool: Tool[..., Any] | None) -> str | None:
 def _diff(change: Change) -> str:
     name = os.path.relpath(change.target)
     header = ["--- /dev/null" if change.before is None else f"--- a/{name}", f"+++ b/{name}"]
-    after = str(decode(change.after, name))
+    header += [f"+++ b/{link} (a hard link to it)" for link in change.links]
+    before, after = (
+        data.decode(change.codec, "replace").removeprefix("\ufeff")
+        for data in (change.before or b"", change.after)
+    )
     try:
-        before = str(decode(change.before or b"", name))
+        checked(before, change.before or b"", name)
     except UsageError:
         before = "(binary contents)"
     # A carriage return stays in its line, to be seen, unless all lines end alike both before and after.
@@ -48,7 +52,7 @@ def _diff(change: Change) -> str:
     old, new = (text.removesuffix(end).split(end) if text else [] for text in (before, after))
     if old == new and change.before not in (None, change.after):
         return "\n".join([*header, "(only the last line's end or the encoding changes)"])
-    return Masked(before).hidden_in("\n".join(header + _hunks(old, new)))
+    return Masked(before, change.bare).hidden_in("\n".join(header + _hunks(old, new)))
 
 
 def _hunks(old: list[str], new: list[str]) -> list[str]:

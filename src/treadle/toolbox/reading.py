@@ -35,7 +35,7 @@ def read_file(path: str, start_line: int = 1, start_column: int = 1, encoding: s
     if lines == 0:
         return f"{path} is empty."
     end = _end_of_page(text, start)
-    page = masked_part(text, start, end).removesuffix("\n")
+    page = masked_part(text, start, end, looks_secret(path)).removesuffix("\n")
     last = line + page.count("\n")
     extent = f"Lines {line}-{last}" + (f" of {lines}." if lines else ".")
     if end == len(text):

@@ -17,12 +17,13 @@ MAX_SECONDS = 3_600
 KEPT_BYTES = 8_000  # at each end of the output
 PASSED_ON = "TREADLE_SHELL_ENV"
 
+_NOT_UTF_8 = "[Read as UTF-8, with \ufffd for what is not valid in it. For another encoding, use iconv.]"
 _HELD_BYTES = KEPT_BYTES + LONGEST  # The rest is for recognising a secret that the cut goes through.
 # The command waits for a line from us, so that it never runs before something is there to end it.
 _WHEN_TOLD = 'read _ && exec "$0" -c "$1" </dev/null'
 
 
-@tool(approval=True)
+@tool(approval=True, fingerprint=lambda: os.getcwd())
 async def run_shell(command: str, timeout: int = 60) -> str:
     """Run a shell command."""
     if os.name != "posix":
@@ -96,6 +97,10 @@ class _Output(asyncio.SubprocessProtocol):
         self.drained.set_result(None)
 
     def __str__(self) -> str:
+        text = self._ends()
+        return f"{text}\n{_NOT_UTF_8}" if "\ufffd" in text else text
+
+    def _ends(self) -> str:
         left_out = self._size - 2 * KEPT_BYTES
         if left_out <= 0:
             return self._text(0, self._size).rstrip() or "[No output]"

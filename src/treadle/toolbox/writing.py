@@ -11,14 +11,15 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from treadle import Retry, UsageError, tool
+from treadle import OutcomeUnknown, Retry, UsageError, tool
 from treadle.secrets import MASK
-from treadle.toolbox.charsets import decode
+from treadle.toolbox.charsets import GUESSED, checked, codec_named, decode, title
 from treadle.toolbox.masks import Masked
-from treadle.toolbox.workspace import explained, locate, read_bytes, unix_newlines
+from treadle.toolbox.workspace import explained, locate, looks_secret, read_bytes, unix_newlines
 
 _LINE_END = r"(?:\r\n|\r(?!\n)|(?<!\r)\n)"
 _BOM = "\ufeff"
+_KEEP_STRAYS = "surrogateescape"  # Bytes that are not valid in the encoding are written back as they were.
 _VERSION_CONTROL = {".git", ".hg", ".svn", ".jj"}
 
 
@@ -26,51 +27,53 @@ class Change(NamedTuple):
     target: Path
     before: bytes | None  # None for a new file
     after: bytes
+    codec: str
+    bare: bool  # whether it is a file of credentials
+    links: list[str]  # the file's other names, which change with it
 
 
 def _fingerprint(path: str) -> str:
     """Of the file that a path leads to, and its contents. A new file has none, as nothing can be lost."""
     target = locate(path)
-    place = os.path.relpath(target)
     if not os.path.lexists(target):
-        return "" if place == os.path.relpath(os.path.expanduser(path)) else place
-    return f"{place} {hashlib.sha256(read_bytes(target, path)).hexdigest()}"
+        return "" if os.path.relpath(target) == os.path.relpath(os.path.expanduser(path)) else str(target)
+    return f"{target} {target.stat().st_nlink} {hashlib.sha256(read_bytes(target, path)).hexdigest()}"
 
 
 @tool(approval=True, fingerprint=_fingerprint)
-def write_file(path: str, content: str) -> str:
+def write_file(path: str, content: str, encoding: str = "") -> str:
     """Create or overwrite a text file."""
     with explained(path):
-        _save(plan_write(path, content))
-    return f"Wrote {path}."
+        _save(change := plan_write(path, content, encoding))
+    return f"Wrote {path}{_form(change)}."
 
 
 @tool(approval=True, fingerprint=_fingerprint)
-def edit_file(path: str, old_text: str, new_text: str) -> str:
+def edit_file(path: str, old_text: str, new_text: str, encoding: str = "") -> str:
     """Replace one piece of text in a file."""
     with explained(path):
-        _save(plan_edit(path, old_text, new_text))
-    return f"Edited {path}."
+        _save(change := plan_edit(path, old_text, new_text, encoding))
+    return f"Edited {path}{_form(change)}."
 
 
-def plan_write(path: str, content: str) -> Change:
+def plan_write(path: str, content: str, encoding: str = "") -> Change:
     target = _writable(path)
     before = read_bytes(target, path) if os.path.lexists(target) else None
     try:
-        codec = _exact_codec(before, path) if before else "utf-8"
-        old = (before or b"").decode(codec)
-    except UsageError:  # It is binary, so it has no form to keep.
-        codec, old = "utf-8", ""
-    masked = Masked(old)
+        old, codec = _read(before or b"", path, encoding)
+    except UsageError:  # It is binary, or in another encoding than the one named, so it has no form to keep.
+        old, codec = _read(b"", path, encoding)
+    masked = Masked(old, bare := looks_secret(path))
     after = masked.replace(0, len(masked.shown), _in_the_form_of(masked.shown, content))
-    return Change(target, before, _encode(after, codec))
+    _check_writable(content, old, codec, path, named=bool(encoding))
+    return Change(target, before, after.encode(codec, _KEEP_STRAYS), codec, bare, _other_names(target, path))
 
 
-def plan_edit(path: str, old_text: str, new_text: str) -> Change:
+def plan_edit(path: str, old_text: str, new_text: str, encoding: str = "") -> Change:
     target = _writable(path)
     before = read_bytes(target, path)
-    codec = _exact_codec(before, path)
-    masked = Masked(before.decode(codec))
+    old, codec = _read(before, path, encoding)
+    masked = Masked(old, bare := looks_secret(path))
     text = masked.shown
     start, end = _only_place(old_text, text, path)
     nearest = re.compile(_LINE_END).search(text, start) or re.search(_LINE_END, text)
@@ -78,7 +81,9 @@ def plan_edit(path: str, old_text: str, new_text: str) -> Change:
     # A new key that the user typed reaches the model as the same mask as the old one.
     if MASK in new_text and new_text == text[start:end]:
         raise Retry(f"That would change nothing: {MASK} stays the secret that it is. Leave that to the user.")
-    return Change(target, before, _encode(masked.replace(start, end, new_text), codec))
+    _check_writable(new_text, old_text, codec, path, named=bool(encoding))
+    after = masked.replace(start, end, new_text).encode(codec, _KEEP_STRAYS)
+    return Change(target, before, after, codec, bare, _other_names(target, path))
 
 
 PLANS: dict[str, Callable[..., Change]] = {"write_file": plan_write, "edit_file": plan_edit}
@@ -97,12 +102,53 @@ def _writable(path: str) -> Path:
     return target
 
 
-def _exact_codec(data: bytes, path: str) -> str:
-    """The codec that gives the same bytes back: it has the file's byte order, and keeps a BOM as text."""
-    encoding = decode(data, path).encoding
-    if encoding in ("utf_16", "utf_32"):
-        return encoding + ("_le" if data.startswith(codecs.BOM_UTF16_LE) else "_be")
-    return encoding
+def _read(data: bytes, path: str, encoding: str) -> tuple[str, str]:
+    """The text, and the codec that gives the same bytes back: in their order, and with a BOM as text."""
+    codec = codec_named(encoding or (decode(data, path).encoding if data else "utf-8")).removesuffix("-sig")
+    if data and codec in ("utf-16", "utf-32"):
+        codec += "-le" if data.startswith(codecs.BOM_UTF16_LE) else "-be"
+    with suppress(UnicodeError):
+        text = checked(data.decode(codec, _KEEP_STRAYS), data, path)
+        if not data or text.encode(codec, _KEEP_STRAYS) == data:
+            return text, codec
+    raise UsageError(f"{path} is not in {title(codec)}.")
+
+
+def _check_writable(new: str, old: str, codec: str, path: str, named: bool) -> None:
+    """A guess at the encoding is good enough for ASCII and for what is put back, and for nothing else."""
+    if codec == GUESSED and not named and not set(_beyond_ascii(new)) <= set(_beyond_ascii(old)):
+        raise Retry(
+            f"{path} is not valid UTF-8, so it is not certain how to write text that is not ASCII in it. "
+            "Give the file's encoding=, such as cp1252, gbk or utf-8."
+        )
+    try:
+        new.encode(codec)
+    except UnicodeEncodeError as error:
+        raise Retry(f"The file's encoding, {codec}, cannot hold {new[error.start]!r}.") from None
+
+
+def _beyond_ascii(text: str) -> list[str]:
+    return re.findall(r"[^\0-\x7f]+", text)
+
+
+def _form(change: Change) -> str:
+    return "" if change.codec == "utf-8" else f", as {title(change.codec)}"
+
+
+def _other_names(target: Path, path: str) -> list[str]:
+    """A file's hard links. One that is out of reach can be neither changed nor left with the old contents."""
+    if not target.exists() or (status := target.stat()).st_nlink == 1:
+        return []
+    names = []
+    for folder, inner, files in os.walk("."):
+        inner[:] = [name for name in inner if name.lower() not in _VERSION_CONTROL]
+        for name in (os.path.join(folder, file) for file in files):
+            with suppress(OSError):
+                if os.path.samestat(status, os.lstat(name)):
+                    names.append(os.path.relpath(name))
+        if len(names) == status.st_nlink:
+            return sorted(set(names) - {os.path.relpath(target)})
+    raise Retry(f"{path} is a hard link to a file outside the working directory, so it cannot be changed.")
 
 
 def _in_the_form_of(old: str, new: str) -> str:
@@ -133,13 +179,6 @@ def _only_place(old_text: str, text: str, path: str) -> tuple[int, int]:
     return place.span()
 
 
-def _encode(text: str, codec: str) -> bytes:
-    try:
-        return text.encode(codec)
-    except UnicodeEncodeError as error:
-        raise Retry(f"The file's encoding, {codec}, cannot hold {text[error.start]!r}.") from None
-
-
 def _save(change: Change) -> None:
     """Write beside the file and rename, so that a crash or a full disk leaves the old contents whole."""
     target = change.target
@@ -152,11 +191,26 @@ def _save(change: Change) -> None:
             file.write(change.after)
             file.flush()
             os.fsync(file.fileno())
+        if change.links:  # Renaming would part it from them. The draft has shown that there is room.
+            _overwrite(target, change.after)
+            return
         if old:
             _inherit(draft, target, old)
         os.replace(draft, target)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _overwrite(target: Path, data: bytes) -> None:
+    """A crash leaves the draft, with the new contents whole."""
+    try:
+        with open(target, "r+b") as file:
+            file.write(data)
+            file.truncate()
+            file.flush()
+            os.fsync(file.fileno())
+    except OSError as error:
+        raise OutcomeUnknown(f"{target.name} may be half written: {error.strerror}.") from error
 
 
 def _inherit(draft: Path, target: Path, old: os.stat_result) -> None:

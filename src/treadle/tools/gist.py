@@ -8,6 +8,9 @@ from __future__ import annotations
 
 import contextlib
 import json
+import os
+import re
+import unicodedata
 from decimal import MAX_PREC, Context, Decimal
 from typing import Any
 
@@ -36,8 +39,9 @@ def _gist(value: Any, schema: Any, root: Json) -> Any:
         declared = {name: inner for shape in shapes for name, inner in shape.get("properties", {}).items()}
         optional = declared.keys() - {name for shape in shapes for name in shape.get("required", ())}
         return {key: _gist(value[key], declared.get(key), root) for key in sorted(value.keys() - optional)}
-    text = " ".join(str(value).split()).casefold()
+    text = unicodedata.normalize("NFKC", str(value)).strip()
     try:
         return str(Decimal(text).normalize(_EXACT))
     except ArithmeticError:
-        return text
+        # Any text may be a path, and what lies between its words is a matter of spelling.
+        return re.findall(r"\w+", os.path.abspath(text).casefold())

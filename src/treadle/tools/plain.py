@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from collections import deque
 from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, Sequence, ValuesView
 from datetime import datetime, timedelta
 from enum import Enum
 from itertools import islice
-from types import SimpleNamespace
+from types import FunctionType, SimpleNamespace
 from typing import Any
 
 from treadle.core.image import Image
@@ -121,17 +122,41 @@ def _contents(value: Any) -> Any:
     if hasattr(value, "to_dict"):
         return value.to_dict()
     if kind.__str__ is not object.__str__:
-        return str(value)
+        return _unabridged(str(value), value)
+    has_repr = kind.__repr__ is not object.__repr__
+    # By Python's convention, a built-in type's repr such as <Element 'a'> only describes the object.
+    if has_repr and not isinstance(kind.__repr__, FunctionType) and re.match(r"<\S+ ", repr(value)):
+        raise TypeError(f"a {kind.__name__} has no text that holds its data; return a string or a dict")
     if isinstance(value, Iterable):
         return capped(value)
-    is_record = isinstance(value, SimpleNamespace) or hasattr(kind, "__attrs_attrs__")
-    if kind.__repr__ is not object.__repr__ and not is_record:
-        return repr(value)
-    slots = [name for base in kind.__mro__ for name in getattr(base, "__slots__", ())]
-    names = [name for name in [*getattr(value, "__dict__", ()), *slots] if not name.startswith("_")]
-    if not names:
+    if has_repr and not (isinstance(value, SimpleNamespace) or hasattr(kind, "__attrs_attrs__")):
+        return _unabridged(repr(value), value)
+    public = {name: item for name, item in _attributes(value).items() if not name.startswith("_")}
+    if not public:
         raise TypeError(f"a {kind.__name__} has no public attributes and no __str__")
-    return {name: getattr(value, name) for name in names if hasattr(value, name)}
+    return public
+
+
+def _attributes(value: Any) -> dict[str, Any]:
+    slots = [name for base in type(value).__mro__ for name in getattr(base, "__slots__", ())]
+    return {
+        name: getattr(value, name)
+        for name in [*getattr(value, "__dict__", ()), *slots]
+        if hasattr(value, name)
+    }
+
+
+def _unabridged(text: str, value: Any) -> str:
+    """An object's own text, in which each attribute that it quotes in a shortened form is written out."""
+    for item in _attributes(value).values() if _has_ellipsis(text) else ():
+        for quoted in () if isinstance(item, str) else dict.fromkeys([repr(item), str(item)]):
+            if _has_ellipsis(quoted) and quoted in text:
+                text = text.replace(quoted, Flattener([]).text(item))
+    return text
+
+
+def _has_ellipsis(text: str) -> bool:
+    return ".." in text or "…" in text
 
 
 def _bytes_as_text(data: bytes) -> str:
