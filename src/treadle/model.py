@@ -158,6 +158,7 @@ class Model(LanguageModel):
             vendor = vendor._replace(pause=None)
         server = _server_type(vendor)(prefix, vendor, self._model, endpoint, self._settings)
         server.window, server.price = self.window, self._price
+        server.window_is_chosen = bool(self._chosen_window)
         return server
 
     def _key_from_environment(self, vendor: Vendor) -> str | None:

@@ -19,6 +19,7 @@ from treadle import UsageError
 from treadle.batch import queue, run_batch  # noqa: F401  (so that a fork need not import DBOS)
 from treadle.cli import main
 from treadle.folders import config_folder
+from treadle.secrets import MASK
 from treadle.store import open_store
 from treadle.store.sqlite import SQLite
 
@@ -220,3 +221,11 @@ def test_no_invoice_is_paid_twice_whatever_the_kills_and_changes(seed, results):
     assert [line["n"] for line in results()] == list(range(6))
     # Each was paid, or a person was asked because it may have been.
     assert all(paid[f"pay {line['n']}"] or "denied" in line["text"] for line in results())
+
+
+def test_a_key_in_a_row_reaches_neither_the_state_nor_the_results(results):
+    key = "sk-proj-" + "Ab3dEf9hIj" * 4
+    for _ in range(2):
+        assert run([{"prompt": f"say {key}", "n": 1}]).counts == {"done": 1}
+    assert [(line["prompt"], line["n"]) for line in results()] == [(f"say {MASK}", 1)]
+    assert not [path for path in Path().rglob("*") if path.is_file() and key.encode() in path.read_bytes()]

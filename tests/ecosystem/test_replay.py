@@ -6,6 +6,7 @@ from fakes.provider import PROTOCOLS, Status, use
 
 from treadle import Agent, Compacted, Image, ModelError, Text, UsageError, tool
 from treadle.core.errors import Failure
+from treadle.secrets import MASK
 from treadle.testing import RecordedModel, ReplayMismatch, ScriptedModel, call
 
 
@@ -71,7 +72,18 @@ def test_no_key_is_recorded_and_the_replay_does_not_need_it(path, provider, monk
         provider.script(use("look"), f"Found {in_environment} and {given}.")
         Agent(RecordedModel(path, provider.model("chat", api_key=given)), **options).run("Go.")
     assert "made-up" not in path.read_text()
-    assert Agent(RecordedModel(path), **options).run("Go.").text == "Found [redacted] and [redacted]."
+    assert Agent(RecordedModel(path), **options).run("Go.").text == f"Found {MASK} and {MASK}."
+
+
+def test_a_replayed_call_has_its_arguments_though_the_recording_hides_them(path):
+    def fetch(url: str) -> None: ...
+
+    urls = ["http://shop/?token=from-the-prompt", "http://shop/?token=abc"]
+    script = ScriptedModel([[call("fetch", url=url) for url in urls], "Done."])
+    for _ in ("recorded", "replayed"):
+        result = Agent(RecordedModel(path, script), tools=[fetch]).run(f"Get {urls[0]} now.")
+        assert [made.arguments["url"] for made in result.calls] == urls
+    assert "from-the-prompt" not in path.read_text()
 
 
 def test_a_changed_result_is_shown_at_the_first_request_that_has_it(path):

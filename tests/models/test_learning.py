@@ -191,9 +191,15 @@ def test_truncation_is_noticed_when_a_growing_chat_reaches_the_window(provider):
     assert (windows[1], windows[-1]) == (None, 2048)
 
 
-def test_any_other_count_that_is_far_too_small_warns_once(provider):
+def test_no_answer_is_taken_from_a_server_that_read_part_of_the_prompt(provider):
+    provider.default = Say("Fine.", usage=(700, 1))
+    with pytest.raises(ModelError, match="read only 700 tokens"):
+        Agent(provider.model()).run("word " * 3000)
+
+
+def test_a_small_count_only_warns_if_the_user_has_vouched_for_the_window(provider):
     provider.default = Say("Fine.", usage=(3500, 1))
-    chat = Agent(provider.model()).chat(history=long_history())
+    chat = Agent(provider.model(window=100_000)).chat(history=long_history())
     with pytest.warns(UserWarning, match="read only 3,500 tokens") as caught:
         assert chat.run("And now?").ok and chat.run("And then?").ok
     assert len(caught) == 1

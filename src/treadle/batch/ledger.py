@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import re
 import uuid
 from collections.abc import Collection, Iterable, Iterator
 from itertools import islice
@@ -13,6 +14,7 @@ from treadle import Usage
 from treadle.batch.results import RowResult, escape
 from treadle.batch.rows import Row
 from treadle.entries import Entry
+from treadle.secrets import find, mask
 from treadle.store import Store
 
 _SCHEMA = (
@@ -290,4 +292,23 @@ def _record(batch: str, number: int, row: Row) -> tuple[object, ...]:
     chat = _chat_prefix(batch) + hashlib.sha256(prompt.encode()).hexdigest()[:24]
     stop_reason, _, result = RowResult.failed(row.problem) if row.problem else (None, None, None)
     final = 1 if row.problem else None
-    return _staged(batch), number, chat, stop_reason, final, result, escape(row.fields), prompt
+    return (
+        _staged(batch),
+        number,
+        chat,
+        stop_reason,
+        final,
+        result,
+        escape(_masked(row.fields)),
+        _masked(prompt),
+    )
+
+
+def _masked(json_text: str) -> str:
+    """String by string, so that it stays JSON and its numbers keep every digit."""
+
+    def change(string: re.Match[str]) -> str:
+        text = json.loads(string[0])
+        return json.dumps(mask(text)) if find(text) else string[0]
+
+    return re.sub(r'"(?:[^"\\]++|\\.)*+"', change, json_text) if find(json_text) else json_text

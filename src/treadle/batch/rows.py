@@ -16,6 +16,7 @@ from treadle import UsageError
 from treadle.batch.header import SEPARATORS, find_header
 from treadle.batch.template import Template
 from treadle.jsonl import Record, is_filler, read_records
+from treadle.secrets import find
 from treadle.toolbox import decode_text
 
 Source = str | os.PathLike[str] | Iterable[str | Mapping[str, Any]]
@@ -128,6 +129,10 @@ class Reader:
         kept = self._without_clashes(text, fields)
         if len(kept) > MAX_ROW:
             raise UsageError(f"{place} is longer than a row's limit of {MAX_ROW:,} characters.")
+        if find(kept):
+            self.notes["What looks like a secret in the input is not sent, saved or put in the results."] = (
+                None
+            )
         try:
             return Row(kept, self.template.fill(fields))
         except ValueError as error:

@@ -61,6 +61,7 @@ class Server:
         self.facts: dict[str, Any] = {}  # what it said of the model
         self.window: int | None = None
         self.window_is_listed = False  # it is from a price list, and not from the server
+        self.window_is_chosen = False  # the user has vouched for it
         self.takes_tools = True
 
         self._root = endpoint.place.removesuffix("/v1")

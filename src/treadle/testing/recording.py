@@ -15,7 +15,7 @@ from treadle.core.errors import Failure, UsageError
 from treadle.core.image import Image
 from treadle.core.messages import Call, Message, Passage, Reply, Results, Said
 from treadle.core.request import Request
-from treadle.core.secrets import redact
+from treadle.core.secrets import each_string, redact
 from treadle.core.usage import Usage
 
 Json = dict[str, Any]
@@ -87,7 +87,7 @@ def request_json(request: Request, clean: Callable[[str], str]) -> Json:
 
     def cleaned(message: Message) -> Any:
         if clean not in message.wire:
-            message.wire[clean] = _each_string(_message_json(message), clean)
+            message.wire[clean] = each_string(_message_json(message), clean)
         return message.wire[clean]
 
     tools = [
@@ -98,7 +98,7 @@ def request_json(request: Request, clean: Callable[[str], str]) -> Json:
     settings = json.dumps(dict(request.settings), sort_keys=True, default=lambda value: type(value).__name__)
     preamble = [request.instructions, tools, request.may_call, request.output, settings]
     return {
-        **dict(zip(_USUAL, _each_string(preamble, clean), strict=True)),
+        **dict(zip(_USUAL, each_string(preamble, clean), strict=True)),
         "messages": [cleaned(message) for message in request.messages],
     }
 
@@ -135,7 +135,7 @@ def outcome_json(outcome: Reply | Failure) -> Json:
     usage = {name: value for name, value in asdict(outcome.usage).items() if value is not None}
     usage.pop("parts", None)
     ending = {"finish": outcome.finish, **({"refusal": redact(outcome.refusal)} if outcome.refusal else {})}
-    return {"reply": _each_string(parts, redact), **ending, "usage": usage}
+    return {"reply": parts, **ending, "usage": usage}
 
 
 def outcome_of(saved: Json) -> Reply | Failure:
@@ -149,14 +149,3 @@ def _part(saved: Json) -> Passage | Call:
     if "call" in saved:
         return Call(saved["id"], saved["call"], saved["arguments"], saved.get("problem"))
     return Passage(saved["reasoning"], reasoning=True) if "reasoning" in saved else Passage(saved["text"])
-
-
-def _each_string(value: Any, change: Callable[[str], str]) -> Any:
-    match value:
-        case str():
-            return change(value)
-        case dict():
-            return {name: _each_string(item, change) for name, item in value.items()}
-        case list() | tuple():
-            return [_each_string(item, change) for item in value]
-    return value

@@ -16,6 +16,7 @@ from treadle.core.messages import Passage, Reply
 from treadle.core.request import Request
 from treadle.core.secrets import redact
 from treadle.models.base import LanguageModel
+from treadle.testing import echoes
 from treadle.testing.recording import (
     Exchange,
     Json,
@@ -98,7 +99,10 @@ class RecordedModel(LanguageModel):
         asked = request_json(request, self._clean)
         if self._real:
             return (yield from self._record(self._real, request, asked))
-        outcome = outcome_of(self._find(asked).outcome)
+        try:
+            outcome = outcome_of(echoes.resolved(self._find(asked).outcome, request))
+        except IndexError:
+            raise ReplayMismatch(f"The request lacks a credential that {self._file.path} repeats.") from None
         if isinstance(outcome, Failure):
             raise outcome
         for part in outcome.parts:
@@ -126,7 +130,8 @@ class RecordedModel(LanguageModel):
             if failure.kind in _TELLING:
                 yield Invoke(partial(self._save, Exchange(traits, asked, outcome_json(failure))))
             raise
-        yield Invoke(partial(self._save, Exchange(traits, asked, outcome_json(reply))))
+        outcome = echoes.as_references(outcome_json(reply), echoes.hidden_in(request))
+        yield Invoke(partial(self._save, Exchange(traits, asked, outcome)))
         return reply
 
     def _save(self, exchange: Exchange) -> None:

@@ -38,6 +38,6 @@ class SelfHostedServer(Server):
         if not cut:
             return
         read = f"{self.endpoint.place} read only {usage.input_tokens:,} tokens of a much longer prompt."
-        if window:
-            raise Failure("overflow", read, window=window)
-        self.warn_once("truncation", f"{read} If it drops the rest, raise its limit or set Model(window=).")
+        if window or not self.window_is_chosen:
+            raise Failure("overflow", f"{read} Raise its limit, or give it as Model(window=).", window=window)
+        self.warn_once("truncation", f"{read} Unless it miscounts, Model(window=) is more than its limit.")
