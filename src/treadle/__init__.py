@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from treadle.agent import Agent
+    from treadle.agent import Agent, chain
     from treadle.chat import Chat
     from treadle.core.entries import StopReason
     from treadle.core.errors import (
@@ -27,7 +27,6 @@ if TYPE_CHECKING:
     from treadle.core.secrets import redact
     from treadle.core.usage import Usage
     from treadle.instructions import Instructions
-    from treadle.loop.chains import chain
     from treadle.loop.hooks import Hooks
     from treadle.model import Model
     from treadle.models.base import LanguageModel
@@ -82,7 +81,7 @@ __all__ = [
 ]
 
 _HOMES = {
-    "agent": "Agent",
+    "agent": "Agent chain",
     "chat": "Chat",
     "core.entries": "StopReason",
     "core.errors": "ChatBusy ModelError OutcomeUnknown Retry StoreError TreadleError UsageError needs_extra",
@@ -93,7 +92,6 @@ _HOMES = {
     "core.secrets": "redact",
     "core.usage": "Usage",
     "instructions": "Instructions",
-    "loop.chains": "chain",
     "loop.hooks": "Hooks",
     "model": "Model",
     "models.base": "LanguageModel",

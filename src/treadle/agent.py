@@ -15,16 +15,17 @@ from treadle.core.limits import Limits
 from treadle.core.messages import Call
 from treadle.core.secrets import mask
 from treadle.core.text import encodable
-from treadle.loop.chains import chain
+from treadle.loop.chains import Chain, NestedAgent
 from treadle.loop.hooks import Hooks
+from treadle.loop.spec import AgentSpec
 from treadle.models.base import LanguageModel
 from treadle.result import Event, Result
-from treadle.tools.catalog import AnyTool, Shelf, Toolset
+from treadle.tools.catalog import AnyTool, Toolset, ToolSources
+from treadle.tools.tool import tool
 
 if TYPE_CHECKING:
     from treadle.instructions import Instructions
     from treadle.store.base import LogStore
-    from treadle.tools.output import Output
 
 T = TypeVar("T", default=str)
 Approve = Callable[[Call], bool | str | Awaitable[bool | str]]
@@ -64,7 +65,7 @@ class Agent(Generic[T]):
         if not isinstance(tools, Iterable) or isinstance(tools, str):
             raise UsageError("tools= takes a list, such as tools=[add].")
         self.tools = tuple(tools)
-        self.shelf = Shelf(self.tools)
+        sources = ToolSources(self.tools)
         if callable(instructions) or isinstance(instructions, list | tuple | Mapping):
             raise UsageError("instructions= takes a string, or Instructions(goal=..., ...).")
         self.instructions = mask(encodable(str(instructions or "")))
@@ -75,13 +76,15 @@ class Agent(Generic[T]):
             raise UsageError("hooks= takes Hooks, such as Hooks(before=function).")
         self.hooks = (hooks,) if isinstance(hooks, Hooks) else tuple(hooks or ())
         self.settings = MappingProxyType(dict(settings or {}))
-        self._typed: Output | None = None
+        typed = None
         if output is not None and output is not str:
             from treadle.tools.output import Output
 
-            self._typed = Output(output)
+            typed = Output(output)
         self._check()
-        self._frozen = True
+        self._spec = AgentSpec(
+            self.models, sources, self.instructions, typed, self.limits, approve, self.hooks, self.settings
+        )
 
     def _check(self) -> None:
         for name, limit in self.limits._asdict().items():
@@ -95,12 +98,12 @@ class Agent(Generic[T]):
             raise UsageError("hooks= takes Hooks(before=..., after=...), or a list of them.")
 
     def __setattr__(self, name: str, value: object) -> None:
-        if "_frozen" in vars(self):
+        if "_spec" in vars(self):
             raise AttributeError(f"An Agent is immutable. Use agent.replace({name}=...).")
         super().__setattr__(name, value)
 
     def __repr__(self) -> str:
-        return f"Agent({[model.name for model in self.models]}, tools={list(self.shelf.fixed.tools)})"
+        return f"Agent({[model.name for model in self.models]}, tools={list(self._spec.tools.fixed.tools)})"
 
     def run(self, prompt: Prompt, *, context: object = None) -> Result[T]:
         return Chat(self).run(prompt, context=context)
@@ -138,7 +141,7 @@ class Agent(Generic[T]):
 
     def list_tools(self) -> list[AnyTool]:
         """Every tool, including those of MCP servers, which this starts."""
-        return list(self.shelf.current().tools.values())
+        return list(self._spec.tools.current().tools.values())
 
     def replace(self, **changes: Any) -> Agent[Any]:
         """A copy with some of the constructor's arguments changed."""
@@ -151,7 +154,7 @@ class Agent(Generic[T]):
         return Agent(**arguments | changes)
 
     def close(self) -> None:
-        for toolset in self.shelf.sets:
+        for toolset in self._spec.tools.sets:
             toolset.close()
         for model in self.models:
             model.close()
@@ -162,22 +165,25 @@ class Agent(Generic[T]):
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def instructions_with(self, briefing: str) -> str:
-        """Ours, and those that came with an imported history."""
-        if self.instructions in briefing:
-            return briefing
-        return f"{self.instructions}\n\n{briefing}" if briefing else self.instructions
-
-    def system_prompt(self, briefing: str = "") -> str:
-        instructions = self.instructions_with(briefing)
-        return f"{instructions}\n\n{self._typed.instructions}".lstrip() if self._typed else instructions
-
     @property
     def output_schema(self) -> dict[str, Any] | None:
-        return self._typed.schema if self._typed else None
+        """The JSON Schema that answers are held to; None for plain text."""
+        return self._spec.output.schema if self._spec.output else None
 
-    def read_output(self, text: str) -> T:
-        return self._typed.parse(text) if self._typed else text  # type: ignore[return-value]
+    def _output_for(self, prompt: str) -> T:
+        return self.run(prompt).output
+
+
+def chain(
+    *steps: Callable[..., Any] | Agent[Any], name: str | None = None, description: str | None = None
+) -> Chain:
+    """One tool from functions and agents. It takes what the first takes, and each output feeds the next."""
+    if not steps:
+        raise UsageError("chain() needs at least one function or agent.")
+    stages = [
+        NestedAgent(step._spec, step._output_for) if isinstance(step, Agent) else tool(step) for step in steps
+    ]
+    return Chain(stages, name, description)
 
 
 def _models(

@@ -23,10 +23,12 @@ from treadle.core.text import encodable, estimate_tokens
 from treadle.core.usage import Usage
 from treadle.drivers import threads
 from treadle.drivers.control import Control
-from treadle.loop import outcomes, screening
+from treadle.loop import tool_errors, validation
+from treadle.loop.agent_loop import CANCELLED, run_agent
 from treadle.loop.chains import find_tool
 from treadle.loop.journal import Journal
-from treadle.loop.run import CANCELLED, Run, read_answer
+from treadle.loop.run import Run
+from treadle.loop.spec import with_imported
 from treadle.result import Event, Result
 from treadle.tools import results
 
@@ -71,28 +73,28 @@ class Chat(Generic[T]):
         return threads.finish(*self._run(_said(prompt), context))
 
     async def arun(self, prompt: Prompt, *, context: object = None) -> Result[T]:
-        return await _tasks().finish(*self._run(_said(prompt), context))  # type: ignore[no-any-return]
+        return await _afinish(*self._run(_said(prompt), context))
 
     def resume(self, *, context: object = None) -> Result[T]:
         """Go on, with fresh limits, after a limit, a pause, an error or a crash."""
         return threads.finish(*self._run(None, context))
 
     async def aresume(self, *, context: object = None) -> Result[T]:
-        return await _tasks().finish(*self._run(None, context))  # type: ignore[no-any-return]
+        return await _afinish(*self._run(None, context))
 
     def stream(self, prompt: Prompt | None = None, *, context: object = None) -> Generator[Event, None, None]:
         """The run's events, and last its `Result`. With no prompt, resume."""
         return threads.stream(*self._run(_said_if_any(prompt), context))
 
     def astream(self, prompt: Prompt | None = None, *, context: object = None) -> AsyncGenerator[Event, None]:
-        return _tasks().stream(*self._run(_said_if_any(prompt), context))  # type: ignore[no-any-return]
+        return _astream(*self._run(_said_if_any(prompt), context))
 
     def step(self, prompt: Prompt | None = None) -> Reply:
         """Get one reply and run no tool. Its calls are valid ones: `answer` each, then step again."""
         return threads.finish(*self._step(_said_if_any(prompt)))
 
     async def astep(self, prompt: Prompt | None = None) -> Reply:
-        return await _tasks().finish(*self._step(_said_if_any(prompt)))  # type: ignore[no-any-return]
+        return await _afinish(*self._step(_said_if_any(prompt)))
 
     def answer(self, call: Call | str, result: object) -> None:
         """Give a call its result. An exception counts as a failure."""
@@ -102,7 +104,7 @@ class Chat(Generic[T]):
                 raise _not_waiting(call, "a result", [c for c in self.open_calls if c.content is None])
             call = slot.call
             if isinstance(result, BaseException):
-                self._journal.append(outcomes.failed(call, result))
+                self._journal.append(tool_errors.failed(call, result))
             else:
                 self._journal.append(
                     results.finished(call.id, result, results.token_limit(self.agent.models[0].window))
@@ -140,7 +142,7 @@ class Chat(Generic[T]):
     def tool_for(self, call: Call) -> AnyTool | None:
         """The tool that an open call, a nested agent's too, would run; None if it is a server's."""
         slot = self._state.unfinished.get(call.id)
-        return find_tool(self.agent, slot) if slot else None
+        return find_tool(self.agent._spec, slot) if slot else None
 
     @property
     def pending(self) -> list[Call]:
@@ -178,9 +180,11 @@ class Chat(Generic[T]):
     @property
     def context_tokens(self) -> int:
         """About how large the next prompt would be."""
-        instructions = self.agent.system_prompt(self._state.briefing)
+        instructions = self.agent._spec.system_prompt(
+            self.agent.instructions, self._state.imported_instructions
+        )
         return self._state.window.prompt_tokens(
-            estimate_tokens(instructions) + self.agent.shelf.fixed.everything.tokens
+            estimate_tokens(instructions) + self.agent._spec.tools.fixed.everything.tokens
         )
 
     @property
@@ -190,7 +194,7 @@ class Chat(Generic[T]):
         if state.stopped is None:
             return None
         # A copy, since the output is read only when it is wanted, and the chat may have gone on by then.
-        return self._result(state.stopped, partial(read_answer, self.agent, copy.copy(state)))
+        return self._result(state.stopped, partial(self.agent._spec.read_answer, copy.copy(state)))
 
     @property
     def _state(self) -> State:
@@ -203,7 +207,7 @@ class Chat(Generic[T]):
             return self._result(stopped, lambda: output)
 
         control = Control()
-        return self._flow(Run(self.agent, self._journal, control, context), said, conclude), control
+        return self._flow(Run(self.agent._spec, self._journal, control, context), said, conclude), control
 
     def _step(self, said: Said | None) -> tuple[Flow[Reply], Control]:
         def conclude(run: Run, stopped: Stopped | None) -> Reply:
@@ -213,28 +217,27 @@ class Chat(Generic[T]):
                 message for message in reversed(self._state.transcript) if isinstance(message, Reply)
             )
             calls = [call for call in self.open_calls if call.content is None]
-            checked = [replace(call, arguments=screening.validate(run, call).values) for call in calls]
+            checked = [replace(call, arguments=validation.validate(run, call).values) for call in calls]
             return replace(
                 reply, parts=(*(part for part in reply.parts if isinstance(part, Passage)), *checked)
             )
 
         control = Control()
-        return self._flow(Run(self.agent, self._journal, control, by_hand=True), said, conclude), control
+        return self._flow(
+            Run(self.agent._spec, self._journal, control, by_hand=True), said, conclude
+        ), control
 
     def _flow(self, run: Run, said: Said | None, conclude: Callable[[Run, Stopped | None], Any]) -> Flow[Any]:
         with self._held(run.control), self._journal.cancellable(run.control):
-            if said:
-                self._journal.append(said)
-            elif not self._state.transcript:
+            if not said and not self._state.transcript:
                 raise UsageError("This chat is empty, so there is nothing to go on with. Give it a prompt.")
-            elif run.by_hand and (
-                unanswered := [call.name for call in self.open_calls if call.content is None]
-            ):
+            unanswered = [call.name for call in self.open_calls if call.content is None]
+            if run.by_hand and unanswered and not said:
                 raise UsageError(
                     f"Call chat.answer(call, result) for {', '.join(unanswered)} before the next step."
                 )
             try:
-                return conclude(run, (yield from run.go()))
+                return conclude(run, (yield from run_agent(run, said)))
             except ModelError as error:
                 error.chat = self
                 raise
@@ -285,26 +288,43 @@ class Chat(Generic[T]):
 
     def _exporter(self) -> Callable[[], list[dict[str, Any]]]:
         """Exports the conversation as it is now, but only if and when that is wanted."""
-        agent, briefing, open_calls = self.agent, self._state.briefing, self.open_calls
+        agent, imported_instructions, open_calls = (
+            self.agent,
+            self._state.imported_instructions,
+            self.open_calls,
+        )
         transcript, length = self._state.transcript, len(self._state.transcript)
 
         def export() -> list[dict[str, Any]]:
             from treadle.core.history import to_openai
 
-            return to_openai(agent.instructions_with(briefing), transcript[:length], open_calls)
+            return to_openai(
+                with_imported(agent.instructions, imported_instructions), transcript[:length], open_calls
+            )
 
         return export
 
 
-def _tasks() -> Any:
+async def _afinish(flow: Flow[T], control: Control) -> T:
     from treadle.drivers import tasks  # Importing asyncio would slow the start of a sync program.
 
-    return tasks
+    return await tasks.finish(flow, control)
+
+
+def _astream(flow: Flow[Any], control: Control) -> AsyncGenerator[Any, None]:
+    from treadle.drivers import tasks
+
+    return tasks.stream(flow, control)
 
 
 def _said(prompt: Prompt) -> Said:
     if isinstance(prompt, Said):
-        return replace(prompt, parts=_said(prompt.parts).parts)
+        parts = _said(prompt.parts).parts
+        if prompt.typed_at is None:
+            return replace(prompt, parts=parts)
+        if prompt.typed_at not in range(len(prompt.parts)) or not prompt.typed:
+            raise UsageError("typed_at must be the index of a part that is text, and not blank.")
+        return replace(prompt, parts=parts, typed_at=parts.index(encodable(prompt.typed)))
     given: Sequence[Any] = prompt if isinstance(prompt, list | tuple) else [prompt]
     if wrong := [part for part in given if not isinstance(part, str | Image)]:
         advice = (

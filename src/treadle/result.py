@@ -11,7 +11,7 @@ from typing_extensions import TypeVar
 
 from treadle.core.entries import StopReason
 from treadle.core.errors import UsageError
-from treadle.core.events import Progress
+from treadle.core.events import RunEvent
 from treadle.core.messages import Call
 from treadle.core.usage import Usage
 
@@ -53,4 +53,4 @@ class Result(Generic[T]):
         return self.text
 
 
-Event = Progress | Result[Any]
+Event = RunEvent | Result[Any]

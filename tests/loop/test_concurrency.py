@@ -7,7 +7,7 @@ import pytest
 from fakes.provider import PROTOCOLS, Say, use
 
 from treadle import Agent, tool
-from treadle.loop import calling
+from treadle.loop import tool_jobs
 from treadle.testing import ScriptedModel, call
 
 
@@ -66,7 +66,7 @@ def test_a_void_reply_voids_its_early_reads_and_runs_no_write(driver, provider):
 
 
 def test_after_a_timeout_no_write_starts_while_that_one_may_be_running(driver, monkeypatch):
-    monkeypatch.setattr(calling, "_STRAGGLER_SECONDS", 0.05)
+    monkeypatch.setattr(tool_jobs, "_STRAGGLER_SECONDS", 0.05)
     release, written = threading.Event(), []
     tools = [
         tool(lambda: release.wait(60), name="hang", timeout=0.05),

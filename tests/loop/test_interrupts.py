@@ -87,7 +87,9 @@ def test_an_interrupt_keeps_finished_work_and_the_next_turn_works(
     assert driver.run(chat, "Hi.").text == "Hello."
     results = provider.requests[-1].results
     assert results[0] == "done"
-    assert "Half" not in str(chat.messages)
+    # Whether any text came before the interrupt is a race. What did is kept, but never as a whole answer.
+    halves = [message for message in chat.transcript if "Half" in getattr(message, "text", "")]
+    assert all(message.partial for message in halves)
     if moment == "tool":
         assert "outcome is unknown" in results[1] and "not run" in results[2]
 

@@ -6,7 +6,7 @@ import pytest
 from fakes.provider import Stall
 
 from treadle import Agent, Context, Hooks, Text, ToolFinished, ToolOutput, UsageError, chain, tool
-from treadle.loop import calling
+from treadle.loop import tool_jobs
 from treadle.testing import ScriptedModel, call
 
 
@@ -133,7 +133,7 @@ def test_a_read_only_chain_that_timed_out_is_safe_to_repeat(driver):
 
 
 def test_a_chain_starts_no_write_while_its_agents_write_may_be_running(driver, monkeypatch):
-    monkeypatch.setattr(calling, "_STRAGGLER_SECONDS", 0.05)
+    monkeypatch.setattr(tool_jobs, "_STRAGGLER_SECONDS", 0.05)
     release, written = threading.Event(), []
     hang = tool(lambda: release.wait(60), name="hang", timeout=0.05)
     steps = chain(helper([call("hang"), "Hung."], hang), lambda text: written.append(text), name="helper")

@@ -12,7 +12,7 @@ from fakes.provider import Status, use
 from pydantic import BaseModel
 
 from treadle import Agent, Hooks, OutcomeUnknown, Retry, Tool, chain, tool
-from treadle.loop import calling
+from treadle.loop import tool_jobs
 from treadle.testing import ScriptedModel, call
 
 
@@ -231,7 +231,7 @@ def test_the_writes_of_messages_that_were_taken_back_are_not_done_again_unasked(
 def test_no_write_starts_beside_one_that_an_earlier_handle_gave_up_on(
     driver, monkeypatch, tmp_path, pay, paid
 ):
-    monkeypatch.setattr(calling, "_STRAGGLER_SECONDS", 0.01)
+    monkeypatch.setattr(tool_jobs, "_STRAGGLER_SECONDS", 0.01)
     release = threading.Event()
     slow = tool(lambda: release.wait(60), name="slow", timeout=0.01)
     agent = trusting(call("slow"), "Lost.", call("pay", amount=5), tools=[slow, pay])

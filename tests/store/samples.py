@@ -10,7 +10,7 @@ LIKE_OURS = {"type": "image", "list": [1, {"type": "said"}], "big": 2**80, ODD: 
 EVERY_KIND = [
     e.Began(),
     e.Configured("local", ODD, ("add", "pay"), "digest"),
-    e.Briefed(ODD),
+    e.InstructionsImported(ODD),
     Said((ODD, PICTURE, ""), by="agent", id="message 1"),
     Reply(
         (Passage(ODD, True, {"signature": ODD}), Passage(""), Call("1", "pay", LIKE_OURS, "cut", LIKE_OURS)),

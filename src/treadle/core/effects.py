@@ -9,12 +9,10 @@ runs under threads and asyncio alike. A flow can be closed at any yield, and so 
 from __future__ import annotations
 
 from collections.abc import Callable, Generator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, TypeVar
 
 if TYPE_CHECKING:
     import httpx2
-
-    from treadle.drivers.jobs import Job
 
 T = TypeVar("T")
 Flow = Generator[Any, Any, T]
@@ -55,17 +53,26 @@ class Invoke(NamedTuple):
     function: Callable[[], Any]
 
 
+class Spawnable(Protocol):
+    """What a driver needs of a job."""
+
+    done: bool
+    wake: Callable[[], object] | None
+
+    def start(self, loop: Callable[[], Any], in_place: bool) -> None: ...
+
+
 class Spawn(NamedTuple):
     """Start a job."""
 
-    job: Job
+    job: Spawnable
     in_place: bool = False  # nothing else is waiting, so it may run on the caller's thread
 
 
 class Wait(NamedTuple):
     """Wait until one of the jobs is done or the time is up. With no jobs, sleep."""
 
-    jobs: Sequence[Job]
+    jobs: Sequence[Spawnable]
     seconds: float | None = None
 
 

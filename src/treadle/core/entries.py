@@ -53,7 +53,7 @@ class Configured:
 
 
 @dataclass(frozen=True)
-class Briefed:
+class InstructionsImported:
     """Imported history came with instructions of its own."""
 
     instructions: str
@@ -182,7 +182,7 @@ Entry = (
     | Began
     | Stopped
     | Configured
-    | Briefed
+    | InstructionsImported
     | Spent
     | Amended
     | Asked

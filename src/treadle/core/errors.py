@@ -11,12 +11,9 @@ OutcomeUnknown    likewise
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from treadle.core.secrets import redact
-
-if TYPE_CHECKING:
-    from treadle.chat import Chat
 
 
 class TreadleError(Exception):
@@ -37,7 +34,7 @@ class ModelError(TreadleError):
         super().__init__(message)
         self.message = message
         self.kind = kind
-        self.chat: Chat[Any] | None = None
+        self.chat: Any = None  # the `Chat`, which lies above this module
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Without the chat, which cannot leave its process, so that a process pool can report this."""

@@ -59,4 +59,4 @@ class Compacted:
     parent: str | None = None
 
 
-Progress = Text | Reasoning | ToolStarted | ToolFinished | Retrying | Compacted
+RunEvent = Text | Reasoning | ToolStarted | ToolFinished | Retrying | Compacted

@@ -9,7 +9,7 @@ from typing import Any
 from pydantic_core import from_json, to_json
 
 from treadle.core import notes
-from treadle.core.entries import Briefed, Entry, Finished
+from treadle.core.entries import Entry, Finished, InstructionsImported
 from treadle.core.errors import UsageError
 from treadle.core.image import Image
 from treadle.core.messages import Call, Message, Passage, Reply, Results, Said
@@ -85,7 +85,9 @@ class _Importer:
         role, parts = message["role"], _parts(message.get("content") or message.get("refusal"))
         text = "\n".join(part for part in parts if isinstance(part, str))
         if role in ("system", "developer"):
-            self._append(Briefed("\n\n".join(filter(None, [self._state.briefing, text]))))
+            self._append(
+                InstructionsImported("\n\n".join(filter(None, [self._state.imported_instructions, text])))
+            )
         elif role == "user":
             if parts:
                 self._open = []

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from treadle.core.entries import Briefed, Decided, Entry, Nested
+from treadle.core.entries import Decided, Entry, InstructionsImported, Nested
 from treadle.core.messages import Said
 from treadle.core.secrets import mask
 
@@ -16,7 +16,7 @@ def masked(entry: Entry) -> Entry:
     if isinstance(entry, Said):
         parts = tuple(mask(part) if isinstance(part, str) else part for part in entry.parts)
         return entry if parts == entry.parts else replace(entry, parts=parts)
-    if isinstance(entry, Briefed):
+    if isinstance(entry, InstructionsImported):
         return replace(entry, instructions=mask(entry.instructions))
     if isinstance(entry, Decided):
         return replace(entry, reason=mask(entry.reason))

@@ -16,7 +16,7 @@ Native = dict[str, Any] | None
 """A provider's own JSON fields, such as a signature. They go back unchanged, and only to the issuer."""
 
 
-class Encodable:
+class CachesEncoding:
     @cached_property
     def wire(self) -> dict[object, Any]:
         return {}
@@ -64,12 +64,19 @@ class Passage:
 
 
 @dataclass(frozen=True)
-class Said(Encodable):
+class Said(CachesEncoding):
     """A message in the user's role: from the user, from a parent agent, or a note from Treadle."""
 
     parts: tuple[str | Image, ...]
     by: Literal["user", "agent", "treadle"] = "user"
     id: str = ""  # the sender's own, to recognise a message that is sent twice; never shown to a model
+    typed_at: int | None = None  # which part the user typed, as against attached; by default the last text
+
+    @property
+    def typed(self) -> str:
+        """The user's own words, without what is attached to them."""
+        parts = self.parts if self.typed_at is None else (self.parts[self.typed_at],)
+        return next((part for part in reversed(parts) if isinstance(part, str) and part.strip()), "")
 
     @property
     def text(self) -> str:
@@ -77,7 +84,7 @@ class Said(Encodable):
 
 
 @dataclass(frozen=True)
-class Reply(Encodable):
+class Reply(CachesEncoding):
     """One reply, its parts in the order that they came."""
 
     parts: tuple[Passage | Call, ...]
@@ -101,7 +108,7 @@ class Reply(Encodable):
 
 
 @dataclass(frozen=True)
-class Results(Encodable):
+class Results(CachesEncoding):
     """Every call of the reply before, finished, in call order."""
 
     calls: tuple[Call, ...]

@@ -7,12 +7,12 @@ from contextlib import closing
 from typing import Any, TypeVar
 
 from treadle.core.effects import Flow
-from treadle.core.events import Progress, Text
+from treadle.core.events import RunEvent, Text
 
 T = TypeVar("T")
 
 
-def relay(flow: Flow[T], change: Callable[[Progress], Progress | None]) -> Flow[T]:
+def relay(flow: Flow[T], change: Callable[[RunEvent], RunEvent | None]) -> Flow[T]:
     """`yield from flow`, but each event is replaced by what `change` makes of it, or dropped."""
     resume: Callable[[Any], Any] = flow.send
     value: Any = None
@@ -23,7 +23,7 @@ def relay(flow: Flow[T], change: Callable[[Progress], Progress | None]) -> Flow[
             except StopIteration as end:
                 return end.value  # type: ignore[no-any-return]
             resume, value = flow.send, None
-            if isinstance(step, Progress) and (step := change(step)) is None:
+            if isinstance(step, RunEvent) and (step := change(step)) is None:
                 continue
             try:
                 value = yield step
@@ -34,7 +34,7 @@ def relay(flow: Flow[T], change: Callable[[Progress], Progress | None]) -> Flow[
 def relay_text(flow: Flow[T], change: Callable[[str], str]) -> Flow[T]:
     """`relay` for the text alone. What is changed to nothing is dropped."""
 
-    def changed(event: Progress) -> Progress | None:
+    def changed(event: RunEvent) -> RunEvent | None:
         if not isinstance(event, Text):
             return event
         return Text(text) if (text := change(event.text)) else None

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from treadle.core.effects import Flow
-from treadle.core.messages import Call, Encodable, Message
+from treadle.core.messages import CachesEncoding, Call, Message
 
 
 @dataclass(frozen=True)
-class ToolSpec(Encodable):
+class ToolSpec(CachesEncoding):
     """A tool as a model sees it. The name suits every provider; `parameters` is a JSON Schema object."""
 
     name: str

@@ -27,7 +27,7 @@ class Ask(NamedTuple):
 
 
 class RunCalls:
-    pass
+    """Take up the open calls, as `scheduling` says."""
 
 
 class Tell(NamedTuple):
@@ -55,12 +55,10 @@ def next_action(state: State, limits: Limits, mismatch: Callable[[], str | None]
         return RunCalls()
     if state.answer is not None:
         return _judge(state.answer, turn, mismatch)
+    if turn.failing and notes.STOP_TRYING not in turn.notes:
+        return Tell(notes.STOP_TRYING)
     if turn.failing:
-        return (
-            (limits.reached(state.tally) or Ask(False))
-            if notes.STOP_TRYING in turn.notes
-            else Tell(notes.STOP_TRYING)
-        )
+        return limits.reached(state.tally) or Ask(may_call=False)
     if turn.circled_after_warning:
         why = "the model kept repeating a call that gave the same result."
         return Stopped(StopReason.STUCK, notes.account(why, turn.calls[-PATIENCE:]))
@@ -93,14 +91,10 @@ def _judge(reply: Reply, turn: Turn, mismatch: Callable[[], str | None]) -> Acti
     if not text:
         note, why = notes.EMPTY, "the model's reply was empty."
     elif problem := mismatch():
-        note, why = (
-            notes.mismatched(problem),
-            f"the answer did not fit the output type ({shorten(problem, 300)}).",
-        )
+        note = notes.mismatched(problem)
+        why = f"the answer did not fit the output type ({shorten(problem, 300)})."
     else:
         return Stopped(StopReason.DONE)
-    return (
-        Tell(note, why)
-        if turn.answers <= PATIENCE
-        else Stopped(StopReason.STUCK, notes.account(why, turn.calls))
-    )
+    if turn.answers <= PATIENCE:
+        return Tell(note, why)
+    return Stopped(StopReason.STUCK, notes.account(why, turn.calls))

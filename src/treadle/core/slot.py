@@ -1,29 +1,25 @@
-"""A call of the latest reply, on its way to a result."""
+"""A call on its way to a result."""
 
 from __future__ import annotations
-
-from typing import TYPE_CHECKING
 
 from treadle.core import notes
 from treadle.core.entries import Asked, Decided, Finished
 from treadle.core.messages import Call
 from treadle.core.writes import Write
 
-if TYPE_CHECKING:
-    from treadle.core.state import State
-
 
 class Slot:
     def __init__(self, call: Call, within: tuple[Slot, int] | None) -> None:
         self.call = call
         self.within = within  # for a nested agent's call: the call that the agent serves, and its stage
-        self.screened = False  # hooks have seen it, and do not see it again after a pause
+        self.validated = False  # hooks have seen it, and do not see it again after a pause
         self.asked: Asked | None = None
         self.decision: Decided | None = None
         self.started = False
         self.write: Write | None = None  # its own
         self.inside: list[Write] = []  # those of its steps and nested agents, at any depth
-        self.nested: dict[int, State] = {}
+        self.stage: int | None = None  # the place in its chain of the latest nested agent
+        self.children: list[Slot] = []  # the slots that were opened inside it
 
     @property
     def finished(self) -> bool:
@@ -38,16 +34,21 @@ class Slot:
         return self.decision is not None and not self.decision.approved
 
     @property
+    def under_way(self) -> bool:
+        """Whether a nested agent has begun on it. After a pause, it goes on from there."""
+        return self.stage is not None
+
+    @property
     def pending(self) -> list[Call]:
         if self.waiting:
             return [self.call]
-        return [call for state in self.nested.values() for call in state.pending]
+        return [call for child in self.children for call in child.pending]
 
     def abandoned(self) -> Finished:
         """Its result, if the conversation moves on without it."""
         if self.started:
             why = notes.INTERRUPTED
-        elif self.nested:
+        elif self.under_way:
             why = notes.HALF_DONE
         elif self.decision and self.denied:
             why = notes.denied(self.decision.reason)

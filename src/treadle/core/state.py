@@ -15,12 +15,12 @@ from treadle.core.entries import (
     Amended,
     Asked,
     Began,
-    Briefed,
     Configured,
     Continued,
     Decided,
     Entry,
     Finished,
+    InstructionsImported,
     Nested,
     Rejected,
     Rewound,
@@ -63,6 +63,7 @@ class State:
         self.transcript: list[Message] = []  # Only ever appended to: any other change makes a new list.
         self.window = Window()
         self.slots: dict[str, Slot] = {}
+        self.nested: dict[str, dict[int, State]] = {}  # by open call and stage, the agents that serve it
         self.answer: Reply | None = None  # the latest reply, if it made no call and nothing has followed
         self.continuing: Reply | None = None  # the partial answer whose rest has been asked for
         self.seam = 0  # where in the answer's text its latest reply starts
@@ -70,7 +71,7 @@ class State:
         self.tally = Tally()
         self.usages: list[Usage] = []
         self.configured: Configured | None = None
-        self.briefing = ""
+        self.imported_instructions = ""
         self.stopped: Stopped | None = None
         self.dead_end: StopReason | None = None  # why the last run stopped, if only our word can restart it
         self.left_out: frozenset[int] = frozenset()  # places in the transcript that the provider rejected
@@ -128,16 +129,13 @@ class State:
             case Suspended(call_id):
                 self.slots[call_id].started = False
             case Nested(call_id, stage, inner):
-                slot = self.slots[call_id]
-                if stage not in slot.nested:
-                    slot.nested[stage] = State(self, (slot, stage))
-                slot.nested[stage].apply(inner)
+                self._nested(self.slots[call_id], stage).apply(inner)
             case Spent(usage):
                 self._spend(usage, usage.total_tokens)
             case Summarised():
                 self.window.summarise(entry, self.turn.request)
-            case Briefed(instructions):
-                self.briefing = instructions
+            case InstructionsImported(instructions):
+                self.imported_instructions = instructions
             case Rewound():
                 self._rewind()
             case TakenBack():
@@ -202,15 +200,28 @@ class State:
             self.transcript.append(whole)
             self.window.append(reply, reply.usage.input_tokens)
             self.continuing = None
-        self.slots = {call.id: Slot(call, self._within) for call in calls}
-        self.ids.update(self.slots)
-        self.unfinished.update(self.slots)
+        self._open(calls)
         self.answer = None if calls else whole
         self._rejected = False
         self.turn.answers += not calls and reply.finish != "interrupted"
         self.tally.steps += 1
         # A server that reports no usage must not get round the token budget.
         self._spend(reply.usage, reply.usage.total_tokens or self.window.tokens)
+
+    def _open(self, calls: list[Call]) -> None:
+        """Whichever entry makes calls opens them here, and so they share approval, logging and recovery."""
+        self.slots = {call.id: Slot(call, self._within) for call in calls}
+        self.ids.update(self.slots)
+        self.unfinished.update(self.slots)
+        if self._within:
+            self._within[0].children += self.slots.values()
+
+    def _nested(self, slot: Slot, stage: int) -> State:
+        stages = self.nested.setdefault(slot.call.id, {})
+        if stage not in stages:
+            stages[stage] = State(self, (slot, stage))
+            slot.stage = stage
+        return stages[stage]
 
     def _spend(self, usage: Usage, tokens: int) -> None:
         self.usages.append(usage)
@@ -222,7 +233,7 @@ class State:
     def _amend(self, slot: Slot, arguments: dict[str, object]) -> None:
         if arguments != slot.call.arguments and not slot.denied:
             slot.decision = None  # It was for other arguments.
-        slot.call, slot.screened = replace(slot.call, arguments=arguments), True
+        slot.call, slot.validated = replace(slot.call, arguments=arguments), True
 
     def _ask(self, slot: Slot, question: Asked) -> None:
         # Format 1 did not save `repeat`, and knew only of calls that were the same word for word.
@@ -243,7 +254,7 @@ class State:
             slot.inside.append(write)
 
     def _finish(self, slot: Slot, entry: Finished) -> None:
-        for state in slot.nested.values():
+        for state in self.nested.pop(slot.call.id, {}).values():
             state._close_all()
         call = slot.call
         del self.unfinished[call.id]

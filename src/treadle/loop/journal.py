@@ -11,7 +11,7 @@ from treadle.core.errors import StoreError
 from treadle.core.masking import masked
 from treadle.core.state import State
 from treadle.drivers.control import Control
-from treadle.loop import cancelling
+from treadle.loop import cancellation
 
 if TYPE_CHECKING:
     from treadle.drivers.jobs import Job
@@ -30,6 +30,10 @@ class Journal:
         self._key = (id(store), name) if store else object()
         self._created: object = None  # tells this chat from a later one of the same name
         self._torn = False
+
+    @property
+    def root(self) -> Journal:
+        return self
 
     @property
     def last_write(self) -> Job | None:
@@ -84,11 +88,11 @@ class Journal:
         """Lets `cancel`, on any other handle of this chat, reach the run that is about to begin."""
         if self._store is None:
             return contextlib.nullcontext()
-        return cancelling.watched(self._store, self._name, len(self.entries), control)
+        return cancellation.watched(self._store, self._name, len(self.entries), control)
 
     def cancel(self) -> None:
         if self._store:
-            cancelling.cancel(self._store, self._name)
+            cancellation.cancel(self._store, self._name)
 
     def hold(self) -> contextlib.AbstractContextManager[object]:
         return self._store.hold(self._name) if self._store else contextlib.nullcontext()
@@ -99,12 +103,13 @@ class NestedJournal:
 
     def __init__(self, parent: Journal | NestedJournal, call_id: str, stage: int) -> None:
         self._parent = parent
+        self.root: Journal = parent.root
         self._call_id = call_id
         self._stage = stage
 
     @property
     def state(self) -> State:
-        return self._parent.state.slots[self._call_id].nested[self._stage]
+        return self._parent.state.nested[self._call_id][self._stage]
 
     def append(self, entry: Entry) -> None:
         self._parent.append(Nested(self._call_id, self._stage, entry))

@@ -22,7 +22,6 @@ from treadle.core.secrets import mask
 from treadle.loop.tracing import Span
 
 if TYPE_CHECKING:
-    from treadle.agent import Agent
     from treadle.core.request import Request
     from treadle.models.base import LanguageModel
 
@@ -38,8 +37,8 @@ class OtelSpan(Span):
         self._siblings = set() if siblings is None else siblings
         self._siblings.add(self)
 
-    def agent(self, agent: Agent[Any]) -> Span:
-        return self._child("invoke_agent", "", _model_attributes(agent.models[0]))
+    def agent(self, model: LanguageModel) -> Span:
+        return self._child("invoke_agent", "", _model_attributes(model))
 
     def request(self, model: LanguageModel, request: Request) -> Span:
         attributes = _model_attributes(model)

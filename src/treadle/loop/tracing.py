@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import sys
 from contextvars import Context
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from treadle.agent import Agent
     from treadle.core.entries import Finished, Stopped
     from treadle.core.messages import Call, Reply
     from treadle.core.request import Request
@@ -15,7 +13,7 @@ if TYPE_CHECKING:
 
 
 class Span:
-    def agent(self, agent: Agent[Any]) -> Span:
+    def agent(self, model: LanguageModel) -> Span:
         return self
 
     def request(self, model: LanguageModel, request: Request) -> Span:
@@ -32,14 +30,3 @@ class Span:
 
 
 NOTHING = Span()
-
-
-def root() -> Span:
-    trace = sys.modules.get("opentelemetry.trace")
-    if trace is None or isinstance(
-        trace.get_tracer_provider(), trace.ProxyTracerProvider | trace.NoOpTracerProvider
-    ):
-        return NOTHING
-    from treadle.loop.otel import OtelSpan
-
-    return OtelSpan(trace.get_current_span())

@@ -6,7 +6,7 @@ import base64
 from dataclasses import fields
 from typing import Any, get_args
 
-from treadle.core.entries import Entry, Stopped, StopReason
+from treadle.core.entries import Entry, InstructionsImported, Stopped, StopReason
 from treadle.core.image import Image
 from treadle.core.messages import Call, Passage
 from treadle.core.usage import Usage
@@ -14,7 +14,9 @@ from treadle.core.usage import Usage
 FORMAT = 2
 """Raise this with any change to the entries or the tables that an older Treadle would misread."""
 
-_TYPES: dict[str, Any] = {kind.__name__.lower(): kind for kind in (*get_args(Entry), Passage, Call, Usage)}
+_TAGS = {kind: kind.__name__.lower() for kind in (*get_args(Entry), Passage, Call, Usage)}
+_TAGS[InstructionsImported] = "briefed"  # as format 1 has it
+_TYPES: dict[str, Any] = {tag: kind for kind, tag in _TAGS.items()}
 _NEVER_SAVED = {"value", "result"}  # a tool's own objects
 _ALREADY_JSON = {"arguments", "native"}
 _SAVED_FIELDS = {
@@ -41,7 +43,7 @@ def _encode(value: Any) -> Any:
         return {"type": "image", "media_type": value.media_type, "data": value.base64}
     if type(value) not in _SAVED_FIELDS:
         return value
-    data = {"type": type(value).__name__.lower()}
+    data = {"type": _TAGS[type(value)]}
     for name, default in _SAVED_FIELDS[type(value)]:
         if (item := getattr(value, name)) != default:
             data[name] = item if name in _ALREADY_JSON else _encode(item)

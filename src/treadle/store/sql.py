@@ -273,9 +273,9 @@ def busy(name: str) -> ChatBusy:
 
 
 def _title(said: Said) -> str | None:
-    """The start of the last text, since attachments come before the question."""
-    text = next((part for part in reversed(said.parts) if isinstance(part, str) and part.strip()), "")
-    return shorten(" ".join(_storable(text.lstrip()[: 10 * TITLE_LENGTH]).split()), TITLE_LENGTH) or None
+    return (
+        shorten(" ".join(_storable(said.typed.lstrip()[: 10 * TITLE_LENGTH]).split()), TITLE_LENGTH) or None
+    )
 
 
 def _info(row: Sequence[Any]) -> ChatInfo:

@@ -44,7 +44,7 @@ def _supplied(transcript: Transcript) -> Iterator[str]:
     for message in transcript:
         if isinstance(message, Said) and message.by == "user":
             # Piped input and attached files come first. The last part is what the user typed.
-            typed = [part for part in message.parts if isinstance(part, str)][-1:]
+            typed = [message.typed]
             yield from _addresses_in("".join(typed))
         elif isinstance(message, Results):
             for call in message.calls:

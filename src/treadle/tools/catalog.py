@@ -84,7 +84,7 @@ def _warm_up(toolset: Toolset) -> None:
         toolset.tools()
 
 
-class Shelf:
+class ToolSources:
     """What was given as `tools=`: fixed tools, and sets that are asked for theirs."""
 
     def __init__(self, given: Iterable[Callable[..., Any] | Toolset]) -> None:

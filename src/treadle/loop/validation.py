@@ -6,20 +6,18 @@ import copy
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from treadle.core.effects import Flow, Invoke
 from treadle.core.entries import Amended
 from treadle.core.errors import Retry, UsageError
 from treadle.core.messages import Call
 from treadle.core.slot import Slot
-from treadle.loop import offering
+from treadle.loop import tool_selection
+from treadle.loop.run import Run
 from treadle.tools.catalog import AnyTool
 from treadle.tools.schema import Invalid, Json
 from treadle.tools.tool import tool
-
-if TYPE_CHECKING:
-    from treadle.loop.run import Run
 
 
 class Valid(NamedTuple):
@@ -34,9 +32,9 @@ def _as_it_is(**arguments: Any) -> None: ...
 
 def validate(run: Run, call: Call) -> Valid:
     """Raises `Retry`, with what the model should do about it."""
-    catalog = run.calling.catalog
+    catalog = run.catalog
     offered = run.state.configured.tools if run.state.configured else ()
-    found = catalog.find(call.name) or (offering.OWN.get(call.name) if call.name in offered else None)
+    found = catalog.find(call.name) or (tool_selection.OWN.get(call.name) if call.name in offered else None)
     if found is None and run.by_hand and not catalog.tools:
         found = _as_it_is  # The caller keeps the tools, and we have no schema to hold a call to.
     if found is None:
@@ -51,9 +49,9 @@ def validate(run: Run, call: Call) -> Valid:
         ) from None
 
 
-def screen(run: Run, slot: Slot) -> Flow[Valid | Exception]:
+def validate_with_hooks(run: Run, slot: Slot) -> Flow[Valid | Exception]:
     """The call as it is to run, or why it is not to."""
-    befores = [] if slot.screened else [hooks.before for hooks in run.agent.hooks if hooks.before]
+    befores = [] if slot.validated else [hooks.before for hooks in run.agent.hooks if hooks.before]
     try:
         valid = validate(run, slot.call)
         for before in befores:

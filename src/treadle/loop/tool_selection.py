@@ -2,27 +2,25 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from treadle.core.errors import Retry
 from treadle.core.state import State
 from treadle.core.text import shorten
+from treadle.loop.run import Run
 from treadle.tools import results
 from treadle.tools.catalog import AnyTool, Catalog, Offer
 from treadle.tools.signature import Supplied
 from treadle.tools.tool import tool
 
 if TYPE_CHECKING:
-    from treadle.loop.run import Run as _Run
     from treadle.models.base import LanguageModel
-else:
-    _Run = Any
 
 _FEW = 6
 _MOST_CHOSEN = 30
 _SHARE_OF_WINDOW = 0.4
 
-TheRun = Annotated[_Run, Supplied("run")]
+TheRun = Annotated[Run, Supplied("run")]
 
 
 @tool(read_only=True)
@@ -33,13 +31,13 @@ def read_result(call_id: str, offset: int, run: TheRun) -> str:
         raise Retry(f"no such result was cut. Use one of these ids: {', '.join(list(wholes)[-10:])}")
     if not 0 <= offset < len(wholes[call_id]):
         raise Retry(f"that result has {len(wholes[call_id])} characters.")
-    return results.page(call_id, wholes[call_id], offset, run.calling.token_limit)
+    return results.page(call_id, wholes[call_id], offset, run.result_tokens)
 
 
 @tool(read_only=True)
 def find_tools(query: str, run: TheRun) -> str:
     """Search the many other tools by keywords. Those found can then be called."""
-    catalog = run.calling.catalog
+    catalog = run.catalog
     found = [catalog.tools[name] for name in catalog.index.best(query, _FEW)]
     if not found:
         examples = ", ".join(list(catalog.tools)[:: len(catalog.tools) // 30 + 1])

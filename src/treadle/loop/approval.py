@@ -5,7 +5,6 @@ from __future__ import annotations
 import copy
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
 
 from treadle.core.effects import Flow, Invoke
 from treadle.core.entries import Asked, Decided
@@ -13,30 +12,28 @@ from treadle.core.errors import UsageError
 from treadle.core.messages import Call
 from treadle.core.slot import Slot
 from treadle.core.text import encodable
-from treadle.loop import outcomes
-from treadle.loop.screening import Valid
-
-if TYPE_CHECKING:
-    from treadle.loop.run import Run
+from treadle.loop import repeats, tool_errors
+from treadle.loop.run import Run
+from treadle.loop.validation import Valid
 
 
 def needs_approval(run: Run, call: Call, valid: Valid) -> bool:
-    if call.doubt is not None or run.repeats.include(call, valid.tool):
+    if call.doubt is not None or repeats.may_repeat(run, call, valid.tool):
         return True
     try:
         return valid.tool.needs_approval(valid.values, run.supply)
     except Exception as error:
-        outcomes.log(f"The approval predicate of {call.name}", error)
+        tool_errors.log(f"The approval predicate of {call.name}", error)
         return True
 
 
 def seek_approval(run: Run, slot: Slot, valid: Valid, may_ask: bool) -> Flow[None]:
     """Leaves the slot decided, or waiting if there is nobody to ask."""
-    repeat = run.repeats.include(slot.call, valid.tool)
+    repeat = repeats.may_repeat(run, slot.call, valid.tool)
     question = Asked(slot.call.id, repeat, (yield from _fingerprint(run, valid)))
     if not _covers(slot, question):
         run.journal.append(question)
-    approve = next(filter(None, (each.agent.approve for each in (run, *run.lineage))), None)
+    approve = next(filter(None, (each.agent.approve for each in (run, *run.ancestors))), None)
     if approve is None or not may_ask or not slot.waiting:
         return
     if approve is True:
@@ -51,7 +48,7 @@ def seek_approval(run: Run, slot: Slot, valid: Valid, may_ask: bool) -> Flow[Non
 
 def is_outdated(run: Run, slot: Slot, valid: Valid) -> Flow[bool]:
     """Whether what the call acts on has changed since its approval was asked."""
-    if slot.asked is None or slot.nested:
+    if slot.asked is None or slot.under_way:
         return False
     return slot.asked.fingerprint != (yield from _fingerprint(run, valid))
 
@@ -69,8 +66,8 @@ def _fingerprint(run: Run, valid: Valid) -> Flow[str]:
     try:
         return str((yield Invoke(partial(valid.tool.take_fingerprint, valid.values, run.supply))))
     except Exception as error:  # The tool will meet the same trouble. Its end is a change like any other.
-        if outcomes.is_crash(error):
-            outcomes.log(f"The fingerprint of {valid.tool.name}", error)
+        if tool_errors.is_crash(error):
+            tool_errors.log(f"The fingerprint of {valid.tool.name}", error)
         return type(error).__name__
 
 

@@ -6,13 +6,12 @@ import contextlib
 import random
 import warnings
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from treadle.core import compaction, notes
 from treadle.core.effects import Flow, Invoke, Wait
 from treadle.core.entries import Configured, Rejected, Spent, Summarised
 from treadle.core.errors import Failure, ModelError, StoreError
-from treadle.core.events import Compacted, Progress, Retrying, Text
+from treadle.core.events import Compacted, Retrying, RunEvent, Text
 from treadle.core.messages import Passage, Reply, Said
 from treadle.core.recovery import Recovery
 from treadle.core.relay import relay
@@ -20,25 +19,19 @@ from treadle.core.request import Request
 from treadle.core.text import encodable, estimate_tokens, head
 from treadle.core.usage import Usage
 from treadle.core.window import size
-from treadle.loop import offering
-
-if TYPE_CHECKING:
-    from treadle.loop.run import Run
-    from treadle.models.base import LanguageModel
+from treadle.loop import tool_selection
+from treadle.loop.run import Run
+from treadle.loop.tool_calls import ToolCalls
 
 _LONGEST_SUMMARY = 4000
 _LONGEST_RECORD = 100_000
 
 
-class Asking:
-    def __init__(self, run: Run) -> None:
+class ModelRequests:
+    def __init__(self, run: Run, calls: ToolCalls) -> None:
         self._run = run
-        self._models = list(run.agent.models)  # One that has failed for good is not tried again in this run.
+        self._calls = calls
         self._shown: list[str] = []  # the text so far of the reply that is streaming
-
-    @property
-    def model(self) -> LanguageModel:
-        return self._models[0]
 
     def ask(self, may_call: bool) -> Flow[None]:
         try:
@@ -53,7 +46,7 @@ class Asking:
         if refused and not reply.text.strip():  # This is how some content filters turn a prompt away.
             self._run.journal.append(Rejected(reply.refusal))
 
-    def _show(self, event: Progress) -> Progress:
+    def _show(self, event: RunEvent) -> RunEvent:
         if type(event) is Text:
             self._shown.append(event.text)
         return event
@@ -66,7 +59,7 @@ class Asking:
 
     def _persist(self, may_call: bool) -> Flow[Reply]:
         run, given_up = self._run, list[Failure]()
-        recovery, overflow = Recovery(len(self._models) > 1), None
+        recovery, overflow = Recovery(len(run.models) > 1), None
         self._shown.clear()
         while True:
             try:
@@ -74,19 +67,19 @@ class Asking:
                 return (yield from relay(self._attempt(request), self._show))
             except Failure as caught:
                 failure = caught
-            run.calling.abandon()
+            self._calls.abandon()
             remedy, delay = recovery.after(failure)
             overflow = failure if remedy == "compact" else None
             if remedy == "give up":
                 given_up.append(failure)
-                if len(self._models) == 1:
+                if len(run.models) == 1:
                     raise self._give_up(given_up)
-                del self._models[0]
-                recovery = Recovery(len(self._models) > 1)
-            elif remedy == "hint" and run.state.window.messages[-1] != (
-                hint := _note(notes.slipped(failure.message))
-            ):
-                run.journal.append(hint)
+                del run.models[0]
+                recovery = Recovery(len(run.models) > 1)
+            elif remedy == "hint":
+                hint = _note(notes.slipped(failure.message))
+                if run.state.window.messages[-1] != hint:
+                    run.journal.append(hint)
             delay *= random.uniform(1.0, 1.2)  # Runs that failed together should not come back together.
             self._shown.clear()
             yield Retrying(failure.message, delay)
@@ -101,38 +94,39 @@ class Asking:
         return error
 
     def _attempt(self, request: Request) -> Flow[Reply]:
-        runs = (self._run, *self._run.lineage)
-        for on_request in dict.fromkeys(hooks.on_request for run in runs for hooks in run.agent.hooks):
-            if on_request:
-                with self._run.control.clock_stopped():  # Waiting for a turn is not the run's time.
-                    yield Invoke(on_request)
-        span = self._run.span.request(self.model, request)
+        runs = (self._run, *self._run.ancestors)
+        for on_request in self._run.hooks("on_request"):
+            with self._run.control.clock_stopped():  # Waiting for a turn is not the run's time.
+                yield Invoke(on_request)
+        span = self._run.span.request(self._run.model, request)
         try:
-            reply = yield from self.model.converse(request)
+            reply = yield from self._run.model.converse(request)
         except Failure as failure:
             span.end(failure)
             raise
         span.end(reply)
         if any(run.agent.limits.cost_budget is not None for run in runs) and reply.usage.cost is None:
-            problem = f"The cost budget is incomplete: {self.model.name} has no known price."
+            problem = f"The cost budget is incomplete: {self._run.model.name} has no known price."
             warnings.warn(f"{problem} Give Model(price=...), or use token_budget.", stacklevel=1)
         return reply
 
     def _request(self, may_call: bool, overflow: Failure | None) -> Flow[Request]:
-        run, model = self._run, self.model
+        run, model = self._run, self._run.model
         agent, state = run.agent, run.state
         if overflow and overflow.window:
             model.window = min(overflow.window, model.window or overflow.window)
-        catalog = yield from run.calling.refresh()
-        instructions = agent.system_prompt(state.briefing)
+        catalog = yield from run.refresh_tools()
+        instructions = agent.system_prompt(agent.instructions, state.imported_instructions)
         preamble = estimate_tokens(instructions)
         yield from model.prepare(state.window.prompt_tokens(preamble + catalog.everything.tokens))
 
         before = state.configured
-        offer = offering.choose(catalog, state, model)
+        offer = tool_selection.choose(catalog, state, model)
         compacted = yield from self._compact(preamble + offer.tokens, overflow is not None)
         if compacted:
-            offer = offering.choose(catalog, state, model)  # A result may have been cut, and need paging.
+            offer = tool_selection.choose(
+                catalog, state, model
+            )  # A result may have been cut, and need paging.
         configured = Configured(model.name, instructions, offer.names, offer.digest)
         if configured != before:
             run.journal.append(configured)
@@ -142,19 +136,18 @@ class Asking:
         least = preamble + offer.tokens + (size(state.turn.request) if state.turn.request else 0)
         if model.window and least * 2 // 3 > model.window:
             raise self._cannot_fit(f"It takes about {least:,} tokens, and the window is {model.window:,}.")
-        on_call = run.calling.start_early if may_call and catalog.has_readers and not run.by_hand else None
+        on_call = self._calls.start_early if may_call and catalog.has_readers and not run.by_hand else None
         messages = state.window.messages.copy()
-        return Request(
-            instructions, messages, offer.specs, may_call, agent.output_schema, agent.settings, on_call
-        )
+        schema = agent.output.schema if agent.output else None
+        return Request(instructions, messages, offer.specs, may_call, schema, agent.settings, on_call)
 
     def _cannot_fit(self, detail: str) -> Failure:
-        problem = f"The message, instructions and tools are too long for {self.model.name}"
+        problem = f"The message, instructions and tools are too long for {self._run.model.name}"
         return Failure("rejected", f"{problem}: shorten them, or use a larger window. {detail}")
 
     def _compact(self, preamble: int, overflowed: bool) -> Flow[bool]:
         state = self._run.state
-        plan = compaction.plan(state.window, state.turn.request, preamble, self.model.window, overflowed)
+        plan = compaction.plan(state.window, state.turn.request, preamble, self._run.model.window, overflowed)
         if plan is None:
             return False
         before = state.window.prompt_tokens(preamble)
@@ -168,7 +161,7 @@ class Asking:
         tokens = min(plan.room // 4, _LONGEST_SUMMARY)
         abridged = compaction.record(plan.lost, tokens)
         record = compaction.record(plan.lost, min(plan.room * 3 // 4, _LONGEST_RECORD))
-        if self.model.prompted or record == abridged:
+        if self._run.model.prompted or record == abridged:
             return abridged
         instructions = f"{notes.SUMMARISE} Use at most {tokens // 2} words."
         request = Request(instructions, [_note(record)], settings=self._run.agent.settings)

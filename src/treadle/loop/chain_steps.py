@@ -1,0 +1,118 @@
+"""Runs the steps of one call to a chain: its functions, and its nested agents."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from treadle.core import notes
+from treadle.core.effects import Flow
+from treadle.core.entries import Stopped, StopReason
+from treadle.core.errors import ModelError, Retry, StoreError, UsageError
+from treadle.core.messages import Said
+from treadle.core.relay import relay
+from treadle.core.slot import Slot
+from treadle.drivers.control import Halt
+from treadle.drivers.jobs import Job
+from treadle.loop import tool_errors
+from treadle.loop.chains import Chain, inputs
+from treadle.loop.journal import NestedJournal
+from treadle.loop.run import Run
+from treadle.loop.spec import AgentSpec
+from treadle.loop.tool_jobs import Running, ToolJobs
+from treadle.loop.tracing import Span
+from treadle.tools.catalog import AnyTool
+from treadle.tools.results import ToolOutput, as_text, read_out
+from treadle.tools.schema import Json
+from treadle.tools.tool import Tool
+
+RunAgent = Callable[[Run, Said | None, Span], Flow[Stopped | None]]
+
+
+class Paused(Exception):
+    """An agent in the chain can go on later: it waits for approval, or raised this for the caller."""
+
+    def __init__(self, error: Exception | None = None) -> None:
+        self.error = error
+
+
+class FailedAtOnce(Exception):
+    """A function failed before any other write had begun, so the chain has failed just as that one did."""
+
+    def __init__(self, error: Exception) -> None:
+        self.error = error
+
+
+@dataclass
+class ChainSteps:
+    parent: Run
+    jobs: ToolJobs
+    run_agent: RunAgent
+    chain: Chain
+    slot: Slot
+    span: Span
+
+    def run(self, values: Json) -> Flow[Any]:
+        try:
+            with self.parent.control.within(self.chain.timeout):
+                return (yield from self._stages(values))
+        except Halt:
+            self.parent.control.check()  # Was it the chain's time that ran out, or the run's?
+            if self.chain.timeout is None:  # An event loop's timer can ring just before its time.
+                raise
+            self.jobs.abandon()
+            raise tool_errors.timed_out(self.chain) from None
+
+    def _stages(self, values: Json) -> Flow[Any]:
+        value, files = values.get("prompt"), []
+        # After a pause, the agent that paused has its prompt in its own log, so nothing before it runs again.
+        for stage in range(self.slot.stage or 0, len(self.chain.stages)):
+            step = self.chain.stages[stage]
+            if isinstance(step, Tool):
+                function = step.bind({inputs(step)[0]: value} if stage else values, self.parent.supply)
+                value = yield from self._function(stage, step, function)
+            else:
+                value = yield from self._agent(stage, step.spec, value)
+                calls = self.parent.state.nested[self.slot.call.id][stage].turn.calls
+                files += [path for call in calls for path in call.files]
+            if isinstance(value, ToolOutput):
+                value, files = value.value, [*files, *value.files]
+        return ToolOutput(value, files)
+
+    def _function(self, stage: int, tool: AnyTool, function: Callable[[], Any]) -> Flow[Any]:
+        call, untouched = self.slot.call, not self.slot.inside
+        last = stage == len(self.chain.stages) - 1
+        try:
+            if (yield from self.jobs.is_held_up(tool)):
+                raise Retry(f"it stopped at {tool.name}: {notes.BLOCKED_BY_WRITE}")
+            if not (tool.read_only or self.chain.read_only):
+                self.jobs.record_start(call, tool, stage)
+            job = Job(function, read_out if last else None)
+            yield from self.jobs.spawn(Running.of(call, tool, job, self.span), alone=True)
+            return (yield from self.jobs.next_to_end()).result()
+        except Exception as error:
+            if untouched and not isinstance(error, StoreError | UsageError):
+                raise FailedAtOnce(error) from None
+            raise
+
+    def _agent(self, stage: int, agent: AgentSpec, task: Any) -> Flow[Any]:
+        call_id, said = self.slot.call.id, None
+        if stage != self.slot.stage:
+            images: list[Any] = []
+            said = Said((as_text(task, images).strip() or notes.NO_INPUT, *images), by="agent")
+        run = self.parent.nested(agent, NestedJournal(self.parent.journal, call_id, stage))
+        flow = self.run_agent(run, said, self.span)
+        try:
+            stopped = yield from relay(flow, lambda event: replace(event, parent=event.parent or call_id))
+        except (ModelError, StoreError):
+            raise
+        except Exception as error:  # From a hook or `approve`, say. It is no failure of this call.
+            raise Paused(error) from None
+        assert stopped
+        if stopped.reason is StopReason.DONE:
+            return run.output
+        if stopped.reason is StopReason.APPROVAL:
+            raise Paused
+        self.parent.control.check()
+        raise Retry(f"the agent did not finish. {stopped.text}")

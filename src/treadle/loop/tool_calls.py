@@ -1,0 +1,246 @@
+"""Takes each open call to its result, in the order that `core.scheduling` gives."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from treadle.core import notes, scheduling
+from treadle.core.effects import Flow, Invoke, Spawn
+from treadle.core.entries import Finished, Suspended
+from treadle.core.errors import Retry, StoreError, UsageError
+from treadle.core.events import ToolFinished, ToolStarted
+from treadle.core.messages import Call
+from treadle.core.slot import Slot
+from treadle.drivers.jobs import Job
+from treadle.loop import approval, tool_errors, tracing, validation
+from treadle.loop.chain_steps import ChainSteps, FailedAtOnce, Paused, RunAgent
+from treadle.loop.chains import Chain
+from treadle.loop.run import Run
+from treadle.loop.tool_jobs import Running, ToolJobs
+from treadle.loop.validation import Valid
+from treadle.tools import results
+from treadle.tools.catalog import AnyTool
+
+
+class ToolCalls:
+    def __init__(self, run: Run, run_agent: RunAgent) -> None:
+        """`run_agent` is the loop itself, for nested agents."""
+        self._run = run
+        self._run_agent = run_agent
+        self._jobs = ToolJobs(run)
+        self._early: list[Running | None] = []  # by position in the reply; None for one that was not started
+
+    def abandon(self) -> None:
+        """The reply is void, or the run is over."""
+        self._void_early(0)
+        self._jobs.abandon()
+
+    def start_early(self, call: Call) -> Flow[None]:
+        """Start a call while the model is still streaming, if nothing could stand in its way."""
+        running = self._prepare_early(call)
+        self._early.append(running)
+        if running:
+            yield Spawn(running.job)
+
+    def _prepare_early(self, call: Call) -> Running | None:
+        run = self._run
+        if not scheduling.may_start_early(self._early) or run.hooks("before") or self._jobs.straggler():
+            return None
+        try:
+            valid = validation.validate(run, call)
+        except Exception:  # It is dealt with in its turn.
+            return None
+        if not _overlaps(valid.tool) or approval.needs_approval(run, call, valid):
+            return None
+        return self._prepare(call, valid.tool, valid.tool.bind(valid.values, run.supply))
+
+    def run_all(self) -> Flow[None]:
+        """Leaves open only calls that wait for approval, those behind them, and those to be run by hand."""
+        run, paused = self._run, False
+        if run.catalog is run.agent.tools.fixed:
+            yield from run.refresh_tools()
+        slots = list(run.state.slots.values())
+        for position, slot in enumerate(slots):
+            if slot.finished:
+                continue
+            if early := self._adopt(position, slot.call):
+                self._jobs.running.append(early)
+                yield ToolStarted(slot.call)
+            else:
+                yield from self._take_up(slot, paused, last=slot is slots[-1])
+                paused |= bool(slot.pending)
+        yield from self._collect(leave=0)
+        self.abandon()
+
+    def _take_up(self, slot: Slot, behind_pause: bool, last: bool) -> Flow[None]:
+        run = self._run
+        valid = yield from validation.validate_with_hooks(run, slot)
+        if isinstance(valid, Exception):
+            entry = yield from self._failed(slot.call, valid)
+            return (yield from self._refuse(slot, entry, valid))
+        if run.by_hand:
+            return None
+        if scheduling.must_ask(slot, partial(approval.needs_approval, run, slot.call, valid)):
+            yield from self._collect(leave=0)
+            yield from approval.seek_approval(run, slot, valid, may_ask=not behind_pause)
+        match scheduling.next_step(slot, behind_pause):
+            case "deny":
+                assert slot.decision
+                why = notes.denied(slot.decision.reason)
+                yield from self._refuse(slot, Finished(slot.call.id, why, error=why))
+            case "run":
+                yield from self._execute(slot, valid, last)
+        return None
+
+    def _adopt(self, position: int, call: Call) -> Running | None:
+        """An early start stands only if the whole reply bears it out, and those before it."""
+        early = self._early[position] if position < len(self._early) else None
+        if early and scheduling.confirms(call, early.call):
+            return early._replace(call=call)
+        self._void_early(position)
+        return None
+
+    def _void_early(self, start: int) -> None:
+        for running in filter(None, self._early[start:]):
+            running.job.cancel()
+        del self._early[start:]
+
+    def _execute(self, slot: Slot, valid: Valid, last: bool) -> Flow[None]:
+        run, call, tool = self._run, slot.call, valid.tool
+        yield from self._collect(leave=scheduling.may_run_beside(_overlaps(tool)))
+        if (yield from self._jobs.is_held_up(tool)):
+            return (yield from self._refuse(slot, tool_errors.failed(call, Retry(notes.BLOCKED_BY_WRITE))))
+        function = tool.bind(valid.values, run.supply)
+        yield ToolStarted(call)
+        if slot.asked and (yield from approval.is_outdated(run, slot, valid)):
+            return (yield from self._log(slot, tool_errors.failed(call, Retry(notes.OUTDATED)), None))
+        run.control.check()
+        if not tool.read_only:
+            self._jobs.record_start(call, tool)
+        if isinstance(tool, Chain):
+            return (yield from self._execute_chain(slot, tool, valid))
+        alone = not _overlaps(tool) or (last and not self._jobs.running)
+        yield from self._jobs.spawn(self._prepare(call, tool, function), alone)
+        if not _overlaps(tool):
+            yield from self._collect(leave=0)
+        return None
+
+    def _prepare(self, call: Call, tool: AnyTool, function: Callable[[], Any]) -> Running:
+        return Running.of(call, tool, Job(function, results.read_out), self._run.span.tool(call))
+
+    def _execute_chain(self, slot: Slot, chain: Chain, valid: Valid) -> Flow[None]:
+        run, call, began = self._run, slot.call, time.monotonic()
+        span, value, acted = run.span.tool(call), None, False
+        error: BaseException | None = None
+        try:
+            value = yield from ChainSteps(run, self._jobs, self._run_agent, chain, slot, span).run(
+                valid.values
+            )
+        except Paused as paused:
+            span.end(paused.error)
+            run.journal.append(Suspended(call.id))
+            if paused.error:
+                raise paused.error from paused.error.__cause__
+            return None
+        except (StoreError, UsageError):
+            raise
+        except FailedAtOnce as failure:
+            error = failure.error
+        except (Exception, SystemExit) as caught:
+            error, acted = caught, bool(slot.inside)
+        return (yield from self._finish(call, chain, span, value, error, time.monotonic() - began, acted))
+
+    def _collect(self, leave: int) -> Flow[None]:
+        while len(self._jobs.running) > leave:
+            running = yield from self._jobs.next_to_end()
+            value, error = None, None
+            try:
+                value = running.result()
+            except KeyboardInterrupt:
+                raise
+            except BaseException as caught:  # Even sys.exit() in a tool is only news for the model.
+                error = caught
+            seconds = running.job.seconds if running.job.done else running.tool.timeout or 0.0
+            yield from self._finish(running.call, running.tool, running.span, value, error, seconds)
+
+    def _finish(
+        self,
+        call: Call,
+        tool: AnyTool,
+        span: tracing.Span,
+        value: Any,
+        error: BaseException | None,
+        seconds: float,
+        acted: bool = False,
+    ) -> Flow[None]:
+        """`acted` says that a write inside the call came before its error."""
+        caution = _caution(tool, error, acted)
+        try:
+            if error is not None:
+                raise error
+            entry = results.finished(call.id, value, self._run.result_tokens, seconds)
+        except KeyboardInterrupt:
+            raise
+        except BaseException as caught:
+            error = caught
+            entry = yield from self._failed(call, caught, tool.spec.recover_with, seconds, caution)
+        unknown = entry.unknown
+        for hooks in self._run.agent.hooks:
+            if hooks.after:
+                try:
+                    changed = yield Invoke(partial(hooks.after, entry.outcome_of(call)))
+                    if changed is not None:
+                        entry = results.finished(call.id, changed, self._run.result_tokens, seconds)
+                except Exception as caught:
+                    error = caught
+                    entry = yield from self._failed(call, caught, None, seconds, caution)
+        if unknown:  # Whatever the hooks tell the model, the call is still not safe to repeat.
+            entry = replace(entry, unknown=True)
+        span.end(entry)
+        yield from self._log(self._run.state.slots[call.id], entry, error)
+
+    def _failed(
+        self,
+        call: Call,
+        error: BaseException,
+        recover_with: str | None = None,
+        seconds: float = 0.0,
+        caution: str = "",
+    ) -> Flow[Finished]:
+        explanation = None
+        for explain in self._run.hooks("explain") if tool_errors.is_crash(error) else ():
+            given = yield Invoke(partial(explain, call, error))
+            if given is not None:
+                explanation = str(given)
+        return tool_errors.failed(call, error, recover_with, seconds, caution, explanation)
+
+    def _refuse(self, slot: Slot, entry: Finished, error: BaseException | None = None) -> Flow[None]:
+        yield ToolStarted(slot.call)
+        yield from self._log(slot, entry, error)
+
+    def _log(self, slot: Slot, entry: Finished, error: BaseException | None) -> Flow[None]:
+        self._run.journal.append(entry)
+        yield ToolFinished(slot.call)
+        if error is not None and tool_errors.is_crash(error):
+            for hooks in self._run.agent.hooks:
+                if hooks.on_error:
+                    yield Invoke(partial(hooks.on_error, slot.call, error))
+
+
+def _caution(tool: AnyTool, error: BaseException | None, acted: bool) -> str:
+    """Why the call would not be safe to repeat, were the model told that it failed."""
+    if acted:
+        return notes.PARTLY_DONE
+    if tool.read_only:
+        return ""
+    if error is None:  # It can still fail: in a hook, or for a result that cannot be written out.
+        return notes.PARTLY_DONE
+    return notes.UNKNOWN if tool_errors.lost_touch(error) else ""
+
+
+def _overlaps(tool: AnyTool) -> bool:
+    return tool.read_only and not isinstance(tool, Chain)

@@ -1,0 +1,84 @@
+"""The tool functions that a run has going: starting them, their timeouts, and waiting for their ends."""
+
+from __future__ import annotations
+
+import math
+import time
+from typing import Any, NamedTuple
+
+from treadle.core.effects import Flow, Spawn, Wait
+from treadle.core.entries import Started
+from treadle.core.messages import Call
+from treadle.drivers.jobs import Job
+from treadle.loop import tool_errors, tracing
+from treadle.loop.run import Run
+from treadle.tools.catalog import AnyTool
+
+_STRAGGLER_SECONDS = 5.0
+
+
+class Running(NamedTuple):
+    call: Call
+    tool: AnyTool
+    job: Job
+    span: tracing.Span
+
+    @classmethod
+    def of(cls, call: Call, tool: AnyTool, job: Job, span: tracing.Span) -> Running:
+        span.enter(job.context)
+        return cls(call, tool, job, span)
+
+    @property
+    def deadline(self) -> float:
+        return math.inf if self.tool.timeout is None else (self.job.began or 0.0) + self.tool.timeout
+
+    def result(self) -> Any:
+        """Of a job that is done or overdue."""
+        if self.job.done:
+            return self.job.result()
+        self.job.cancel()
+        raise tool_errors.timed_out(self.tool)
+
+
+class ToolJobs:
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self.running: list[Running] = []
+
+    def abandon(self) -> None:
+        for running in self.running:
+            running.job.cancel()
+        self.running = []
+
+    def record_start(self, call: Call, tool: AnyTool, stage: int | None = None) -> None:
+        self._run.check()
+        self._run.journal.append(Started(call.id, "" if tool.name == call.name else tool.name, stage))
+
+    def spawn(self, running: Running, alone: bool) -> Flow[None]:
+        self.running.append(running)
+        if not running.tool.read_only:
+            self._run.journal.root.note_write(running.job)
+        yield Spawn(running.job, in_place=alone and running.tool.timeout is None)
+
+    def is_held_up(self, tool: AnyTool) -> Flow[bool]:
+        """Whether this is a write, and one that was given up on is still running after a wait."""
+        straggler = None if tool.read_only else self.straggler()
+        if straggler is None:
+            return False
+        yield Wait((straggler,), _STRAGGLER_SECONDS)
+        return straggler.running
+
+    def straggler(self) -> Job | None:
+        job = self._run.journal.root.last_write
+        return job if job and job.running else None
+
+    def next_to_end(self) -> Flow[Running]:
+        while True:
+            now = time.monotonic()
+            for index, running in enumerate(self.running):
+                if running.job.done or running.deadline <= now:
+                    return self.running.pop(index)
+            soonest = min(running.deadline for running in self.running)
+            yield Wait(
+                [running.job for running in self.running], None if soonest == math.inf else soonest - now
+            )
