@@ -51,7 +51,7 @@ def forecast(place: Place, days: int = 1, unit: Literal["c", "f"] = "c") -> dict
 
 
 def test_the_definition_carries_over():
-    adapted = adapt(forecast)
+    adapted = treadle.tool(forecast)
     assert (adapted.name, adapted.description) == ("forecast", "Forecast the weather.")
     assert adapted.parameters["required"] == ["place"]
     assert adapted.parameters["properties"]["days"] == {
@@ -117,7 +117,7 @@ TEXT = {"type": "object", "properties": {"text": {"type": "string"}}}
     ids=["async", "sync class", "async class", "one string", "JSON schema"],
 )
 def test_each_kind_of_tool(use, shout):
-    (parameter,) = adapt(shout).parameters["properties"]
+    (parameter,) = treadle.tool(shout).parameters["properties"]
     assert use(shout, **{parameter: "hi"}).content == "HI"
 
 
@@ -133,7 +133,7 @@ def orders(
 
 
 def test_injected_arguments_come_from_the_context_and_never_from_the_model(use):
-    assert adapt(orders).parameters["properties"] == {}
+    assert treadle.tool(orders).parameters["properties"] == {}
     assert use(orders, {"user": "ada"}, user="bob").content == "Orders of ada"
     assert use(orders, SimpleNamespace(user="ada")).content == "Orders of ada"
     assert "Pass context={'user': ...}" in use(orders, user="bob").error

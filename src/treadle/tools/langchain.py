@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 import traceback
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -13,7 +13,6 @@ from treadle.core.errors import Retry, UsageError
 from treadle.core.image import Image
 from treadle.tools.schema import Json
 from treadle.tools.signature import Context
-from treadle.tools.tool import Tool
 
 _BASE = "langchain_core.tools.base"
 
@@ -24,8 +23,8 @@ class WithArtifact(str):
     artifact: Any
 
 
-def adapt(given: Any) -> Tool[..., Any] | None:
-    """The tool for a LangChain `BaseTool`, or None for anything else."""
+def adapt(given: Any) -> tuple[Json, Callable[..., Any]] | None:
+    """The definition and function of a LangChain `BaseTool`, or None for anything else."""
     if _BASE not in sys.modules or not isinstance(given, sys.modules[_BASE].BaseTool):
         return None
     parameters = _parameters(given)
@@ -55,7 +54,7 @@ def adapt(given: Any) -> Tool[..., Any] | None:
 
     only_async = getattr(given, "coroutine", None) and not getattr(given, "func", None)
     definition = {"name": given.name, "description": given.description, "parameters": parameters}
-    return Tool.from_schema(definition, arun if only_async else run)
+    return definition, (arun if only_async else run)
 
 
 @contextmanager

@@ -236,7 +236,8 @@ def tool(function: Any = None, /, **options: Unpack[Options]) -> Any:
     if not isinstance(function, Tool) and hasattr(function, "args_schema"):
         from treadle.tools.langchain import adapt
 
-        function = adapt(function) or function
+        if adapted := adapt(function):
+            function = Tool.from_schema(*adapted)
     if isinstance(function, Tool):
         return function.replace(**options) if options else function
     return Tool(function, **options)
