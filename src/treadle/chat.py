@@ -216,7 +216,7 @@ class Chat(Generic[T]):
             reply = next(
                 message for message in reversed(self._state.transcript) if isinstance(message, Reply)
             )
-            calls = [call for call in self.open_calls if call.content is None]
+            calls = [slot.runnable for slot in self._state.slots.values() if not slot.finished]
             checked = [replace(call, arguments=validation.validate(run, call).values) for call in calls]
             return replace(
                 reply, parts=(*(part for part in reply.parts if isinstance(part, Passage)), *checked)

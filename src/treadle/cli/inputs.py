@@ -31,7 +31,7 @@ def prompt_from(typed: str, screen: Screen, encoding: str | None, piped: Part | 
     sent = [mask(part, labelled=True) if isinstance(part, str) else part for part in parts]
     if sent != parts or mask(typed) != typed:
         screen.note(screen.style("What looks like a secret in that is not sent or saved.", fg="yellow"))
-    return [*sent, typed] if typed else sent
+    return [*sent, mask(typed)] if typed else sent
 
 
 def _attachment(name: str, encoding: str | None) -> Part:

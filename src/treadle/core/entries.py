@@ -72,6 +72,8 @@ class Amended:
 
     call_id: str
     arguments: dict[str, Any]
+    masked: bool = False  # A hook put a secret in them, so another process must run the hooks again.
+    value: Any = field(default=UNSAVED, compare=False, repr=False)  # with that secret; never saved
 
 
 @dataclass(frozen=True)

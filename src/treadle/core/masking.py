@@ -1,25 +1,56 @@
-"""Takes secrets out of what a person or a program says, on its way into the log.
-
-Requests and stores are both made from the log. A tool's result is masked sooner, before it is cut.
-"""
+"""Takes secrets out of entries. Requests and stores are both made from the log."""
 
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import Any
 
-from treadle.core.entries import Decided, Entry, InstructionsImported, Nested
-from treadle.core.messages import Said
-from treadle.core.secrets import mask
+from treadle.core.entries import Amended, Decided, Entry, Finished, InstructionsImported, Nested, Summarised
+from treadle.core.messages import Call, Passage, Reply, Said
+from treadle.core.secrets import each_string, mask, mask_known
 
 
 def masked(entry: Entry) -> Entry:
-    if isinstance(entry, Said):
-        parts = tuple(mask(part) if isinstance(part, str) else part for part in entry.parts)
-        return entry if parts == entry.parts else replace(entry, parts=parts)
-    if isinstance(entry, InstructionsImported):
-        return replace(entry, instructions=mask(entry.instructions))
-    if isinstance(entry, Decided):
-        return replace(entry, reason=mask(entry.reason))
-    if isinstance(entry, Nested):
-        return replace(entry, entry=masked(entry.entry))
+    """On its way into the log. A tool's result is masked sooner, before it is cut."""
+    match entry:
+        case Reply():
+            made = tuple(map(_part, entry.parts))
+            return entry if made == entry.parts else replace(entry, parts=made, issuer="")
+        case Said():
+            parts = tuple(mask(part) if isinstance(part, str) else part for part in entry.parts)
+            return entry if parts == entry.parts else replace(entry, parts=parts)
+        case Amended(call_id, arguments):
+            shown = each_string(arguments, mask_known)
+            return entry if shown == arguments else Amended(call_id, shown, masked=True, value=arguments)
+        case InstructionsImported():
+            return replace(entry, instructions=mask(entry.instructions))
+        case Decided():
+            return replace(entry, reason=mask(entry.reason))
+        case Summarised():
+            return replace(entry, summary=mask(entry.summary))
+        case Nested():
+            return replace(entry, entry=masked(entry.entry))
     return entry
+
+
+def masked_again(entry: Entry) -> Entry:
+    """On its way out of a store. Whoever saved it may not have known all that is known now."""
+    if isinstance(entry, Nested):
+        return replace(entry, entry=masked_again(entry.entry))
+    if not isinstance(entry, Finished):
+        return masked(entry)
+    content, whole = mask(entry.content), entry.whole and mask(entry.whole)
+    return (
+        entry
+        if (content, whole) == (entry.content, entry.whole)
+        else replace(entry, content=content, whole=whole)
+    )
+
+
+def _part(part: Passage | Call) -> Any:
+    """A provider's own fields go with a secret, since they may repeat it."""
+    if isinstance(part, Call):
+        arguments = each_string(part.arguments, mask_known)
+        return part if arguments == part.arguments else replace(part, arguments=arguments, native=None)
+    text = mask_known(part.text)
+    return part if text == part.text else Passage(text, part.reasoning)

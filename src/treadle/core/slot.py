@@ -11,6 +11,7 @@ from treadle.core.writes import Write
 class Slot:
     def __init__(self, call: Call, within: tuple[Slot, int] | None) -> None:
         self.call = call
+        self.runnable = call  # with any secret that a hook added, which `call` has masked
         self.within = within  # for a nested agent's call: the call that the agent serves, and its stage
         self.validated = False  # hooks have seen it, and do not see it again after a pause
         self.asked: Asked | None = None

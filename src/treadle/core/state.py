@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from treadle.core import notes
 from treadle.core.entries import (
+    UNSAVED,
     Amended,
     Asked,
     Began,
@@ -120,8 +121,8 @@ class State:
                 before, self.configured = self.configured, entry
                 if before and (before.instructions, before.digest) != (entry.instructions, entry.digest):
                     self.window.retire_reasoning()
-            case Amended(call_id, arguments):
-                self._amend(self.slots[call_id], arguments)
+            case Amended():
+                self._amend(self.slots[entry.call_id], entry)
             case Asked():
                 self._ask(self.slots[entry.call_id], entry)
             case Decided(call_id):
@@ -230,10 +231,13 @@ class State:
         if self.parent:
             self.parent._spend(usage, tokens)
 
-    def _amend(self, slot: Slot, arguments: dict[str, object]) -> None:
-        if arguments != slot.call.arguments and not slot.denied:
+    def _amend(self, slot: Slot, entry: Amended) -> None:
+        if entry.arguments != slot.call.arguments and not slot.denied:
             slot.decision = None  # It was for other arguments.
-        slot.call, slot.validated = replace(slot.call, arguments=arguments), True
+        slot.call = replace(slot.call, arguments=entry.arguments)
+        real = entry.value if entry.masked else entry.arguments
+        if real is not UNSAVED:
+            slot.runnable, slot.validated = replace(slot.call, arguments=real), True
 
     def _ask(self, slot: Slot, question: Asked) -> None:
         # Format 1 did not save `repeat`, and knew only of calls that were the same word for word.

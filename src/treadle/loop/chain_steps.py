@@ -70,8 +70,10 @@ class ChainSteps:
         for stage in range(self.slot.stage or 0, len(self.chain.stages)):
             step = self.chain.stages[stage]
             if isinstance(step, Tool):
-                function = step.bind({inputs(step)[0]: value} if stage else values, self.parent.supply)
-                value = yield from self._function(stage, step, function)
+                values = {inputs(step)[0]: value} if stage else values
+                if not self.chain.read_only:
+                    step.refuse_masks(values)
+                value = yield from self._function(stage, step, step.bind(values, self.parent.supply))
             else:
                 value = yield from self._agent(stage, step.spec, value)
                 calls = self.parent.state.nested[self.slot.call.id][stage].turn.calls

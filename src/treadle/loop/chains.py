@@ -47,6 +47,7 @@ class Chain(Tool[..., Any]):
             # Later arguments are not known in advance, so a later predicate always asks.
             approval=any(step.approval for step in steps[1:]) or steps[0].approval,
             fingerprint=steps[0].fingerprint,
+            takes_masks=True,  # That is for each step to say.
             timeout=None,
             recover_with=None,
         )
@@ -69,7 +70,8 @@ class Chain(Tool[..., Any]):
         value = yield Invoke(first)
         for stage in self.stages[isinstance(self.stages[0], Tool) :]:
             if isinstance(stage, Tool):
-                value = yield Invoke(stage.bind({inputs(stage)[0]: value}, lambda what: None))
+                stage.refuse_masks(values := {inputs(stage)[0]: value})
+                value = yield Invoke(stage.bind(values, lambda what: None))
             else:
                 value = stage.run_alone(as_text(value, []))
         return value

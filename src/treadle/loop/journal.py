@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import warnings
 from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
 
 from treadle.core.entries import Entry, Nested
 from treadle.core.errors import StoreError
-from treadle.core.masking import masked
+from treadle.core.masking import masked, masked_again
+from treadle.core.messages import Said
 from treadle.core.state import State
 from treadle.drivers.control import Control
 from treadle.loop import cancellation
@@ -42,8 +44,10 @@ class Journal:
     def note_write(self, job: Job) -> None:
         _last_writes[self._key] = job
 
-    def append(self, entry: Entry) -> None:
-        entry = masked(entry)
+    def append(self, given: Entry, /) -> None:
+        entry = masked(given)
+        if entry is not given and isinstance(entry, Said) and entry.by == "user":
+            warnings.warn("What looks like a secret in a message is not sent or saved.", stacklevel=1)
         self._torn = True
         if self._store:
             self._store.append(self._name, len(self.entries), entry)
@@ -60,7 +64,7 @@ class Journal:
         self._torn = True
         for entry in self._news(self._store) if self._store else ():
             self.entries.append(entry)
-            self.state.apply(entry)
+            self.state.apply(masked_again(entry))
         self._torn = False
 
     def _news(self, store: LogStore) -> list[Entry]:
@@ -82,7 +86,7 @@ class Journal:
     def _start_over(self, entries: list[Entry]) -> None:
         self.entries, self.state = entries, State()
         for entry in entries:
-            self.state.apply(entry)
+            self.state.apply(masked_again(entry))
 
     def cancellable(self, control: Control) -> contextlib.AbstractContextManager[object]:
         """Lets `cancel`, on any other handle of this chat, reach the run that is about to begin."""

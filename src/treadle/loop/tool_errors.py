@@ -10,7 +10,7 @@ from treadle.core import notes
 from treadle.core.entries import Finished
 from treadle.core.errors import OutcomeUnknown, Retry
 from treadle.core.messages import Call
-from treadle.core.secrets import redact
+from treadle.core.secrets import MASK, redact
 from treadle.core.text import encodable, shorten
 
 if TYPE_CHECKING:
@@ -83,5 +83,5 @@ def failed(
 
 
 def _presentable(text: str, length: int) -> str:
-    # Redacted before the cut, which might otherwise leave half a key.
-    return shorten(encodable(redact(text)), length)
+    # Redacted before the cut, which might otherwise leave half a key. A model knows only the one mask.
+    return shorten(encodable(redact(text, MASK)), length)

@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
+from treadle.core import secrets
 from treadle.core.effects import Flow, Invoke
 from treadle.core.entries import Amended
 from treadle.core.errors import Retry, UsageError
@@ -42,28 +43,31 @@ def validate(run: Run, call: Call) -> Valid:
     if call.problem:
         raise Retry(call.problem)
     try:
-        return Valid(found, *found.check(call.arguments))
+        valid = Valid(found, *found.check(call.arguments))
     except Invalid as problem:
         raise Retry(
             f"bad arguments, so it was not run: {problem}. Correct them, and call it again."
         ) from None
+    found.refuse_masks(valid.arguments)
+    return valid
 
 
 def validate_with_hooks(run: Run, slot: Slot) -> Flow[Valid | Exception]:
     """The call as it is to run, or why it is not to."""
     befores = [] if slot.validated else [hooks.before for hooks in run.agent.hooks if hooks.before]
     try:
-        valid = validate(run, slot.call)
+        valid = validate(run, slot.runnable)
         for before in befores:
             # A copy, since a change in place would rewrite the model's reply in the history.
             call = replace(slot.call, arguments=copy.deepcopy(valid.arguments))
             answer = yield Invoke(partial(before, call))
-            valid = validate(run, _as_answered(call, answer))
+            valid = validate(run, _as_answered(call, answer, valid.tool))
+            _remember_additions(call.arguments, valid.arguments)
     except _Unreadable as error:
         raise UsageError(str(error)) from None
     except Exception as error:
         return error
-    if befores or valid.arguments is not slot.call.arguments:
+    if befores or valid.arguments is not slot.runnable.arguments:
         from pydantic_core import to_jsonable_python
 
         run.journal.append(Amended(slot.call.id, to_jsonable_python(valid.arguments)))
@@ -74,12 +78,27 @@ class _Unreadable(Exception):
     """A hook's answer has no meaning. Unlike what the hook raises, that is for the caller to hear of."""
 
 
-def _as_answered(call: Call, answer: object) -> Call:
+def _remember_additions(before: Json, after: Json) -> None:
+    """A key that a hook adds is the program's own, so it is to be kept out of the log."""
+    if after != before:
+        old, new = str(before), str(after)
+        for start, end in secrets.find(new):
+            if new[start:end] not in old:
+                secrets.remember(new[start:end])
+
+
+def _as_answered(call: Call, answer: object, tool: AnyTool) -> Call:
     if answer is None or answer is True:
         return call
     if answer is False or isinstance(answer, str):
         raise Retry("it was blocked, and not run." + (f" Reason: {answer}" if answer else ""))
     if isinstance(answer, Mapping):
+        # It may be a verdict, such as {"approved": False}, and a tool with **kwargs would run on that.
+        if answer and answer.keys().isdisjoint([*call.arguments, *tool.parameters["properties"]]):
+            raise _Unreadable(
+                f"A before hook gave a dict with none of the arguments of {call.name}, which was not run. To "
+                "block it, return False; to change every name, dataclasses.replace(call, arguments=...)."
+            )
         return replace(call, arguments=dict(answer))
     # A call to another tool would be approved and logged under this one's name.
     if isinstance(answer, Call) and answer.name == call.name:

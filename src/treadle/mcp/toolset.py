@@ -10,9 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 from treadle import Tool, Toolset
 from treadle.core.errors import UsageError, needs_extra
-from treadle.core.secrets import mask
 from treadle.mcp.targets import HttpServer, StdioServer, Target, is_url, path_of, words_of
-from treadle.toolbox.masks import refuse_mask
 
 if TYPE_CHECKING:
     import httpx2
@@ -137,11 +135,9 @@ class MCP(Toolset):
 
     def _tool(self, link: ReconnectingClient, offer: mcp_types.Tool) -> Tool[..., Any]:
         async def call(**arguments: Any) -> Any:
-            if not made.read_only:
-                refuse_mask(str(arguments))
             return await link.call(offer.name, arguments)
 
-        description = mask(offer.description or offer.title or "")
+        description = offer.description or offer.title or ""
         made = Tool.from_schema(
             {"name": offer.name, "description": description, "parameters": offer.input_schema},
             call,

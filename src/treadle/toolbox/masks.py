@@ -19,12 +19,6 @@ def masked_part(text: str, start: int, end: int, bare: bool = False) -> str:
     return "".join([*pieces, text[position:end]])
 
 
-def refuse_mask(text: str) -> None:
-    """For what cannot put the secret back, and might overwrite it with the mask."""
-    if MASK in text:
-        raise Retry(f"{MASK} only stands for a secret, which you cannot use or copy. Leave that to the user.")
-
-
 class Masked:
     """A file's text as the model is shown it, and changes to that which keep the secrets."""
 

@@ -11,7 +11,7 @@ from typing import cast
 
 from treadle import OutcomeUnknown, Retry, UsageError, tool
 from treadle.secrets import LONGEST, safe_environment
-from treadle.toolbox.masks import masked_part, refuse_mask
+from treadle.toolbox.masks import masked_part
 
 MAX_SECONDS = 3_600
 KEPT_BYTES = 8_000  # at each end of the output
@@ -30,7 +30,7 @@ async def run_shell(command: str, timeout: int = 60) -> str:
         raise UsageError("run_shell needs Linux, macOS or WSL.")
     if not 0 < timeout <= MAX_SECONDS:
         raise Retry(f"The timeout must be 1 to {MAX_SECONDS} seconds.")
-    refuse_mask(command)
+    run_shell.refuse_masks({"command": command})  # It may be called directly.
     process, output = await asyncio.get_running_loop().subprocess_exec(
         _Output,
         *("/bin/sh", "-c", _WHEN_TOLD, shutil.which("bash") or "/bin/sh", command),

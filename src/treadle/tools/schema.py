@@ -9,6 +9,7 @@ from typing import Annotated, Any, NamedTuple, NoReturn, NotRequired, get_args, 
 
 from treadle.core.errors import UsageError
 from treadle.core.json_schema import rewrite
+from treadle.core.secrets import find, mask
 from treadle.core.text import shorten
 from treadle.tools.signature import Signature
 
@@ -78,6 +79,32 @@ def of_signature(signature: Signature, descriptions: Mapping[str, str], tool_nam
             with contextlib.suppress(PydanticSerializationError, ValueError):
                 described.setdefault("default", to_jsonable_python(parameter.default, inf_nan_mode="null"))
     return schema
+
+
+def without_secrets(schema: Json) -> Json:
+    """For the model. A default that is secret is left out, since the model might send its mask back."""
+    text = repr(schema)
+    if "'default': '" not in text and not find(text):
+        return schema
+
+    def is_secret(name: str, default: object) -> bool:
+        return (
+            isinstance(default, str)
+            and len(default) >= 8
+            and bool(find(f"{name}={default!r}", labelled=True))
+        )
+
+    def cleaned(node: Any, name: str) -> Any:
+        if isinstance(node, list):
+            return [cleaned(item, name) for item in node]
+        if not isinstance(node, dict):
+            return mask(node) if isinstance(node, str) else node
+        kept = dict(node)
+        if name != "properties" and (is_secret(name, node.get("default")) or find(repr(node.get("default")))):
+            del kept["default"]
+        return {key: cleaned(inner, key) for key, inner in kept.items()}
+
+    return dict(cleaned(schema, ""))
 
 
 def _typed_dict(fields: Mapping[str, Any], others: Any) -> Any:

@@ -9,8 +9,9 @@ from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any, Generic, ParamSpec, Self, TypedDict, TypeVar, Unpack, overload
 
-from treadle.core.errors import UsageError
+from treadle.core.errors import Retry, UsageError
 from treadle.core.request import ToolSpec
+from treadle.core.secrets import MASK, mask
 from treadle.core.text import safe_name
 from treadle.tools import docstrings
 from treadle.tools import schema as schemas
@@ -30,6 +31,7 @@ class Options(TypedDict, total=False):
     # Takes arguments as a predicate does, and sums up what the call would act on. If that changes
     # between the question and the run, the approval is void.
     fingerprint: Callable[..., object] | None
+    takes_masks: bool  # It may write, and yet be given a secret's mask, since it knows what to do with one.
     timeout: float | None
     recover_with: Callable[..., Any] | None  # The tool to which the model is sent when this one fails.
 
@@ -40,6 +42,7 @@ class Tool(Generic[P, R]):
     read_only = False
     approval: bool | Callable[..., object] = False
     fingerprint: Callable[..., object] | None = None
+    takes_masks = False
     timeout: float | None = None
     recover_with: Callable[..., Any] | None = None
     _by_hand: Mapping[str, Any] | None = None
@@ -159,7 +162,13 @@ class Tool(Generic[P, R]):
     @cached_property
     def spec(self) -> ToolSpec:
         recovery = tool(self.recover_with).name if self.recover_with else None
-        return ToolSpec(self.name, self.description, self.parameters, self.read_only, recovery)
+        return ToolSpec(
+            self.name,
+            mask(self.description),
+            schemas.without_secrets(self.parameters),
+            self.read_only,
+            recovery,
+        )
 
     def check(self, arguments: Json) -> tuple[Json, Json]:
         """The arguments as mended, and as fresh Python values for the function. Raises `Invalid`."""
@@ -177,6 +186,13 @@ class Tool(Generic[P, R]):
         if not self.read_only and self._by_hand is None and "$defs" in schema.json:
             refuse_nested_strays(arguments, schema.json, schema.json)
         return arguments, values
+
+    def refuse_masks(self, values: Json) -> None:
+        """A write might put the mask where the secret was."""
+        if not (self.read_only or self.takes_masks) and MASK in repr(values):
+            raise Retry(
+                f"{MASK} only stands for a secret, which you cannot use or copy. Leave that to the user."
+            )
 
     def _takes_strays(self) -> bool:
         schema = self.parameters
