@@ -34,6 +34,7 @@ from treadle.tools import results
 
 if TYPE_CHECKING:
     from treadle.agent import Agent
+    from treadle.core.earlier import EarlierWrites
     from treadle.store.base import LogStore
     from treadle.tools.catalog import AnyTool
 
@@ -138,6 +139,10 @@ class Chat(Generic[T]):
             if self._state.turn.request is None:
                 raise UsageError("There is no message to go back to. Send one first.")
             self._journal.append(Rewound())
+
+    def distrust(self, earlier: EarlierWrites) -> None:
+        """On this handle, repeating a write that those other chats made needs approval."""
+        self._journal.earlier = earlier
 
     def tool_for(self, call: Call) -> AnyTool | None:
         """The tool that an open call, a nested agent's too, would run; None if it is a server's."""
@@ -294,12 +299,16 @@ class Chat(Generic[T]):
             self.open_calls,
         )
         transcript, length = self._state.transcript, len(self._state.transcript)
+        unsure = self._state.unsure
 
         def export() -> list[dict[str, Any]]:
             from treadle.core.history import to_openai
 
             return to_openai(
-                with_imported(agent.instructions, imported_instructions), transcript[:length], open_calls
+                with_imported(agent.instructions, imported_instructions),
+                transcript[:length],
+                open_calls,
+                unsure,
             )
 
         return export

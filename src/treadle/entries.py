@@ -1,5 +1,6 @@
 """The kinds of entry in `chat.log`, for programs that show or count what a chat did."""
 
+from treadle.core.earlier import EarlierWrites
 from treadle.core.entries import (
     Amended,
     Asked,
@@ -29,6 +30,7 @@ __all__ = [
     "Configured",
     "Continued",
     "Decided",
+    "EarlierWrites",
     "Entry",
     "Finished",
     "InstructionsImported",

@@ -68,6 +68,14 @@ def test_a_row_that_is_corrected_in_place_remembers_its_effects():
     assert noted("effects") == ["pay 1"]
 
 
+@pytest.mark.parametrize("inputs", [[["say z", "say a", "insist 2"]], [["say a"], ["say a", "insist 2"]]])
+def test_a_row_that_moves_or_comes_back_under_other_words_does_not_pay_again(inputs):
+    run(["say a", "pay 2"])
+    for rows in inputs:
+        summary = run(rows, make_agent(approve=True), accept_changes=True)
+    assert (summary.counts["approval"], noted("effects")) == (1, ["pay 2"])
+
+
 def test_going_back_to_an_earlier_template_keeps_its_answers_and_forgets_no_effect(results):
     for template in ("rejected {n}", "pay {n}", "say {n}", "pay {n}"):
         run(INVOICES[:1], template=template, accept_changes=True)

@@ -135,3 +135,33 @@ def test_another_file_is_never_written_to(run, name):
     code, _, err = run("--out", name)
     assert code == 2 and "other than outcomes" in err
     assert Path(name).read_bytes() == before
+
+
+PAY = """
+from treadle import OutcomeUnknown
+
+def add(a: int, b: int) -> int:
+    with open("ledger", "a") as ledger:
+        ledger.write("paid ")
+    if not a:
+        raise OutcomeUnknown("No answer.")
+    return a + b
+"""
+
+
+@pytest.mark.parametrize("options", [[], ["--yes"]])
+def test_a_case_that_was_cut_short_does_not_write_again(run, provider, options):
+    Path("tools.py").write_text(PAY)
+    provider.script(PASSING[0], Status(401), PASSING[0], "Hi", *PASSING)
+    assert run(*options)[0] == 1
+    assert "may already have had its effect" in run(*options)[1]
+    assert Path("ledger").read_text() == "paid "
+    assert "100.0%" in run(*options, "--fresh")[1]
+
+
+def test_yes_does_not_cover_a_repeat_of_unknown_outcome(run, provider):
+    Path("tools.py").write_text(PAY)
+    Path("cases.jsonl").write_text(json.dumps({"prompt": "Add.", "calls": ["add", "add"]}))
+    provider.script(use("add", a=0, b=1), use("add", a=0, b=1))
+    assert "may already have had its effect" in run("--yes")[1]
+    assert Path("ledger").read_text() == "paid "

@@ -1,6 +1,7 @@
 """An effect happens once: at any depth, by any route, and however the call is spelled."""
 
 import asyncio
+import json
 import subprocess
 import threading
 from decimal import Decimal
@@ -131,13 +132,14 @@ def caused_by(error, cause):
         (httpx2.RemoteProtocolError("Hung up."), True),
         (caused_by(RuntimeError("The bank's own."), TimeoutError()), True),
         (ExceptionGroup("Two tasks.", [ValueError(), TimeoutError()]), True),
-        (ConnectionRefusedError(), False),
-        (ValueError(), False),
+        (EOFError(), True),
+        (KeyError("receipt"), True),
+        (SystemExit(1), True),
         (caused_by(Retry("Nothing was sent."), TimeoutError()), False),
     ],
 )
 @pytest.mark.parametrize("read_only", [False, True])
-def test_a_write_that_got_no_answer_has_an_unknown_outcome(driver, error, unknown, read_only):
+def test_a_write_that_crashes_has_an_unknown_outcome(driver, error, unknown, read_only):
     receipt = tool(raising(error), read_only=read_only)
     result = driver.run(trusting(*[call("receipt", text="a")] * 2, tools=[receipt]), "Go.")
     assert bool(held_back(result)) == (unknown and not read_only)
@@ -239,3 +241,19 @@ def test_no_write_starts_beside_one_that_an_earlier_handle_gave_up_on(
     [blocked] = driver.run(agent.chat("a", store=tmp_path / "db"), "Pay.").calls
     release.set()
     assert "may still be running" in blocked.content and paid == []
+
+
+def test_a_write_inside_a_plain_function_that_then_crashes_is_not_done_again(provider, pay, paid):
+    inner = Agent(provider.script(use("pay", amount=5), Status(401)).model(), tools=[pay])
+    clerk = tool(lambda task: inner.run(task).text, name="clerk")
+    result = trusting(*[call("clerk", task="Pay.")] * 2, tools=[clerk]).run("Go.")
+    assert (paid, held_back(result)) == ([5], ["clerk"])
+
+
+@pytest.mark.parametrize(("error", "held"), [(OutcomeUnknown(), ["receipt"]), (Retry(), [])])
+def test_exported_messages_keep_an_unknown_outcome(error, held):
+    def agent():
+        return trusting(call("receipt", text="a"), tools=[raising(error)])
+
+    messages = json.loads(json.dumps(agent().run("Go.").messages))
+    assert held_back(agent().chat(history=agent().chat(history=messages).messages).run("Again.")) == held

@@ -58,14 +58,6 @@ class Batch(NamedTuple):
     stop_message: str
 
 
-class Place(NamedTuple):
-    """Where a chat stands in the input."""
-
-    number: int
-    chat: str
-    fields: int  # their hash
-
-
 class Ledger:
     def __init__(self, store: Store) -> None:
         self.store = store
@@ -124,21 +116,17 @@ class Ledger:
         )
         return str(batch)
 
-    def leaving(self, batch: str) -> Iterator[Place]:
-        """The rows whose chat no staged row has."""
-        return self._only_in(batch, _staged(batch))
+    def set_aside(self, batch: str) -> list[str]:
+        """The chats that no row has any longer, so that no result tells of what they did."""
+        kept = {chat for (chat,) in self._execute("SELECT chat FROM treadle_rows WHERE batch = ?", [batch])}
+        return [name for name in self.store.names(_chat_prefix(batch)) if name not in kept]
 
-    def arriving(self, batch: str) -> Iterator[Place]:
-        """The staged rows whose chat no row has yet."""
-        return self._only_in(_staged(batch), batch)
-
-    def _only_in(self, these: str, those: str) -> Iterator[Place]:
-        shared = {chat for (chat,) in self._execute("SELECT chat FROM treadle_rows WHERE batch = ?", [those])}
-        sql = "SELECT number, chat, fields FROM treadle_rows WHERE batch = ? AND number > ? ORDER BY number"
-        after = 0
-        while page := self._execute(f"{sql} LIMIT {_PAGE}", [these, after]):
-            after = page[-1][0]
-            yield from (Place(number, chat, hash(own)) for number, chat, own in page if chat not in shared)
+    def check_idle(self, batch: str) -> None:
+        """Raises `ChatBusy` if a worker still has a chat that is about to be set aside."""
+        sql = "SELECT chat FROM treadle_rows WHERE batch = ?"
+        for (chat,) in self._execute(f"{sql} EXCEPT {sql}", [batch, _staged(batch)]) if self.shared else ():
+            with self.store.hold(chat):
+                pass
 
     def adopt(self, batch: str, digest: str) -> None:
         """The staged rows replace the old."""

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from typing import IO, Any, NamedTuple
 
 from treadle import Agent, UsageError
-from treadle.batch.changes import carry_over_effects, refuse_changes
+from treadle.batch.changes import refuse_changes
 from treadle.batch.ledger import Ledger
 from treadle.batch.results import ResultsFile
 from treadle.batch.rows import Reader, Row
@@ -74,7 +74,6 @@ def prepare(
     if batch and restart:
         ledger.forget(batch)
     staged = ledger.stage(name, given.rows())
-    if batch:
-        carry_over_effects(ledger, staged)
+    ledger.check_idle(staged)
     ledger.adopt(staged, given.digest)
     return 0

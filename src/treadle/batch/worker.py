@@ -34,6 +34,7 @@ from treadle.batch.ledger import Batch, Ledger
 from treadle.batch.outage import outlast
 from treadle.batch.results import RowResult
 from treadle.batch.row_log import RowLog
+from treadle.entries import EarlierWrites
 from treadle.store import Disconnected, Store
 
 DEAD_AFTER = 20.0  # seconds of silence
@@ -120,6 +121,8 @@ class Worker:
         self._dead_after = dead_after
         self._changed = threading.Condition()
         self._rows: set[tuple[str, int]] = set()  # in hand, by run and number
+        self._reading = threading.Lock()
+        self._earlier: dict[str, tuple[str, EarlierWrites]] = {}  # by batch, with the run that it is for
         self._chats: set[Chat[Any]] = set()
         self._shifts: weakref.WeakValueDictionary[str, _RunShare] = weakref.WeakValueDictionary()
 
@@ -185,6 +188,7 @@ class Worker:
         with self.ledger.store.hold(name) if self.ledger.shared else nullcontext():
             try:
                 chat = shift.agent.chat(name, store=RowLog(self.ledger, batch.id, name, self.leaving))
+                chat.distrust(self._set_aside(run, batch.id))
                 with self._in_hand(chat), shift.slots:
                     outcome = None if self.leaving.is_set() else self._outcome(run, chat, prompt)
             except (ChatBusy, Disconnected):
@@ -193,6 +197,14 @@ class Worker:
                 outcome = _crashed(error, Usage(billed=0))
         if outcome:
             self.ledger.finish(run, number, outcome)
+
+    def _set_aside(self, run: str, batch: str) -> EarlierWrites:
+        """Which old row a new one stands for cannot be known, so none repeats what any of them did."""
+        with self._reading:
+            if batch not in self._earlier or self._earlier[batch][0] != run:
+                logs = map(self.ledger.store.read, self.ledger.set_aside(batch))
+                self._earlier[batch] = run, EarlierWrites(logs)
+            return self._earlier[batch][1]
 
     @contextmanager
     def _in_hand(self, chat: Chat[Any]) -> Iterator[None]:
@@ -223,7 +235,6 @@ class Worker:
 
     def _result(self, chat: Chat[Any], prompt: str) -> Result[Any]:
         store, name = self.ledger.store, str(chat.name)
-        _take_back_other_prompts(chat, prompt)
         result = chat.last_result
         if not chat.transcript:
             result = chat.run(Said((prompt,), id=name), context=self._context)
@@ -266,15 +277,6 @@ class Worker:
         if batch.stop_reason:
             raise _Halt
         return batch
-
-
-def _take_back_other_prompts(chat: Chat[Any], prompt: str) -> None:
-    """Those that the row had before a change. Its own is known by its id too, as keys in it are masked."""
-    for said in reversed(chat.transcript):
-        if isinstance(said, Said) and said.by == "user":
-            if said.id == chat.name or said.text == prompt:
-                return
-            chat.take_back()
 
 
 def _crashed(error: BaseException, usage: Usage) -> RowResult:

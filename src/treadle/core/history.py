@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from typing import Any
 
 from pydantic_core import from_json, to_json
@@ -18,8 +18,16 @@ from treadle.core.state import State
 from treadle.core.text import encodable
 from treadle.core.usage import Usage
 
+# Providers refuse a message with a field of ours, so a call's id says that it is not safe to repeat.
+_UNSURE = "_unsure"
 
-def to_openai(instructions: str, messages: Iterable[Message], open_calls: list[Call]) -> list[dict[str, Any]]:
+
+def to_openai(
+    instructions: str, messages: Iterable[Message], open_calls: list[Call], unsure: Container[str]
+) -> list[dict[str, Any]]:
+    def id_of(call: Call) -> str:
+        return call.id.removesuffix(_UNSURE) + (_UNSURE if call.id in unsure else "")
+
     if open_calls:  # Providers reject a call with no result.
         messages = [*messages, Results(tuple(open_calls))]
     exported: list[dict[str, Any]] = [{"role": "system", "content": instructions}] if instructions else []
@@ -29,9 +37,9 @@ def to_openai(instructions: str, messages: Iterable[Message], open_calls: list[C
         elif isinstance(message, Reply):
             exported.append({"role": "assistant", "content": message.text or None})
             if message.calls:
-                exported[-1]["tool_calls"] = [_call(call) for call in message.calls]
+                exported[-1]["tool_calls"] = [_call(call, id_of(call)) for call in message.calls]
         else:
-            exported += _results(message)
+            exported += _results(message, id_of)
     return exported
 
 
@@ -47,16 +55,16 @@ def _user(parts: tuple[str | Image, ...]) -> dict[str, Any]:
     return {"role": "user", "content": content}
 
 
-def _call(call: Call) -> dict[str, Any]:
+def _call(call: Call, id: str) -> dict[str, Any]:
     function = {"name": call.name, "arguments": json.dumps(call.arguments, ensure_ascii=False)}
-    return {"id": call.id, "type": "function", "function": function}
+    return {"id": id, "type": "function", "function": function}
 
 
-def _results(results: Results) -> Iterator[dict[str, Any]]:
+def _results(results: Results, id_of: Callable[[Call], str]) -> Iterator[dict[str, Any]]:
     for call in results.calls:
         yield {
             "role": "tool",
-            "tool_call_id": call.id,
+            "tool_call_id": id_of(call),
             "content": notes.NOT_RUN if call.content is None else call.content,
         }
     if images := tuple(image for call in results.calls for image in call.images):
@@ -99,9 +107,8 @@ class _Importer:
             if ids is None:
                 raise ValueError(f"no call with the id {message['tool_call_id']!r} is waiting for a result")
             self._open.remove(ids)
-            self._append(
-                Finished(ids[1], mask(text), images=tuple(part for part in parts if isinstance(part, Image)))
-            )
+            images = tuple(part for part in parts if isinstance(part, Image))
+            self._append(Finished(ids[1], mask(text), images=images, unknown=ids[0].endswith(_UNSURE)))
         else:
             raise ValueError(f"the role {role!r} is unknown")
 

@@ -88,6 +88,12 @@ class State:
     def pending(self) -> list[Call]:
         return [call for slot in self.slots.values() for call in slot.pending]
 
+    @property
+    def unsure(self) -> set[str]:
+        """The ids of the calls that the model cannot tell to have had their effect or not."""
+        begun = {id for id, slot in self.slots.items() if (slot.started or slot.inside) and not slot.finished}
+        return begun | {write.call.id for write in self.writes.unsafe}
+
     def with_unique_ids(self, reply: Reply) -> Reply:
         """Servers send ids that are empty, repeated in one reply, or reused from an earlier one."""
         parts, taken, number = list(reply.parts), set[str](), len(self.ids)

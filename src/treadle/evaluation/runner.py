@@ -12,6 +12,7 @@ from typing import Any, NoReturn
 
 from treadle import Agent, Call, Hooks, ModelError, Tool, UsageError, redact
 from treadle.evaluation import grading
+from treadle.evaluation.attempts import Attempts
 from treadle.evaluation.cases import Case, offered_name
 from treadle.evaluation.outcomes import Outcome, OutcomeFile, fingerprint
 
@@ -40,15 +41,25 @@ def evaluate(
     warm_up(agent)  # Loading the model counts against no case.
     # All now, since a file of tools that is edited during the run is not the one that was loaded.
     keys = [fingerprint(*pair) if kept else "" for pair in zip(agents, cases, strict=True)]
+    writes = {tool for tool in available.values() if not tool.read_only}  # A stand-in has no effect.
+
+    def attempts_at(equipped: Agent[Any], case: Case) -> Attempts | None:
+        return Attempts(Path(keep), equipped, case) if keep and writes & set(equipped.list_tools()) else None
+
     if kept and fresh:
         kept.supersede(keys)  # Or else, after an interruption, old outcomes would pass for this run's.
+        for attempts in filter(None, map(attempts_at, agents, cases)):
+            attempts.forget()
 
     def outcome_of(equipped: Agent[Any], case: Case, key: str) -> Outcome:
         if kept and (earlier := kept.get(key)):
             return earlier
-        outcome = Trial(equipped, case).run()
+        attempts = attempts_at(equipped, case)
+        outcome = Trial(equipped, case, attempts).run()
         if kept and not outcome.unanswered:
             kept.add(key, outcome)
+            if attempts:
+                attempts.forget()
         return outcome
 
     return map(outcome_of, agents, cases, keys)
@@ -109,14 +120,16 @@ def _as_offered(call: Call) -> Call:
 class Trial:
     """One case in a chat of its own. A write that would fail the case is not run, and ends it."""
 
-    def __init__(self, agent: Agent[Any], case: Case) -> None:
+    def __init__(self, agent: Agent[Any], case: Case, attempts: Attempts | None = None) -> None:
         self._case = case
         self._tools = {tool.name: tool for tool in agent.list_tools()}
         self._valid: list[Call] = []
         self._stopped_at: Call | None = None
+        self._repeat: Call | None = None
         self._denied: list[str] = []
         hooks = [*agent.hooks, Hooks(before=self._screen)]
-        self._chat = agent.replace(hooks=hooks, approve=agent.approve or self._deny).chat()
+        agent = agent.replace(hooks=hooks, approve=agent.approve or self._deny)
+        self._chat = attempts.another(agent) if attempts else agent.chat()
 
     def run(self) -> Outcome:
         calls: list[Call] = []
@@ -167,12 +180,18 @@ class Trial:
         return tool is not None and not tool.read_only
 
     def _deny(self, call: Call) -> bool:
+        if call.may_have_run:  # Or the case would be graded as if it had run.
+            self._repeat = call
+            self._chat.cancel()
+            return False
         self._denied.append(call.name)
         return False
 
     def _why_stopped(self, text: str) -> str:
         if call := self._stopped_at:
             return f"unexpected call {grading.show(call)}, which was not run"
+        if call := self._repeat or next(iter(self._chat.pending), None):
+            return f"{grading.show(call)} may already have had its effect, so it was not run"
         return f"the run stopped: {text}"
 
     def _problems(self, calls: list[Call], answer: str) -> list[str]:

@@ -16,6 +16,7 @@ from treadle.drivers.control import Control
 from treadle.loop import cancellation
 
 if TYPE_CHECKING:
+    from treadle.core.earlier import EarlierWrites
     from treadle.drivers.jobs import Job
     from treadle.store.base import LogStore
 
@@ -32,6 +33,7 @@ class Journal:
         self._key = (id(store), name) if store else object()
         self._created: object = None  # tells this chat from a later one of the same name
         self._torn = False
+        self.earlier: EarlierWrites | None = None
 
     @property
     def root(self) -> Journal:

@@ -12,7 +12,8 @@ from treadle.tools.tool import Tool
 
 
 def may_repeat(run: Run, call: Call, tool: AnyTool) -> bool:
-    unsafe = run.state.writes.unsafe
+    elsewhere = run.journal.root.earlier
+    unsafe = [*run.state.writes.unsafe, *(elsewhere.writes if elsewhere else ())]
     if not unsafe:
         return False
     if _match(run, call, tool, [write for write in unsafe if write.tool == tool.name]):
@@ -37,6 +38,7 @@ def _match(run: Run, call: Call, tool: AnyTool, earlier: list[Write]) -> bool:
 
 
 def _gist(run: Run, write: Write, tool: AnyTool) -> str:
-    if (write, tool) not in run.gists:
-        run.gists[write, tool] = gist(tool, write.call.arguments)
-    return run.gists[write, tool]
+    gists = elsewhere.gists if (elsewhere := run.journal.root.earlier) else run.gists
+    if (write, tool) not in gists:
+        gists[write, tool] = gist(tool, write.call.arguments)
+    return gists[write, tool]

@@ -239,7 +239,7 @@ def _caution(tool: AnyTool, error: BaseException | None, acted: bool) -> str:
         return ""
     if error is None:  # It can still fail: in a hook, or for a result that cannot be written out.
         return notes.PARTLY_DONE
-    return notes.UNKNOWN if tool_errors.lost_touch(error) else ""
+    return notes.UNKNOWN if tool_errors.is_crash(error) else ""  # Only the tool can say that it did nothing.
 
 
 def _overlaps(tool: AnyTool) -> bool:

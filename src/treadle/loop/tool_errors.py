@@ -19,12 +19,6 @@ if TYPE_CHECKING:
 _LONGEST_MESSAGE = 4000
 _LONGEST_TRACEBACK = 20_000
 
-# The classes by which Python and its HTTP clients say that no answer came. By name, so as to import none.
-_LOST_TOUCH = {
-    *("TimeoutError", "ConnectionError", "CancelledError", "TimeoutExpired", "IncompleteRead"),
-    *("TransportError", "Timeout", "ChunkedEncodingError", "ClientConnectionError", "APIConnectionError"),
-}
-
 logger = logging.getLogger("treadle")
 logger.addHandler(logging.NullHandler())
 
@@ -32,19 +26,6 @@ logger.addHandler(logging.NullHandler())
 def is_crash(error: BaseException) -> bool:
     """Whether a tool broke, as against saying that it failed."""
     return not isinstance(error, Retry | OutcomeUnknown)
-
-
-def lost_touch(error: BaseException) -> bool:
-    """Whether a tool crashed for want of an answer, so that what it asked for may have been done."""
-    causes = [error] if is_crash(error) else []
-    for cause in causes:
-        names = {kind.__name__ for kind in type(cause).__mro__}
-        if names & _LOST_TOUCH and not isinstance(cause, ConnectionRefusedError):
-            return True
-        grouped = cause.exceptions if isinstance(cause, BaseExceptionGroup) else ()
-        deeper = (cause.__cause__, cause.__context__, *grouped)
-        causes += [each for each in deeper if each and each not in causes]
-    return False
 
 
 def timed_out(tool: AnyTool) -> Exception:
@@ -76,7 +57,10 @@ def failed(
         why = detail = _presentable(str(error), _LONGEST_MESSAGE)
     if isinstance(error, OutcomeUnknown):
         caution = notes.UNKNOWN
-    if caution or (isinstance(error, Retry) and not error.recover):
+    # After a crash the input may well be at fault, and the repeat of a corrected call is no repeat.
+    if (caution and not (is_crash(error) and caution == notes.UNKNOWN)) or (
+        isinstance(error, Retry) and not error.recover
+    ):
         recover_with = None
     content = notes.failed(call, f"{why} {caution}" if caution else why, recover_with)
     return Finished(call.id, encodable(content), detail, seconds=seconds, unknown=bool(caution))
