@@ -26,12 +26,12 @@ class Question(NamedTuple):
     def about(cls, call: Call, tool: Tool[..., Any] | None) -> Question:
         """It blocks: the preview of an edit reads the file."""
         preview = toolbox.preview(call, tool)
-        is_diff = preview is not None and "command" not in call.arguments
+        is_diff = bool(tool and preview is not None and tool.unwrapped[0] is not toolbox.run_shell.function)
         others = dict(call.arguments)
         if is_diff:
             others.clear()
         elif preview is not None:
-            del others["command"]
+            others.pop("command", None)
         shown = preview and visible(preview)
         return cls(_line(call.name), shown, is_diff, _listed(others), _line(call.warning))
 

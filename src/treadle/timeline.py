@@ -62,6 +62,8 @@ class Timeline:
                 self.usages.append(usage)
             case entries.Amended(call_id, arguments):
                 self.calls[call_id].call = replace(self.calls[call_id].call, arguments=arguments)
+            case entries.Stepped(call):  # Its outcome is its chain's.
+                self.calls[call.id] = CallRecord(call, parent)
             case entries.Asked(call_id):
                 self.calls[call_id].times_asked += 1
             case entries.Started(call_id):

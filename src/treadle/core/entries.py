@@ -102,8 +102,17 @@ class Started:
 
 
 @dataclass(frozen=True)
+class Stepped:
+    """A chain has come to a function that needs approval, which is sought for this call."""
+
+    call: Call
+    exact: bool  # The call's argument gives back the very value, so another process can go on from it.
+    value: Any = field(default=UNSAVED, compare=False, repr=False)  # from the step before; never saved
+
+
+@dataclass(frozen=True)
 class Suspended:
-    """A started call's nested agent paused, as for approval, at a point from which it can go on."""
+    """A started call's step or nested agent paused, as for approval, at a point from which it can go on."""
 
     call_id: str
 
@@ -190,6 +199,7 @@ Entry = (
     | Asked
     | Decided
     | Started
+    | Stepped
     | Suspended
     | Finished
     | Nested

@@ -19,7 +19,7 @@ class Slot:
         self.started = False
         self.write: Write | None = None  # its own
         self.inside: list[Write] = []  # those of its steps and nested agents, at any depth
-        self.stage: int | None = None  # the place in its chain of the latest nested agent
+        self.stage: int | None = None  # the place in its chain of the latest step that could pause
         self.children: list[Slot] = []  # the slots that were opened inside it
 
     @property
@@ -36,7 +36,7 @@ class Slot:
 
     @property
     def under_way(self) -> bool:
-        """Whether a nested agent has begun on it. After a pause, it goes on from there."""
+        """Whether a nested agent has begun on it, or a step has asked. After a pause, it goes on from there."""
         return self.stage is not None
 
     @property

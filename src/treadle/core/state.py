@@ -27,6 +27,7 @@ from treadle.core.entries import (
     Rewound,
     Spent,
     Started,
+    Stepped,
     Stopped,
     StopReason,
     Summarised,
@@ -68,6 +69,7 @@ class State:
         self.answer: Reply | None = None  # the latest reply, if it made no call and nothing has followed
         self.continuing: Reply | None = None  # the partial answer whose rest has been asked for
         self.seam = 0  # where in the answer's text its latest reply starts
+        self.step: Stepped | None = None  # set if this stands for a chain's function, and not an agent
         self.turn = Turn()
         self.tally = Tally()
         self.usages: list[Usage] = []
@@ -133,6 +135,9 @@ class State:
                 self._ask(self.slots[entry.call_id], entry)
             case Decided(call_id):
                 self.unfinished[call_id].decision = entry
+            case Stepped():
+                self.step = entry
+                self._open([entry.call])
             case Suspended(call_id):
                 self.slots[call_id].started = False
             case Nested(call_id, stage, inner):

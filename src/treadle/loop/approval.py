@@ -20,10 +20,14 @@ from treadle.loop.validation import Valid
 def needs_approval(run: Run, call: Call, valid: Valid) -> bool:
     if call.doubt is not None or repeats.may_repeat(run, call, valid.tool):
         return True
+    return tool_asks(run, valid)
+
+
+def tool_asks(run: Run, valid: Valid) -> bool:
     try:
         return valid.tool.needs_approval(valid.values, run.supply)
     except Exception as error:
-        tool_errors.log(f"The approval predicate of {call.name}", error)
+        tool_errors.log(f"The approval predicate of {valid.tool.name}", error)
         return True
 
 
@@ -65,6 +69,8 @@ def _fingerprint(run: Run, valid: Valid) -> Flow[str]:
         return ""
     try:
         return str((yield Invoke(partial(valid.tool.take_fingerprint, valid.values, run.supply))))
+    except UsageError:  # It cannot be taken at all, so no approval would hold.
+        raise
     except Exception as error:  # The tool will meet the same trouble. Its end is a change like any other.
         if tool_errors.is_crash(error):
             tool_errors.log(f"The fingerprint of {valid.tool.name}", error)

@@ -2,27 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
 from treadle.core import notes
 from treadle.core.effects import Flow
-from treadle.core.entries import Stopped, StopReason
+from treadle.core.entries import UNSAVED, Stepped, Stopped, StopReason
 from treadle.core.errors import ModelError, Retry, StoreError, UsageError
-from treadle.core.messages import Said
+from treadle.core.messages import Call, Said
 from treadle.core.relay import relay
+from treadle.core.secrets import each_string, mask
 from treadle.core.slot import Slot
 from treadle.drivers.control import Halt
 from treadle.drivers.jobs import Job
-from treadle.loop import tool_errors
+from treadle.loop import approval, tool_errors
 from treadle.loop.chains import Chain, inputs
 from treadle.loop.journal import NestedJournal
 from treadle.loop.run import Run
 from treadle.loop.spec import AgentSpec
 from treadle.loop.tool_jobs import Running, ToolJobs
 from treadle.loop.tracing import Span
+from treadle.loop.validation import Valid
 from treadle.tools.catalog import AnyTool
+from treadle.tools.plain import Flattener
 from treadle.tools.results import ToolOutput, as_text, read_out
 from treadle.tools.schema import Json
 from treadle.tools.tool import Tool
@@ -31,7 +35,7 @@ RunAgent = Callable[[Run, Said | None, Span], Flow[Stopped | None]]
 
 
 class Paused(Exception):
-    """An agent in the chain can go on later: it waits for approval, or raised this for the caller."""
+    """The chain can go on later: it waits for approval, or raised this for the caller."""
 
     def __init__(self, error: Exception | None = None) -> None:
         self.error = error
@@ -66,13 +70,19 @@ class ChainSteps:
 
     def _stages(self, values: Json) -> Flow[Any]:
         value, files = values.get("prompt"), []
-        # After a pause, the agent that paused has its prompt in its own log, so nothing before it runs again.
+        # After a pause, the step that paused has its input in its own log, so nothing before it runs again.
         for stage in range(self.slot.stage or 0, len(self.chain.stages)):
             step = self.chain.stages[stage]
             if isinstance(step, Tool):
+                if stage and step.approval and isinstance(value, Iterator):  # Showing it would use it up.
+                    value = list(value)
                 values = {inputs(step)[0]: value} if stage else values
+                if stage == self.slot.stage:
+                    values = self._waiting_input(stage, step)
                 if not self.chain.read_only:
                     step.refuse_masks(values)
+                if stage and step.approval:  # The first was asked about as the chain.
+                    yield from self._approve(stage, Valid(step, values, values))
                 value = yield from self._function(stage, step, step.bind(values, self.parent.supply))
             else:
                 value = yield from self._agent(stage, step.spec, value)
@@ -81,6 +91,38 @@ class ChainSteps:
             if isinstance(value, ToolOutput):
                 value, files = value.value, [*files, *value.files]
         return ToolOutput(value, files)
+
+    def _approve(self, stage: int, valid: Valid) -> Flow[None]:
+        """The step becomes a call of its own, so that what is shown and approved is what will run."""
+        call_id = self.slot.call.id
+        run = self.parent.nested(self.parent.agent, NestedJournal(self.parent.journal, call_id, stage))
+        if stage != self.slot.stage:
+            if not approval.tool_asks(self.parent, valid):
+                return
+            run.journal.append(_stepped(f"{call_id}.{stage}", valid))
+        [slot] = run.state.slots.values()
+        try:
+            if not slot.denied:
+                yield from approval.seek_approval(run, slot, valid, may_ask=True)
+        except StoreError:
+            raise
+        except Exception as error:  # From `approve`. It is no failure of this call.
+            raise Paused(error) from None
+        if slot.waiting:
+            raise Paused
+        if slot.decision and slot.denied:
+            raise Retry(f"it stopped at {valid.tool.name}. {notes.denied(slot.decision.reason)}")
+        if (yield from approval.is_outdated(run, slot, valid)):
+            raise Retry(f"it stopped at {valid.tool.name}: {notes.OUTDATED}")
+
+    def _waiting_input(self, stage: int, tool: AnyTool) -> Json:
+        step = self.parent.state.nested[self.slot.call.id][stage].step
+        if step and step.call.name == tool.name:
+            if step.value is not UNSAVED:
+                return {inputs(tool)[0]: step.value}
+            if step.exact:
+                return tool.check(step.call.arguments)[1]
+        raise Retry(f"it stopped at {tool.name}, whose input could not be saved over the pause.")
 
     def _function(self, stage: int, tool: AnyTool, function: Callable[[], Any]) -> Flow[Any]:
         call, untouched = self.slot.call, not self.slot.inside
@@ -118,3 +160,16 @@ class ChainSteps:
             raise Paused
         self.parent.control.check()
         raise Retry(f"the agent did not finish. {stopped.text}")
+
+
+def _stepped(id: str, valid: Valid) -> Stepped:
+    [value] = valid.values.values()
+    try:
+        shown = Flattener([]).plain(valid.values)
+    except Exception:  # It has no data to show, as a connection has none.
+        shown = {name: repr(value) for name in valid.values}
+    shown, exact = each_string(shown, mask), False
+    with suppress(Exception):
+        [again] = valid.tool.check(shown)[1].values()
+        exact = bool(again == value)
+    return Stepped(Call(id, valid.tool.name, shown), exact, value)

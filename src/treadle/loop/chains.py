@@ -34,9 +34,7 @@ class Chain(Tool[..., Any]):
             raise UsageError(
                 f"{timed[0]!r} would lose its timeout inside a chain. Set it on its steps, or on the whole."
             )
-        self.stages: list[AnyTool | NestedAgent] = [
-            inner for stage in stages for inner in (stage.stages if isinstance(stage, Chain) else [stage])
-        ]
+        self.stages: list[AnyTool | NestedAgent] = [inner for stage in stages for inner in _steps_of(stage)]
         first = self.stages[0] if isinstance(self.stages[0], Tool) else tool(_ask)
         steps = [stage if isinstance(stage, Tool) else tool(_ask, name="agent") for stage in stages]
         super().__init__(
@@ -44,8 +42,8 @@ class Chain(Tool[..., Any]):
             name=name or "_then_".join(step.name for step in steps),
             description=description or " Then: ".join(step.description or step.name for step in steps),
             read_only=len(given) == len(stages) and all(step.read_only for step in given),
-            # Later arguments are not known in advance, so a later predicate always asks.
-            approval=any(step.approval for step in steps[1:]) or steps[0].approval,
+            # A later function asks when its arguments are known. An agent has no call at which to ask.
+            approval=any(_guards_an_agent(step) for step in steps[1:]) or steps[0].approval,
             fingerprint=steps[0].fingerprint,
             takes_masks=True,  # That is for each step to say.
             timeout=None,
@@ -77,13 +75,27 @@ class Chain(Tool[..., Any]):
         return value
 
 
+def _steps_of(stage: AnyTool | NestedAgent) -> list[AnyTool | NestedAgent]:
+    """An inner chain's approval passes to its first function."""
+    if not isinstance(stage, Chain):
+        return [stage]
+    first, *rest = stage.stages
+    if isinstance(first, Tool) and (first.approval, first.fingerprint) != (stage.approval, stage.fingerprint):
+        first = first.replace(approval=stage.approval, fingerprint=stage.fingerprint)
+    return [first, *rest]
+
+
+def _guards_an_agent(step: AnyTool) -> bool:
+    return isinstance(step, Chain) and bool(step.approval) and not isinstance(step.stages[0], Tool)
+
+
 def find_tool(agent: AgentSpec, slot: Slot) -> AnyTool | None:
     if slot.within:
         outer, stage = find_tool(agent, slot.within[0]), slot.within[1]
         if not isinstance(outer, Chain) or stage >= len(outer.stages):
             return None
         if isinstance(nested := outer.stages[stage], Tool):
-            return None
+            return nested
         agent = nested.spec
     return agent.tools.fixed.find(slot.call.name)
 

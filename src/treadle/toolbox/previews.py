@@ -21,15 +21,18 @@ def preview(call: Call, tool: Tool[..., Any] | None) -> str | None:
 
     The text comes from a model and from files: escape it for wherever it is shown.
     """
-    # Another's `write_file` may write elsewhere, and a chain does more than its first step.
-    ready = getattr(toolbox, call.name) if call.name in ("run_shell", *PLANS) else None
-    if ready is None or type(tool) is not Tool or tool.function is not ready.function:
+    if tool is None:
         return None
-    if call.name == "run_shell":
-        return str(call.arguments["command"])
+    # By the function, as another's `write_file` may write elsewhere, and ours may have another name.
+    function, bound = tool.unwrapped
+    arguments = call.arguments | bound
+    if function is toolbox.run_shell.function:
+        return str(arguments["command"])
+    if (plan := next((plan for ready, plan in PLANS.items() if function is ready.function), None)) is None:
+        return None
     try:
-        with explained(call.arguments.get("path", "")):
-            return _diff(PLANS[call.name](**call.arguments))
+        with explained(arguments.get("path", "")):
+            return _diff(plan(**arguments))
     except Retry:  # It would fail now, though an earlier call may change that.
         return None
 

@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from treadle import OutcomeUnknown, Retry, UsageError, tool
+from treadle import OutcomeUnknown, Retry, Tool, UsageError, tool
 from treadle.secrets import MASK
 from treadle.toolbox.charsets import GUESSED, checked, codec_named, decode, title
 from treadle.toolbox.masks import Masked
@@ -86,7 +86,7 @@ def plan_edit(path: str, old_text: str, new_text: str, encoding: str = "") -> Ch
     return Change(target, before, after, codec, bare, _other_names(target, path))
 
 
-PLANS: dict[str, Callable[..., Change]] = {"write_file": plan_write, "edit_file": plan_edit}
+PLANS: dict[Tool[..., str], Callable[..., Change]] = {write_file: plan_write, edit_file: plan_edit}
 
 
 def _writable(path: str) -> Path:

@@ -36,12 +36,12 @@ class Flattener:
     def text(self, value: Any) -> str:
         from pydantic_core import to_json
 
-        plain = self._plain(value)
+        plain = self.plain(value)
         if isinstance(plain, str):
             return str.__str__(plain)
         return to_json(plain, inf_nan_mode="constants").decode()
 
-    def _plain(self, value: Any) -> Any:
+    def plain(self, value: Any) -> Any:
         if value is None or type(value) in (int, float, bool):
             return value
         if isinstance(value, str):
@@ -60,20 +60,20 @@ class Flattener:
         if isinstance(value, Mapping):
             return self._mapping(value)
         if isinstance(value, _PLAIN_COLLECTIONS) and not hasattr(value, "_asdict"):
-            return [self._plain(item) for item in value]
+            return [self.plain(item) for item in value]
         if isinstance(value, Image):
             self._images.append(value)
             return f"[image {len(self._images)}]"
         simpler = _simpler(value)
-        return self._plain(str(value) if type(simpler) is type(value) else simpler)
+        return self.plain(str(value) if type(simpler) is type(value) else simpler)
 
     def _mapping(self, value: Mapping[Any, Any]) -> Any:
         plain = {}
         for key, item in value.items():
             name = encodable(key) if type(key) is str else self.text(key)
             if name in plain:  # Keys such as 1 and "1" would become one.
-                return [self._plain(pair) for pair in value.items()]
-            plain[name] = self._plain(item)
+                return [self.plain(pair) for pair in value.items()]
+            plain[name] = self.plain(item)
         return plain
 
 

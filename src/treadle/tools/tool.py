@@ -133,6 +133,18 @@ class Tool(Generic[P, R]):
     def signature(self) -> Signature:
         return Signature(self.function, self.name, for_schema=self._by_hand is None)
 
+    @property
+    def unwrapped(self) -> tuple[Callable[..., Any], Json]:
+        """The function under any partials, and the arguments that they have bound, by name."""
+        function: Any = self.function
+        bound: Json = {}
+        while isinstance(function, Tool | functools.partial):
+            if isinstance(function, functools.partial):
+                names = parameters_of(function.func) if function.args else ()
+                bound = dict(zip(names, function.args, strict=False)) | function.keywords | bound
+            function = function.function if isinstance(function, Tool) else function.func
+        return function, bound
+
     @cached_property
     def _documentation(self) -> tuple[str, dict[str, str]]:
         source = layers(self.function)[-1]
@@ -228,12 +240,14 @@ class Tool(Generic[P, R]):
     ) -> object:
         """Give the function the arguments that it names, or else all of them as a dict."""
         defaults = {name: p.default for name, p in self.signature.open.items() if p.default is not p.empty}
-        values = defaults | values
+        values = defaults | values | self.unwrapped[1]
         wanted = list(takes.open)
         if len(wanted) == 1 and wanted[0] not in values and not self._has_parameter(wanted[0]):
             values = {wanted[0]: values}
         elif not takes.takes_any_keyword:
             values = {name: values[name] for name in wanted if name in values}
+        if missing := [name for name, p in takes.open.items() if p.default is p.empty and name not in values]:
+            raise UsageError(f"{self.name} has no argument {missing[0]!r} for its approval= or fingerprint=.")
         return takes.bind(function, values, supply)()
 
     def _has_parameter(self, name: str) -> bool:
