@@ -187,6 +187,13 @@ class Rejected:
     reason: str
 
 
+@dataclass(frozen=True)
+class Narrowed:
+    """The next request goes without the messages from `start` up to the user's last. A reply makes that last."""
+
+    start: int  # a place in the transcript
+
+
 Entry = (
     Said
     | Reply
@@ -208,4 +215,5 @@ Entry = (
     | TakenBack
     | Continued
     | Rejected
+    | Narrowed
 )

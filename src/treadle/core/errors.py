@@ -81,6 +81,7 @@ class Failure(Exception):
     ) -> None:
         self.kind = kind
         self.message = redact(message)
+        self.may_be_content = kind == "rejected"  # whether something in the messages may be the cause
         self.retry_after = retry_after
         self.window = window
         super().__init__(self.message)

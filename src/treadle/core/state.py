@@ -7,6 +7,7 @@ whatever happened, and nothing has to be written at the moment of an interruptio
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -22,6 +23,7 @@ from treadle.core.entries import (
     Entry,
     Finished,
     InstructionsImported,
+    Narrowed,
     Nested,
     Rejected,
     Rewound,
@@ -79,6 +81,9 @@ class State:
         self.dead_end: StopReason | None = None  # why the last run stopped, if only our word can restart it
         self.left_out: frozenset[int] = frozenset()  # places in the transcript that the provider rejected
         self._rejected = False  # the last request was
+        self._trial: tuple[range, Window] | None = (
+            None  # the places being tried without, and the window before
+        )
         self._befores: list[_Before] = []
         self._within = within
         # Shared with nested agents, so that an id names one call.
@@ -111,6 +116,12 @@ class State:
         return reply if number == len(self.ids) else replace(reply, parts=tuple(parts))
 
     def apply(self, entry: Entry) -> None:
+        if self._trial and not isinstance(entry, Configured | Spent | Summarised):
+            (places, window), self._trial = self._trial, None
+            if isinstance(entry, Reply):
+                self._leave_out(places)
+            else:
+                self.window = window
         match entry:
             case Reply():
                 self._replied(entry)
@@ -157,6 +168,10 @@ class State:
                 self.window.append(Said((notes.CONTINUE,), by="treadle"))
             case Rejected():
                 self._rejected = True
+            case Narrowed(start):
+                places = range(start, len(self.transcript) - 1)
+                self._trial = places, self.window
+                self.window = self.window.rebuilt(self.transcript, self.left_out.union(places))
 
     def _add(self, message: Message, prompt_tokens: int = 0) -> None:
         self.transcript.append(message)
@@ -197,9 +212,16 @@ class State:
                 break
             if isinstance(message, Results) or message.by != "treadle":
                 unanswered.append(place)
-        self.left_out |= set(unanswered[:1] if self.left_out.isdisjoint(unanswered) else unanswered)
+        self._leave_out(unanswered[:1] if self.left_out.isdisjoint(unanswered) else unanswered)
         self._rejected = False
         self.window = self.window.rebuilt(self.transcript, self.left_out)
+
+    def _leave_out(self, places: Sequence[int]) -> None:
+        self.left_out = self.left_out.union(places)
+        if results := [place for place in places if isinstance(self.transcript[place], Results)]:
+            # The model can no longer tell what that turn did.
+            earlier = [before.writes for before in self._befores if before.messages <= min(results)]
+            self.writes.distrust(self.writes.begun[max(earlier, default=0) :])
 
     def _replied(self, reply: Reply) -> None:
         calls, start = reply.calls, self.continuing

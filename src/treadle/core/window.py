@@ -47,7 +47,9 @@ class Window:
         for place, message in enumerate(transcript):
             if place not in left_out:
                 window.append(message)
-            elif isinstance(message, Results):  # Every call must still have a result.
+            elif (
+                isinstance(message, Results) and place - 1 not in left_out
+            ):  # Every call must still have a result.
                 calls = (replace(call, content=notes.WITHHELD, images=()) for call in message.calls)
                 window.append(Results(tuple(calls)))
         window.retire_reasoning()

@@ -56,8 +56,15 @@ class Journal:
             if not self.entries:
                 self._created = self._creation()
         self.entries.append(entry)
+        left_out = self.state.left_out
         self.state.apply(entry)
         self._torn = False
+        if self.state.left_out is not left_out and (places := sorted(self.state.left_out - left_out)):
+            warnings.warn(
+                f"The provider failed on message {', '.join(str(place + 1) for place in places)} of this chat, "
+                "so the model goes without. If the cause was something else, send the text again.",
+                stacklevel=1,
+            )
 
     def catch_up(self) -> None:
         """Take in what other processes saved, and put right an append that Ctrl-C cut in two."""

@@ -5,15 +5,17 @@ from __future__ import annotations
 import contextlib
 import random
 import warnings
+from collections.abc import Iterator
 from dataclasses import replace
 
 from treadle.core import compaction, notes
 from treadle.core.effects import Flow, Invoke, Wait
-from treadle.core.entries import Configured, Rejected, Spent, Summarised
+from treadle.core.entries import Configured, Narrowed, Rejected, Spent, Summarised
 from treadle.core.errors import Failure, ModelError, StoreError
 from treadle.core.events import Compacted, Retrying, RunEvent, Text
 from treadle.core.messages import Passage, Reply, Said
 from treadle.core.recovery import Recovery
+from treadle.core.rejections import narrowings
 from treadle.core.relay import relay
 from treadle.core.request import Request
 from treadle.core.text import encodable, estimate_tokens, head
@@ -60,6 +62,7 @@ class ModelRequests:
     def _persist(self, may_call: bool) -> Flow[Reply]:
         run, given_up = self._run, list[Failure]()
         recovery, overflow = Recovery(len(run.models) > 1), None
+        starts: Iterator[int] | None = None  # set once the last model has failed
         self._shown.clear()
         while True:
             try:
@@ -71,11 +74,18 @@ class ModelRequests:
             remedy, delay = recovery.after(failure)
             overflow = failure if remedy == "compact" else None
             if remedy == "give up":
-                given_up.append(failure)
-                if len(run.models) == 1:
-                    raise self._give_up(given_up)
-                del run.models[0]
-                recovery = Recovery(len(run.models) > 1)
+                if starts is None:
+                    given_up.append(failure)
+                if len(run.models) > 1:
+                    del run.models[0]
+                    recovery = Recovery(len(run.models) > 1)
+                else:
+                    if starts is None:
+                        starts = iter(narrowings(run.state.transcript, run.state.left_out))
+                    start = next(starts, None) if failure.may_be_content and not self._shown else None
+                    if start is None:
+                        raise self._give_up(given_up)
+                    run.journal.append(Narrowed(start))
             elif remedy == "hint":
                 hint = _note(notes.slipped(failure.message))
                 if run.state.window.messages[-1] != hint:

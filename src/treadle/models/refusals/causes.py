@@ -79,6 +79,8 @@ class Refused(Failure):
             retry_after=_retry_after(headers, self.evidence),
             window=int(next(filter(None, sizes.groups()))[:12]) or None if sizes else None,
         )
+        # A firewall, or a server that chokes on some text, gives no other sign.
+        self.may_be_content |= self.cause == "access" or (self.cause, self.status) == ("busy", 500)
 
     @property
     def token_allowance(self) -> int | None:
