@@ -157,14 +157,13 @@ def test_a_rejected_result_does_not_block_the_next_message(provider):
 
 
 def test_an_earlier_unanswered_message_goes_only_if_it_must(provider):
-    provider.script(Status(401), Status(400, "Filtered."), Status(400, "Filtered."), "Fine.")
-    chat = Agent(provider.model()).chat()
-    for message in ("One.", "Two.", "Three."):
+    provider.default = lambda seen: Status(400, "Filtered.") if b"Two." in seen.raw else "Fine."
+    chat = Agent(provider.script(Status(401)).model()).chat()
+    for message in ("One.", "Two."):
         with pytest.raises(ModelError):
             chat.run(message)
+    assert chat.run("Three.").ok
     assert "One." in str(sent(provider)) and "Two." not in str(sent(provider))
-    chat.run("Four.")
-    assert sent(provider) == ["Four."]
 
 
 def test_taking_back_leaves_the_chat_as_it_was(driver, tmp_path):

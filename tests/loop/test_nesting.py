@@ -111,7 +111,7 @@ def test_a_chain_is_callable_and_is_no_way_round_approval():
 
     assert chain(double, Agent(ScriptedModel(["six"])), str.upper)(3) == "SIX"
     guarded = chain(double, tool(double, approval=lambda n: n > 100))
-    assert boss(guarded, script=[call(guarded.name, n=1)]).run("Go.").stop_reason == "approval"
+    assert boss(guarded, script=[call(guarded.name, n=51)]).run("Go.").stop_reason == "approval"
 
 
 def test_a_failure_in_a_chain_stops_it(driver):

@@ -122,7 +122,7 @@ def test_an_image_is_typed_by_its_bytes_and_not_repeated_as_text(server):
 
 def test_errors_are_news_for_the_model(server):
     assert "No such city" in use(server, "reply", content=[text("No such city")], isError=True).error
-    assert "bad key [redacted]" in use(server, "refuse").content
+    assert "bad key [secret withheld]" in use(server, "refuse").content
     assert "malformed" in use(server, "reply", content="not a list").content
 
 

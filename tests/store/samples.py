@@ -35,5 +35,7 @@ EVERY_KIND = [
     Reply((Passage(ODD), Call("1", "pay", {}, doubt=ODD)), finish="interrupted"),
     e.Continued(),
     e.Rejected(ODD),
+    e.Stepped(Call("1.1", "pay", LIKE_OURS), True),
+    e.Narrowed(2),
     e.TakenBack(),
 ]

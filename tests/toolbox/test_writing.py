@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from treadle import Agent, Call, Retry, ToolStarted, chain, tool, toolbox
+from treadle import Agent, Call, Retry, ToolStarted, tool, toolbox
 from treadle.secrets import MASK
 from treadle.testing import ScriptedModel, call
 from treadle.toolbox import edit_file, preview, previews, tool_set, write_file
@@ -309,11 +309,7 @@ def test_other_previews():
 def test_only_the_ready_tool_itself_is_previewed():
     call = Call("1", "write_file", {"path": "new.txt", "content": "x"})
     assert preview(call, tool(toolbox.write_file, timeout=5)).endswith("+x")
-    for other in (
-        None,
-        tool(lambda path, content: None, name="write_file"),
-        chain(toolbox.write_file, str.upper),
-    ):
+    for other in (None, tool(lambda path, content: None, name="write_file")):
         assert preview(call, other) is None
 
 

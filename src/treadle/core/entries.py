@@ -189,7 +189,7 @@ class Rejected:
 
 @dataclass(frozen=True)
 class Narrowed:
-    """The next request goes without the messages from `start` up to the user's last. A reply makes that last."""
+    """The next request goes without the messages from `start` to the user's last; if answered, for good."""
 
     start: int  # a place in the transcript
 

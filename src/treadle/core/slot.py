@@ -36,7 +36,7 @@ class Slot:
 
     @property
     def under_way(self) -> bool:
-        """Whether a nested agent has begun on it, or a step has asked. After a pause, it goes on from there."""
+        """Whether a nested agent has begun, or a step has asked. After a pause, it goes on from there."""
         return self.stage is not None
 
     @property

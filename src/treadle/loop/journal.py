@@ -60,9 +60,10 @@ class Journal:
         self.state.apply(entry)
         self._torn = False
         if self.state.left_out is not left_out and (places := sorted(self.state.left_out - left_out)):
+            numbers = ", ".join(str(place + 1) for place in places)
             warnings.warn(
-                f"The provider failed on message {', '.join(str(place + 1) for place in places)} of this chat, "
-                "so the model goes without. If the cause was something else, send the text again.",
+                f"The provider failed on message {numbers} of this chat, so the model goes without it. "
+                "If the cause was something else, send the text again.",
                 stacklevel=1,
             )
 
