@@ -8,7 +8,9 @@ from fakes.provider import use
 from pydantic import BaseModel
 
 from treadle import Agent, Hooks, UsageError, chain, tool, toolbox
+from treadle.core.messages import Passage, Reply, Said
 from treadle.secrets import MASK
+from treadle.store import open_store
 from treadle.testing import ScriptedModel, call
 
 KEY = "zq81Lm0PaXv7TtR4uu93kd"
@@ -46,6 +48,14 @@ def test_a_key_that_was_saved_is_not_sent(provider, monkeypatch):
         Agent(script, tools=[tool(lambda text: text, name="echo")]).chat("a", store="chats.db").run(KEY)
     Agent(provider.script("Fine.").model()).chat("a", store="chats.db").run("More.")
     assert provider.requests[0].raw.decode().count(MASK) == 4
+
+
+def test_nor_is_one_that_an_earlier_version_showed_to_the_model(provider):
+    key = "sk-" + "Jw4" * 10
+    for position, entry in enumerate([Said((f"Use {key}.",)), Reply((Passage(f"Using {key}."),))]):
+        open_store("chats.db").append("a", position, entry)
+    Agent(provider.script("Fine.").model()).chat("a", store="chats.db").run("More.")
+    assert provider.requests[0].raw.decode().count(MASK) == 2
 
 
 def test_a_known_key_in_a_reply_is_masked_and_the_models_own_example_is_not():

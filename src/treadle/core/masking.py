@@ -7,7 +7,7 @@ from typing import Any
 
 from treadle.core.entries import Amended, Decided, Entry, Finished, InstructionsImported, Nested, Summarised
 from treadle.core.messages import Call, Passage, Reply, Said
-from treadle.core.secrets import each_string, mask, mask_known
+from treadle.core.secrets import each_string, find, mask, mask_known, remember
 
 
 def masked(entry: Entry) -> Entry:
@@ -37,14 +37,21 @@ def masked_again(entry: Entry) -> Entry:
     """On its way out of a store. Whoever saved it may not have known all that is known now."""
     if isinstance(entry, Nested):
         return replace(entry, entry=masked_again(entry.entry))
+    if isinstance(entry, Said):
+        _found_in(entry.text)
     if not isinstance(entry, Finished):
         return masked(entry)
-    content, whole = mask(entry.content), entry.whole and mask(entry.whole)
-    return (
-        entry
-        if (content, whole) == (entry.content, entry.whole)
-        else replace(entry, content=content, whole=whole)
-    )
+    if not _found_in(entry.whole or entry.content):
+        return entry
+    return replace(entry, content=mask(entry.content), whole=entry.whole and mask(entry.whole))
+
+
+def _found_in(shown: str) -> bool:
+    """A model that was shown a secret may have repeated it, so from here on it counts as known."""
+    spans = find(shown)
+    for start, end in spans:
+        remember(shown[start:end])
+    return bool(spans)
 
 
 def _part(part: Passage | Call) -> Any:
