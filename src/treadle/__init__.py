@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from treadle.chat import Chat
     from treadle.core.entries import StopReason
     from treadle.core.errors import (
+        Blocked,
         ChatBusy,
         ModelError,
         OutcomeUnknown,
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
         UsageError,
         needs_extra,
     )
-    from treadle.core.events import Compacted, Reasoning, Retrying, Text, ToolFinished, ToolStarted
+    from treadle.core.events import Compacted, Partial, Reasoning, Retrying, Text, ToolFinished, ToolStarted
     from treadle.core.image import Image
     from treadle.core.messages import Call, Passage, Reply, Results, Said, Transcript
     from treadle.core.request import Request
@@ -39,6 +40,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Agent",
+    "Blocked",
     "Call",
     "Chat",
     "ChatBusy",
@@ -53,6 +55,7 @@ __all__ = [
     "Model",
     "ModelError",
     "OutcomeUnknown",
+    "Partial",
     "Passage",
     "Reasoning",
     "Reply",
@@ -84,8 +87,10 @@ _HOMES = {
     "agent": "Agent chain",
     "chat": "Chat",
     "core.entries": "StopReason",
-    "core.errors": "ChatBusy ModelError OutcomeUnknown Retry StoreError TreadleError UsageError needs_extra",
-    "core.events": "Compacted Reasoning Retrying Text ToolFinished ToolStarted",
+    "core.errors": (
+        "Blocked ChatBusy ModelError OutcomeUnknown Retry StoreError TreadleError UsageError needs_extra"
+    ),
+    "core.events": "Compacted Partial Reasoning Retrying Text ToolFinished ToolStarted",
     "core.image": "Image",
     "core.messages": "Call Passage Reply Results Said Transcript",
     "core.request": "Request",

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Iterable, Mapping, Sequence
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, Generic, Literal, Self
+from typing import TYPE_CHECKING, Any, Concatenate, Generic, Literal, Self, overload
 
 from typing_extensions import TypeVar
 
@@ -13,22 +13,25 @@ from treadle.chat import Chat, Prompt
 from treadle.core.errors import UsageError
 from treadle.core.limits import Limits
 from treadle.core.messages import Call
-from treadle.core.secrets import mask
-from treadle.core.text import encodable
 from treadle.loop.chains import Chain, NestedAgent
+from treadle.loop.handoffs import Handoff
 from treadle.loop.hooks import Hooks
-from treadle.loop.spec import AgentSpec
+from treadle.loop.spec import AgentSpec, as_instructions
 from treadle.models.base import LanguageModel
 from treadle.result import Event, Result
+from treadle.tools.callback import Callback
 from treadle.tools.catalog import AnyTool, Toolset, ToolSources
 from treadle.tools.tool import tool
 
 if TYPE_CHECKING:
+    from typing_extensions import TypeForm
+
     from treadle.instructions import Instructions
     from treadle.store.base import LogStore
 
 T = TypeVar("T", default=str)
-Approve = Callable[[Call], bool | str | Awaitable[bool | str]]
+U = TypeVar("U")
+Approve = Callable[Concatenate[Call, ...], bool | str | Awaitable[bool | str]]
 
 
 class Agent(Generic[T]):
@@ -37,6 +40,7 @@ class Agent(Generic[T]):
     Args:
         model: A name such as "ollama:qwen2.5", a `Model`, or a list of them to fall back through.
         tools: Functions, methods, callable objects, `Tool`s and `Toolset`s.
+        instructions: A text, or a function that gives one for each run and may take a `Context[T]`.
         output: The type of `result.output`.
         approve: Answers for calls that need approval: True, False, or a reason for saying no.
             Without it the run pauses. `approve=True` says yes to all but a call that may have run.
@@ -48,8 +52,11 @@ class Agent(Generic[T]):
         model: str | LanguageModel | Sequence[str | LanguageModel] = "local",
         *,
         tools: Iterable[Callable[..., Any] | Toolset] = (),
-        instructions: str | Instructions | None = None,
-        output: type[T] | None = None,
+        instructions: str
+        | Instructions
+        | Callable[..., str | Instructions | Awaitable[str | Instructions]]
+        | None = None,
+        output: TypeForm[T] = str,  # type: ignore[assignment]
         max_steps: int = 25,
         token_budget: int | None = None,
         cost_budget: float | None = None,
@@ -66,10 +73,8 @@ class Agent(Generic[T]):
             raise UsageError("tools= takes a list, such as tools=[add].")
         self.tools = tuple(tools)
         sources = ToolSources(self.tools)
-        if callable(instructions) or isinstance(instructions, list | tuple | Mapping):
-            raise UsageError("instructions= takes a string, or Instructions(goal=..., ...).")
-        self.instructions = mask(encodable(str(instructions or "")))
-        self.output = output
+        self.instructions = instructions if callable(instructions) else as_instructions(instructions)
+        self.output: Any = None if output is str else output
         self.limits = Limits(max_steps, token_budget, cost_budget, timeout)
         self.approve = approve
         if callable(hooks):
@@ -77,14 +82,24 @@ class Agent(Generic[T]):
         self.hooks = (hooks,) if isinstance(hooks, Hooks) else tuple(hooks or ())
         self.settings = MappingProxyType(dict(settings or {}))
         typed = None
-        if output is not None and output is not str:
+        if self.output is not None:
             from treadle.tools.output import Output
 
             typed = Output(output)
         self._check()
         self._spec = AgentSpec(
-            self.models, sources, self.instructions, typed, self.limits, approve, self.hooks, self.settings
+            self.models,
+            sources,
+            self.instructions if isinstance(self.instructions, str) else Callback(self.instructions),
+            typed,
+            self.limits,
+            Callback(approve) if callable(approve) else approve,
+            _callbacks(self.hooks),
+            self.settings,
         )
+        for given in sources.fixed.tools.values():
+            if isinstance(given, Handoff):
+                self._spec.hand_to(given.target)  # A mismatch shows now, and not in a run.
 
     def _check(self) -> None:
         for name, limit in self.limits._asdict().items():
@@ -111,10 +126,10 @@ class Agent(Generic[T]):
     async def arun(self, prompt: Prompt, *, context: object = None) -> Result[T]:
         return await Chat(self).arun(prompt, context=context)
 
-    def stream(self, prompt: Prompt, *, context: object = None) -> Generator[Event, None, None]:
+    def stream(self, prompt: Prompt, *, context: object = None) -> Generator[Event[T], None, None]:
         return Chat(self).stream(prompt, context=context)
 
-    def astream(self, prompt: Prompt, *, context: object = None) -> AsyncGenerator[Event, None]:
+    def astream(self, prompt: Prompt, *, context: object = None) -> AsyncGenerator[Event[T], None]:
         return Chat(self).astream(prompt, context=context)
 
     def chat(
@@ -139,10 +154,23 @@ class Agent(Generic[T]):
         """This agent as another's tool. Its usage, events and approvals become part of the other's run."""
         return chain(self, name=name, description=description)
 
-    def list_tools(self) -> list[AnyTool]:
-        """Every tool, including those of MCP servers, which this starts."""
-        return list(self._spec.tools.current().tools.values())
+    def as_handoff(self, name: str, description: str) -> AnyTool:
+        """A tool that passes the conversation to this agent, for the rest of the turn and for later ones."""
+        return Handoff(self._spec, name, description)
 
+    def list_tools(self, *, context: object = None) -> list[AnyTool]:
+        """Every tool, including those of MCP servers, which this starts.
+
+        A toolset that takes a `Context` is listed only if it is given one.
+        """
+        return list(self._spec.tools.current(context).tools.values())
+
+    @overload
+    def replace(self, *, output: None, **changes: Any) -> Agent[str]: ...
+    @overload
+    def replace(self, *, output: TypeForm[U], **changes: Any) -> Agent[U]: ...
+    @overload
+    def replace(self, **changes: Any) -> Agent[T]: ...
     def replace(self, **changes: Any) -> Agent[Any]:
         """A copy with some of the constructor's arguments changed."""
         kept = ("tools", "instructions", "output", "approve", "hooks", "settings")
@@ -184,6 +212,18 @@ def chain(
         NestedAgent(step._spec, step._output_for) if isinstance(step, Agent) else tool(step) for step in steps
     ]
     return Chain(stages, name, description)
+
+
+def _callbacks(given: Iterable[Hooks]) -> dict[str, list[Callback]]:
+    callbacks: dict[str, list[Callback]] = {}
+    for hooks in given:
+        for name, function in hooks._asdict().items():
+            if function is None:
+                continue
+            if not callable(function):
+                raise UsageError(f"Hooks({name}=) takes one function. For several, give a list of Hooks.")
+            callbacks.setdefault(name, []).append(Callback(function))
+    return callbacks
 
 
 def _models(

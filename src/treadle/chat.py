@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import os
 import threading
-from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Generic
@@ -13,24 +14,27 @@ from typing import TYPE_CHECKING, Any, Generic
 from typing_extensions import TypeVar
 
 from treadle.core.effects import Flow
-from treadle.core.entries import Decided, Entry, Rewound, Stopped, StopReason, TakenBack
+from treadle.core.entries import Decided, Entry, Forked, Rewound, Stopped, StopReason, TakenBack
 from treadle.core.errors import ChatBusy, ModelError, StoreError, UsageError
 from treadle.core.image import Image
 from treadle.core.messages import Call, Passage, Reply, Said, Transcript
+from treadle.core.secrets import mask
 from treadle.core.slot import Slot
 from treadle.core.state import State
 from treadle.core.text import encodable, estimate_tokens
 from treadle.core.usage import Usage
 from treadle.drivers import threads
 from treadle.drivers.control import Control
-from treadle.loop import tool_errors, validation
+from treadle.loop import handoffs, tool_errors, validation
 from treadle.loop.agent_loop import CANCELLED, run_agent
 from treadle.loop.chains import find_tool
+from treadle.loop.forks import closing_entries
 from treadle.loop.journal import Journal
 from treadle.loop.run import Run
-from treadle.loop.spec import with_imported
+from treadle.loop.spec import AgentSpec, with_imported
 from treadle.result import Event, Result
 from treadle.tools import results
+from treadle.tools.schema import Invalid
 
 if TYPE_CHECKING:
     from treadle.agent import Agent
@@ -83,19 +87,23 @@ class Chat(Generic[T]):
     async def aresume(self, *, context: object = None) -> Result[T]:
         return await _afinish(*self._run(None, context))
 
-    def stream(self, prompt: Prompt | None = None, *, context: object = None) -> Generator[Event, None, None]:
+    def stream(
+        self, prompt: Prompt | None = None, *, context: object = None
+    ) -> Generator[Event[T], None, None]:
         """The run's events, and last its `Result`. With no prompt, resume."""
-        return threads.stream(*self._run(_said_if_any(prompt), context))
+        return threads.stream(*self._run(_said_if_any(prompt), context, streamed=True))
 
-    def astream(self, prompt: Prompt | None = None, *, context: object = None) -> AsyncGenerator[Event, None]:
-        return _astream(*self._run(_said_if_any(prompt), context))
+    def astream(
+        self, prompt: Prompt | None = None, *, context: object = None
+    ) -> AsyncGenerator[Event[T], None]:
+        return _astream(*self._run(_said_if_any(prompt), context, streamed=True))
 
-    def step(self, prompt: Prompt | None = None) -> Reply:
+    def step(self, prompt: Prompt | None = None, *, context: object = None) -> Reply:
         """Get one reply and run no tool. Its calls are valid ones: `answer` each, then step again."""
-        return threads.finish(*self._step(_said_if_any(prompt)))
+        return threads.finish(*self._step(_said_if_any(prompt), context))
 
-    async def astep(self, prompt: Prompt | None = None) -> Reply:
-        return await _afinish(*self._step(_said_if_any(prompt)))
+    async def astep(self, prompt: Prompt | None = None, *, context: object = None) -> Reply:
+        return await _afinish(*self._step(_said_if_any(prompt), context))
 
     def answer(self, call: Call | str, result: object) -> None:
         """Give a call its result. An exception counts as a failure."""
@@ -107,15 +115,50 @@ class Chat(Generic[T]):
             if isinstance(result, BaseException):
                 self._journal.append(tool_errors.failed(call, result))
             else:
-                self._journal.append(
-                    results.finished(call.id, result, results.token_limit(self.agent.models[0].window))
-                )
+                limit = results.token_limit(self._current.models[0].window)
+                entry = results.finished(call.id, result, limit)
+                self._journal.append(handoffs.recorded(entry, self.tool_for(call)))
 
-    def approve(self, call: Call | str) -> None:
-        self._decide(call, True, "")
+    def approve(self, call: Call | str, *, arguments: Mapping[str, Any] | None = None, by: str = "") -> None:
+        """`arguments` takes the place of all the model's. `by` says who approved, for the log."""
+        with self._held(Control()):
+            slot = self._waiting(call, by)
+            if isinstance(call, Call):
+                _check_same(call, slot)
+            if arguments is not None and slot.is_step:
+                raise UsageError("A later step of a chain cannot be edited. Approve it as it is, or deny it.")
+            edited = None if arguments is None else _edited(slot.call, self.tool_for(slot.call), arguments)
+            self._journal.append(Decided(slot.call.id, True, by=encodable(by), arguments=edited))
 
-    def deny(self, call: Call | str, reason: str = "") -> None:
-        self._decide(call, False, encodable(reason))
+    def deny(self, call: Call | str, reason: str = "", *, by: str = "") -> None:
+        with self._held(Control()):
+            slot = self._waiting(call, by)
+            self._journal.append(Decided(slot.call.id, False, encodable(reason), encodable(by)))
+
+    def send(self, prompt: Prompt) -> None:
+        """Add a message before the next request, from any thread, task or process. It denies nothing.
+
+        If no run is going, the message waits for the next one.
+        """
+        said = _said(prompt)
+        self._journal.send(replace(said, id=said.id or os.urandom(12).hex(), sent=True))
+
+    def fork(self, name: str | None = None) -> Chat[T]:
+        """A copy that goes its own way, saved beside this chat if it has a name. Open calls stay here."""
+        store = self._journal.store
+        entries = store.read(self.name or "") if store else list(self._journal.entries)
+        entries += closing_entries(self.agent._spec, entries)
+        fork = self.agent.chat(name, store=store) if name else self.agent.chat()
+        with fork._held(Control()):
+            if fork.log:
+                raise UsageError(f"The chat {name!r} exists already. Give the fork a new name.")
+            for entry in (Forked(self.name or "", len(entries)), *entries):
+                fork._journal.append(entry)
+        if name and store and hasattr(store, "info") and hasattr(store, "describe"):
+            info = store.info(self.name)
+            if info:
+                store.describe(name, info.directory, info.owner, info.settings)
+        return fork
 
     def cancel(self) -> None:
         """Stop the run in progress, from any thread, task or process. Its `stop_reason` is `cancelled`."""
@@ -146,8 +189,17 @@ class Chat(Generic[T]):
 
     def tool_for(self, call: Call) -> AnyTool | None:
         """The tool that an open call, a nested agent's too, would run; None if it is a server's."""
-        slot = self._state.unfinished.get(call.id)
-        return find_tool(self.agent._spec, slot) if slot else None
+        return find_tool(self.agent._spec, self._state, call.id)
+
+    @property
+    def inbox(self) -> list[Said]:
+        """What `send` was given and no run has taken yet."""
+        return self._journal.undelivered()
+
+    @property
+    def handoffs(self) -> tuple[str, ...]:
+        """The names of the handoffs that have been made, in order."""
+        return self._state.handoffs
 
     @property
     def pending(self) -> list[Call]:
@@ -185,12 +237,8 @@ class Chat(Generic[T]):
     @property
     def context_tokens(self) -> int:
         """About how large the next prompt would be."""
-        instructions = self.agent._spec.system_prompt(
-            self.agent.instructions, self._state.imported_instructions
-        )
-        return self._state.window.prompt_tokens(
-            estimate_tokens(instructions) + self.agent._spec.tools.fixed.everything.tokens
-        )
+        tools = self._current.tools.fixed.everything.tokens
+        return self._state.window.prompt_tokens(estimate_tokens(self._instructions(with_schema=True)) + tools)
 
     @property
     def last_result(self) -> Result[T] | None:
@@ -205,16 +253,31 @@ class Chat(Generic[T]):
     def _state(self) -> State:
         return self._journal.state
 
-    def _run(self, said: Said | None, context: object) -> tuple[Flow[Result[T]], Control]:
+    @property
+    def _current(self) -> AgentSpec:
+        return handoffs.follow_fixed(self.agent._spec, self._state.handoffs)
+
+    def _instructions(self, with_schema: bool) -> str:
+        agent, state = self._current, self._state
+        if not isinstance(agent.instructions, str):  # Only a run can call the function.
+            return state.configured.instructions if state.configured else ""
+        join = agent.system_prompt if with_schema else with_imported
+        return join(agent.instructions, state.imported_instructions)
+
+    def _run(
+        self, said: Said | None, context: object, streamed: bool = False
+    ) -> tuple[Flow[Result[T]], Control]:
         def conclude(run: Run, stopped: Stopped | None) -> Result[T]:
             assert stopped
             output = run.output
             return self._result(stopped, lambda: output)
 
         control = Control()
-        return self._flow(Run(self.agent._spec, self._journal, control, context), said, conclude), control
+        return self._flow(
+            Run(self.agent._spec, self._journal, control, context, streamed=streamed), said, conclude
+        ), control
 
-    def _step(self, said: Said | None) -> tuple[Flow[Reply], Control]:
+    def _step(self, said: Said | None, context: object) -> tuple[Flow[Reply], Control]:
         def conclude(run: Run, stopped: Stopped | None) -> Reply:
             if stopped and stopped.reason is not StopReason.DONE:
                 raise ModelError(stopped.text)
@@ -229,12 +292,12 @@ class Chat(Generic[T]):
 
         control = Control()
         return self._flow(
-            Run(self.agent._spec, self._journal, control, by_hand=True), said, conclude
+            Run(self.agent._spec, self._journal, control, context, by_hand=True), said, conclude
         ), control
 
     def _flow(self, run: Run, said: Said | None, conclude: Callable[[Run, Stopped | None], Any]) -> Flow[Any]:
         with self._held(run.control), self._journal.cancellable(run.control):
-            if not said and not self._state.transcript:
+            if not (said or self._state.transcript or self.inbox):
                 raise UsageError("This chat is empty, so there is nothing to go on with. Give it a prompt.")
             unanswered = [call.name for call in self.open_calls if call.content is None]
             if run.by_hand and unanswered and not said:
@@ -271,14 +334,13 @@ class Chat(Generic[T]):
             if self._holder is control:
                 self._holder = None
 
-    def _decide(self, call: Call | str, approved: bool, reason: str) -> None:
-        with self._held(Control()):
-            slot = self._state.unfinished.get(_id(call))
-            if slot is None or not slot.waiting:
-                raise _not_waiting(call, "approval", self.pending)
-            if approved and isinstance(call, Call):
-                _check_same(call, slot)
-            self._journal.append(Decided(slot.call.id, approved, reason))
+    def _waiting(self, call: Call | str, by: object) -> Slot:
+        if not isinstance(by, str):
+            raise UsageError('by= takes a string, such as by="dana".')
+        slot = self._state.unfinished.get(_id(call))
+        if slot is None or not slot.waiting:
+            raise _not_waiting(call, "approval", self.pending)
+        return slot
 
     def _result(self, stopped: Stopped, output: Callable[[], T]) -> Result[T]:
         state = self._state
@@ -293,23 +355,14 @@ class Chat(Generic[T]):
 
     def _exporter(self) -> Callable[[], list[dict[str, Any]]]:
         """Exports the conversation as it is now, but only if and when that is wanted."""
-        agent, imported_instructions, open_calls = (
-            self.agent,
-            self._state.imported_instructions,
-            self.open_calls,
-        )
+        instructions, open_calls = self._instructions(with_schema=False), self.open_calls
         transcript, length = self._state.transcript, len(self._state.transcript)
         unsure = self._state.unsure
 
         def export() -> list[dict[str, Any]]:
             from treadle.core.history import to_openai
 
-            return to_openai(
-                with_imported(agent.instructions, imported_instructions),
-                transcript[:length],
-                open_calls,
-                unsure,
-            )
+            return to_openai(instructions, transcript[:length], open_calls, unsure)
 
         return export
 
@@ -369,3 +422,21 @@ def _check_same(seen: Call, slot: Slot) -> None:
     """A yes to one call is no yes to another that has its id, or that has been asked about again since."""
     if (seen.name, seen.arguments, seen.warning) != (slot.call.name, slot.call.arguments, slot.call.warning):
         raise UsageError(f"The call {seen.id!r} is not as it was given. Take it from chat.pending again.")
+
+
+def _edited(call: Call, tool: AnyTool | None, arguments: Mapping[str, Any]) -> dict[str, Any] | None:
+    """A reviewer's arguments as they will be saved and run; None if they are the model's own."""
+    from pydantic_core import from_json, to_json
+
+    try:
+        text = to_json(dict(arguments)).decode()
+        edited: dict[str, Any] = from_json(text, allow_inf_nan=False)
+        if tool:  # A toolset's tool checks them when the run goes on.
+            edited = tool.check(edited)[0]
+    except (Invalid, TypeError, ValueError) as problem:
+        raise UsageError(
+            f"These arguments do not suit {call.name}: {problem}. Give all that it takes."
+        ) from None
+    if mask(text) != text:
+        raise UsageError("These arguments hold a secret, which would be saved. Pass it through context=.")
+    return None if edited == call.arguments else edited

@@ -10,6 +10,7 @@ from treadle.core.entries import (
     Decided,
     Entry,
     Finished,
+    Forked,
     InstructionsImported,
     Narrowed,
     Nested,
@@ -22,6 +23,7 @@ from treadle.core.entries import (
     Summarised,
     Suspended,
     TakenBack,
+    Withheld,
 )
 from treadle.core.messages import Reply, Said
 
@@ -35,6 +37,7 @@ __all__ = [
     "EarlierWrites",
     "Entry",
     "Finished",
+    "Forked",
     "InstructionsImported",
     "Narrowed",
     "Nested",
@@ -49,4 +52,5 @@ __all__ = [
     "Summarised",
     "Suspended",
     "TakenBack",
+    "Withheld",
 ]

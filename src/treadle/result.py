@@ -11,7 +11,7 @@ from typing_extensions import TypeVar
 
 from treadle.core.entries import StopReason
 from treadle.core.errors import UsageError
-from treadle.core.events import RunEvent
+from treadle.core.events import Partial, PlainEvent
 from treadle.core.messages import Call
 from treadle.core.usage import Usage
 
@@ -53,4 +53,4 @@ class Result(Generic[T]):
         return self.text
 
 
-Event = RunEvent | Result[Any]
+Event = PlainEvent | Partial[T] | Result[T]

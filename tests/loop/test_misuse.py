@@ -36,7 +36,8 @@ def test_another_task_can_use_a_chat_whose_stream_was_left():
 
 
 @pytest.mark.parametrize(
-    "given", [{"instructions": ["Be brief."]}, {"instructions": print}, {"hooks": print}, {"tools": print}]
+    "given",
+    [{"instructions": ["Be brief."]}, {"hooks": print}, {"tools": print}],
 )
 def test_an_argument_of_the_wrong_kind_is_named(given):
     with pytest.raises(UsageError, match=f"{next(iter(given))}= takes"):

@@ -38,4 +38,9 @@ EVERY_KIND = [
     e.Stepped(Call("1.1", "pay", LIKE_OURS), True),
     e.Narrowed(2),
     e.TakenBack(),
+    e.Withheld(Reply((Passage(ODD),), USAGE), ODD),
+    e.Forked(ODD, 3),
+    e.Decided("1", True, by=ODD, arguments=LIKE_OURS),
+    e.Finished("1", ODD, handoff="billing"),
+    Said((ODD, "attached"), id="message 2", typed_at=0, sent=True),
 ]

@@ -86,7 +86,9 @@ def signature(agent: Agent[Any]) -> str:
     """What must be the same wherever a batch's rows run. Keys, addresses and limits may differ."""
     facts = [
         [model.name for model in agent.models],
-        agent.instructions,
+        getattr(agent.instructions, "__qualname__", "function")
+        if callable(agent.instructions)
+        else agent.instructions,
         sorted(tool.name for tool in agent.list_tools()),
         agent.output_schema,
     ]

@@ -10,6 +10,7 @@ class Exit(IntEnum):
     APPROVAL = 3
     LIMIT = 4
     NO_ANSWER = 5
+    BLOCKED = 6
     INTERRUPTED = 130  # 128 + SIGINT, as shells report it
     CLOSED_PIPE = 141  # 128 + SIGPIPE
 
@@ -24,5 +25,6 @@ BY_STOP_REASON = {
     "stuck": Exit.NO_ANSWER,
     "truncated": Exit.NO_ANSWER,
     "refused": Exit.NO_ANSWER,
+    "blocked": Exit.BLOCKED,
     "cancelled": Exit.INTERRUPTED,
 }

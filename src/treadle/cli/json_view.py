@@ -5,7 +5,20 @@ from __future__ import annotations
 import json
 from typing import Any
 
-from treadle import Call, Compacted, Event, Reasoning, Result, Retrying, Text, ToolFinished, ToolStarted
+from pydantic_core import to_jsonable_python
+
+from treadle import (
+    Call,
+    Compacted,
+    Event,
+    Partial,
+    Reasoning,
+    Result,
+    Retrying,
+    Text,
+    ToolFinished,
+    ToolStarted,
+)
 from treadle.cli.screen import Screen
 from treadle.cli.view import View
 
@@ -38,6 +51,8 @@ def _record(event: Event) -> dict[str, Any]:
             return {"type": "tool_finished", **_call(call), **outcome, "seconds": round(call.seconds, 3)}
         case Retrying(reason, delay):
             return {"type": "retrying", "reason": reason, "delay": round(delay, 3)}
+        case Partial(output):
+            return {"type": "partial", "output": to_jsonable_python(output, fallback=str)}
         case Compacted(before, after):
             return {"type": "compacted", "tokens_before": before, "tokens_after": after}
     usage = ("input_tokens", "output_tokens", "cached_tokens", "cost")

@@ -184,6 +184,8 @@ class Session:
         assert isinstance(event, Result)
         if event.pending:
             self._explain_pause(event)
+        elif event.stop_reason == "blocked":
+            self.screen.note(self.screen.style(f"Blocked: {plain(event.text)}", fg="yellow"))
         elif not event.ok:
             self.screen.note(self.screen.style(plain(event.text), fg="yellow"))
         return BY_STOP_REASON[event.stop_reason]

@@ -27,6 +27,7 @@ class StopReason(StrEnum):
     REFUSED = "refused"
     APPROVAL = "approval"
     CANCELLED = "cancelled"
+    BLOCKED = "blocked"
 
 
 @dataclass(frozen=True)
@@ -90,6 +91,8 @@ class Decided:
     call_id: str
     approved: bool
     reason: str = ""
+    by: str = ""  # who decided, as the program gave it
+    arguments: dict[str, Any] | None = None  # those approved, where the reviewer changed them
 
 
 @dataclass(frozen=True)
@@ -127,6 +130,7 @@ class Finished:
     files: tuple[str, ...] = ()
     seconds: float = 0.0
     unknown: bool = False  # the model cannot tell from this how much of its effect it had, if any
+    handoff: str = ""  # the name of its tool, if that passes the conversation to another agent
     value: Any = field(default=UNSAVED, compare=False)  # what the tool returned; never saved
 
     def outcome_of(self, call: Call) -> Call:
@@ -194,6 +198,22 @@ class Narrowed:
     start: int  # a place in the transcript
 
 
+@dataclass(frozen=True)
+class Withheld:
+    """An answer was sent back, for this reason, before anyone saw it. Only the model is shown it again."""
+
+    reply: Reply
+    reason: str
+
+
+@dataclass(frozen=True)
+class Forked:
+    """A copy's first entry. Unless `length` more follow, the copying was cut short."""
+
+    source: str
+    length: int
+
+
 Entry = (
     Said
     | Reply
@@ -216,4 +236,6 @@ Entry = (
     | Continued
     | Rejected
     | Narrowed
+    | Withheld
+    | Forked
 )

@@ -1,4 +1,4 @@
-"""Every exception that Treadle raises, and the two that tools raise.
+"""Every exception that Treadle raises, and those that tools and hooks raise.
 
 TreadleError
     UsageError    the caller's mistake
@@ -7,6 +7,7 @@ TreadleError
         ChatBusy  another run has the chat
 Retry             raised by a tool, and only ever seen by the model
 OutcomeUnknown    likewise
+Blocked           raised by a hook, to stop the run
 """
 
 from __future__ import annotations
@@ -58,6 +59,10 @@ class Retry(Exception):
     def __init__(self, why: str = "Try differently.", *, recover: bool = True) -> None:
         super().__init__(why)
         self.recover = recover
+
+
+class Blocked(Exception):
+    """Raise this in a `prompt` or `answer` hook to stop the run as `blocked`. The user is told why."""
 
 
 class OutcomeUnknown(Exception):

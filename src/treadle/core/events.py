@@ -5,8 +5,13 @@ that the agent is serving.
 """
 
 from dataclasses import dataclass
+from typing import Any, Generic
+
+from typing_extensions import TypeVar
 
 from treadle.core.messages import Call
+
+T = TypeVar("T", default=Any)
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,4 +64,13 @@ class Compacted:
     parent: str | None = None
 
 
-RunEvent = Text | Reasoning | ToolStarted | ToolFinished | Retrying | Compacted
+@dataclass(frozen=True, slots=True)
+class Partial(Generic[T]):
+    """The typed answer so far, for display. It is not validated, and a field yet to come is None."""
+
+    output: T
+    parent: str | None = None
+
+
+PlainEvent = Text | Reasoning | ToolStarted | ToolFinished | Retrying | Compacted
+RunEvent = PlainEvent | Partial[Any]

@@ -5,7 +5,16 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
-from treadle.core.entries import Amended, Decided, Entry, Finished, InstructionsImported, Nested, Summarised
+from treadle.core.entries import (
+    Amended,
+    Decided,
+    Entry,
+    Finished,
+    InstructionsImported,
+    Nested,
+    Summarised,
+    Withheld,
+)
 from treadle.core.messages import Call, Passage, Reply, Said
 from treadle.core.secrets import each_string, find, mask, mask_known, remember
 
@@ -14,8 +23,7 @@ def masked(entry: Entry) -> Entry:
     """On its way into the log. A tool's result is masked sooner, before it is cut."""
     match entry:
         case Reply():
-            made = tuple(map(_part, entry.parts))
-            return entry if made == entry.parts else replace(entry, parts=made, issuer="")
+            return _reply(entry)
         case Said():
             parts = tuple(mask(part) if isinstance(part, str) else part for part in entry.parts)
             return entry if parts == entry.parts else replace(entry, parts=parts)
@@ -25,7 +33,9 @@ def masked(entry: Entry) -> Entry:
         case InstructionsImported():
             return replace(entry, instructions=mask(entry.instructions))
         case Decided():
-            return replace(entry, reason=mask(entry.reason))
+            return replace(entry, reason=mask(entry.reason), by=mask(entry.by))
+        case Withheld():
+            return replace(entry, reply=_reply(entry.reply))
         case Summarised():
             return replace(entry, summary=mask(entry.summary))
         case Nested():
@@ -52,6 +62,11 @@ def _found_in(shown: str) -> bool:
     for start, end in spans:
         remember(shown[start:end])
     return bool(spans)
+
+
+def _reply(reply: Reply) -> Reply:
+    parts = tuple(map(_part, reply.parts))
+    return reply if parts == reply.parts else replace(reply, parts=parts, issuer="")
 
 
 def _part(part: Passage | Call) -> Any:

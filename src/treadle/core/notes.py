@@ -40,6 +40,9 @@ OUTDATED = (
     "Look at that again, and then make a call that keeps the change."
 )
 WITHHELD = "This call's outcome is left out, as the provider rejected it. Do not take the call as undone."
+FORKED = "This call was open when the chat was copied. It belongs to the original, where it may yet be run."
+HANDED_OFF = "The conversation has passed to you, with your own instructions and tools. Carry on from here."
+HANDED_OFF_ALREADY = "it was not run, because an earlier call has already passed the conversation on."
 BLOCKED_BY_WRITE = "it was not run, because an earlier call may still be running and changing things."
 
 
@@ -47,6 +50,14 @@ def denied(reason: str) -> str:
     return "The user denied this call, so it was not run. " + (
         f"Reason: {reason}" if reason else "Do not repeat it."
     )
+
+
+def edited(call: Call) -> str:
+    return f"[A reviewer changed the arguments to {json.dumps(call.arguments, ensure_ascii=False)}.]\n"
+
+
+def withheld(reason: str) -> str:
+    return f"Your answer was not accepted, and the user has not seen it: {reason}\nAnswer again."
 
 
 def slipped(problem: str) -> str:

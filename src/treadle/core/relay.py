@@ -7,12 +7,13 @@ from contextlib import closing
 from typing import Any, TypeVar
 
 from treadle.core.effects import Flow
-from treadle.core.events import RunEvent, Text
+from treadle.core.events import Partial, PlainEvent, RunEvent, Text
 
 T = TypeVar("T")
+_EVENTS = PlainEvent | Partial
 
 
-def relay(flow: Flow[T], change: Callable[[RunEvent], RunEvent | None]) -> Flow[T]:
+def relay(flow: Flow[T], change: Callable[[RunEvent], RunEvent | list[RunEvent] | None]) -> Flow[T]:
     """`yield from flow`, but each event is replaced by what `change` makes of it, or dropped."""
     resume: Callable[[Any], Any] = flow.send
     value: Any = None
@@ -23,10 +24,13 @@ def relay(flow: Flow[T], change: Callable[[RunEvent], RunEvent | None]) -> Flow[
             except StopIteration as end:
                 return end.value  # type: ignore[no-any-return]
             resume, value = flow.send, None
-            if isinstance(step, RunEvent) and (step := change(step)) is None:
-                continue
+            if isinstance(step, _EVENTS):
+                step = change(step)
             try:
-                value = yield step
+                if type(step) is list:
+                    yield from step
+                elif step is not None:
+                    value = yield step
             except BaseException as error:
                 resume, value = flow.throw, error
 

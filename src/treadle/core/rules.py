@@ -55,6 +55,9 @@ def next_action(state: State, limits: Limits, mismatch: Callable[[], str | None]
         return RunCalls()
     if state.answer is not None:
         return _judge(state.answer, turn, mismatch)
+    if turn.withheld and turn.answers > PATIENCE:
+        why = f"the answer was not accepted ({shorten(turn.withheld, 300)})."
+        return Stopped(StopReason.STUCK, notes.account(why, turn.calls))
     if turn.failing and notes.STOP_TRYING not in turn.notes:
         return Tell(notes.STOP_TRYING)
     if turn.failing:
@@ -66,6 +69,13 @@ def next_action(state: State, limits: Limits, mismatch: Callable[[], str | None]
         return Tell(notes.CIRCLING)
     # The last try forbids calls, which lets more servers hold the answer to its schema.
     return limits.reached(state.tally) or Ask(may_call=turn.answers < PATIENCE)
+
+
+def takes_messages(state: State, action: Action) -> bool:
+    """Whether what was sent meanwhile comes first. It waits while a call is open, and so denies nothing."""
+    if state.parent:
+        return False
+    return isinstance(action, Ask) or (isinstance(action, Stopped) and action.reason is StopReason.DONE)
 
 
 def _broke_off(state: State) -> bool:

@@ -7,7 +7,7 @@ approval nothing runs, though questions are still put, so that a person sees the
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Literal
 
 from treadle.core.messages import Call
@@ -29,6 +29,11 @@ def next_step(slot: Slot, behind_pause: bool) -> Literal["deny", "hold", "run"]:
     if slot.waiting or behind_pause:
         return "hold"
     return "run"
+
+
+def may_hand_off(slots: Iterable[Slot]) -> bool:
+    """Of one reply's handoffs, the first stands."""
+    return not any(slot.handoff for slot in slots)
 
 
 def may_run_beside(overlaps: bool) -> int:

@@ -16,6 +16,9 @@ class Slot:
         self.validated = False  # hooks have seen it, and do not see it again after a pause
         self.asked: Asked | None = None
         self.decision: Decided | None = None
+        self.is_step = False  # of a chain: its input is the output of the step before
+        self.edited = False  # a reviewer changed its arguments
+        self.handoff = ""  # as its `Finished` says
         self.started = False
         self.write: Write | None = None  # its own
         self.inside: list[Write] = []  # those of its steps and nested agents, at any depth

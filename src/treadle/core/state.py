@@ -35,6 +35,7 @@ from treadle.core.entries import (
     Summarised,
     Suspended,
     TakenBack,
+    Withheld,
 )
 from treadle.core.limits import Tally
 from treadle.core.messages import Call, Message, Passage, Reply, Results, Said
@@ -59,6 +60,7 @@ class _Before(NamedTuple):
     dead_end: StopReason | None
     rejected: bool
     left_out: frozenset[int]
+    handoffs: tuple[str, ...]
 
 
 class State:
@@ -80,6 +82,8 @@ class State:
         self.stopped: Stopped | None = None
         self.dead_end: StopReason | None = None  # why the last run stopped, if only our word can restart it
         self.left_out: frozenset[int] = frozenset()  # places in the transcript that the provider rejected
+        self.handoffs: tuple[str, ...] = ()  # the tools by which the conversation was passed on, in order
+        self.delivered: set[str] = set()  # the ids of messages that came by `chat.send`
         self._rejected = False  # the last request was
         self._trial: tuple[range, Window] | None = (
             None  # the places being tried without, and the window before
@@ -118,7 +122,7 @@ class State:
     def apply(self, entry: Entry) -> None:
         if self._trial and not isinstance(entry, Configured | Spent | Summarised):
             (places, window), self._trial = self._trial, None
-            if isinstance(entry, Reply):
+            if isinstance(entry, Reply | Withheld):
                 self._leave_out(places)
             else:
                 self.window = window
@@ -145,14 +149,16 @@ class State:
             case Asked():
                 self._ask(self.slots[entry.call_id], entry)
             case Decided(call_id):
-                self.unfinished[call_id].decision = entry
+                self._decide(self.unfinished[call_id], entry)
             case Stepped():
                 self.step = entry
                 self._open([entry.call])
+                self.slots[entry.call.id].is_step = True
             case Suspended(call_id):
                 self.slots[call_id].started = False
             case Nested(call_id, stage, inner):
-                self._nested(self.slots[call_id], stage).apply(inner)
+                self.slots[call_id].stage = stage
+                self.nested_in(call_id, stage).apply(inner)
             case Spent(usage):
                 self._spend(usage, usage.total_tokens)
             case Summarised():
@@ -166,6 +172,8 @@ class State:
             case Continued():
                 self.continuing, self.answer, self.dead_end = self.answer, None, None
                 self.window.append(Said((notes.CONTINUE,), by="treadle"))
+            case Withheld():
+                self._withhold(entry)
             case Rejected():
                 self._rejected = True
             case Narrowed(start):
@@ -184,7 +192,12 @@ class State:
             self.turn.warned |= said.text == notes.CIRCLING
         else:
             self._befores.append(self._as_it_stands())
+            under_way = said.sent and self.answer is None and self.dead_end is None
+            calls = self.turn.calls.copy() if under_way else []
             self.turn, self.stopped = Turn(said), None
+            self.turn.calls = calls
+            if said.sent:
+                self.delivered.add(said.id)
             if self._rejected:
                 self._leave_out_what_was_rejected()
         self.answer = self.continuing = self.dead_end = None
@@ -202,6 +215,7 @@ class State:
             dead_end=self.dead_end,
             rejected=self._rejected,
             left_out=self.left_out,
+            handoffs=self.handoffs,
         )
 
     def _leave_out_what_was_rejected(self) -> None:
@@ -242,6 +256,16 @@ class State:
         # A server that reports no usage must not get round the token budget.
         self._spend(reply.usage, reply.usage.total_tokens or self.window.tokens)
 
+    def _withhold(self, entry: Withheld) -> None:
+        usage = entry.reply.usage
+        self.window.append(entry.reply, usage.input_tokens)
+        self.window.append(Said((notes.withheld(entry.reason),), by="treadle"))
+        self._rejected = False
+        self.turn.answers += 1
+        self.turn.withheld = entry.reason
+        self.tally.steps += 1
+        self._spend(usage, usage.total_tokens or self.window.tokens)
+
     def _open(self, calls: list[Call]) -> None:
         """Whichever entry makes calls opens them here, and so they share approval, logging and recovery."""
         self.slots = {call.id: Slot(call, self._within) for call in calls}
@@ -250,11 +274,10 @@ class State:
         if self._within:
             self._within[0].children += self.slots.values()
 
-    def _nested(self, slot: Slot, stage: int) -> State:
-        stages = self.nested.setdefault(slot.call.id, {})
+    def nested_in(self, call_id: str, stage: int) -> State:
+        stages = self.nested.setdefault(call_id, {})
         if stage not in stages:
-            stages[stage] = State(self, (slot, stage))
-            slot.stage = stage
+            stages[stage] = State(self, (self.slots[call_id], stage))
         return stages[stage]
 
     def _spend(self, usage: Usage, tokens: int) -> None:
@@ -271,6 +294,13 @@ class State:
         real = entry.value if entry.masked else entry.arguments
         if real is not UNSAVED:
             slot.runnable, slot.validated = replace(slot.call, arguments=real), True
+
+    def _decide(self, slot: Slot, decision: Decided) -> None:
+        slot.decision = decision
+        if decision.arguments is not None:
+            # It is another call now: the hooks have not seen it, and nobody was warned that it is a repeat.
+            slot.call = replace(slot.call, arguments=decision.arguments, may_have_run=False)
+            slot.runnable, slot.edited, slot.validated = slot.call, True, False
 
     def _ask(self, slot: Slot, question: Asked) -> None:
         # Format 1 did not save `repeat`, and knew only of calls that were the same word for word.
@@ -301,9 +331,12 @@ class State:
             self.writes.settle(call)
         if entry.whole is not None:
             self.window.wholes[call.id] = entry.whole
-        slot.call = entry.outcome_of(call)
+        if slot.edited:  # The reply stays as the model wrote it, so the result says what changed.
+            entry = replace(entry, content=notes.edited(call) + entry.content)
+        slot.call, slot.handoff = entry.outcome_of(call), entry.handoff
         # Looked at from the end, since calls mostly finish in order.
         if all(slot.finished for slot in reversed(self.slots.values())):
+            self.handoffs += tuple(slot.handoff for slot in self.slots.values() if slot.handoff)
             calls, self.slots = tuple(slot.call for slot in self.slots.values()), {}
             self._add(Results(calls))
             self.turn.add_step(calls, self.window.wholes)
@@ -329,6 +362,7 @@ class State:
     def _rewind(self) -> None:
         before = self._befores[-1]
         self._forget(before.messages + 1, before.writes)
+        self.handoffs = before.handoffs
         self.turn, self._rejected = Turn(self.turn.request), False
         self.answer = self.stopped = self.dead_end = None
 
@@ -338,6 +372,7 @@ class State:
         self._forget(before.messages, before.writes)
         self.turn, self.answer, self.seam = before.turn, before.answer, before.seam
         self.stopped, self.dead_end = before.stopped, before.dead_end
+        self.handoffs = before.handoffs
 
     def _forget(self, messages: int, writes: int) -> None:
         """Keep only this many of each."""

@@ -27,6 +27,7 @@ class Turn:
     def forgive(self) -> None:
         self.failed_steps = 0
         self.answers = 0  # replies in a row with no call: every one but the last was empty or ill-typed
+        self.withheld = ""  # why the latest answer was sent back by a guard, if it was
         self.notes: set[str] = set()
         self.warned = False  # of going in circles, with nothing new since
         self.circled_after_warning = False
@@ -35,7 +36,7 @@ class Turn:
 
     def add_step(self, calls: Sequence[Call], wholes: Mapping[str, str]) -> None:
         self.calls += calls
-        self.answers = 0
+        self.answers, self.withheld = 0, ""
         self.failed_steps = self.failed_steps + 1 if all(call.error is not None for call in calls) else 0
         # A result that was cut names its call's id, so it is the whole texts that are compared.
         outcomes = {hash((identity(call), wholes.get(call.id, call.content), call.images)) for call in calls}

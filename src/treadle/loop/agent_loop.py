@@ -6,12 +6,12 @@ import sys
 
 from treadle.core.effects import Flow
 from treadle.core.entries import Began, Continued, Stopped, StopReason
-from treadle.core.errors import Retry
+from treadle.core.errors import Blocked, Retry
 from treadle.core.events import Retrying, ToolFinished
 from treadle.core.messages import Said
-from treadle.core.rules import Ask, RunCalls, Tell, next_action
+from treadle.core.rules import Ask, RunCalls, Tell, next_action, takes_messages
 from treadle.drivers.control import Halt
-from treadle.loop import tracing
+from treadle.loop import guardrails, tracing
 from treadle.loop.model_requests import ModelRequests
 from treadle.loop.run import Run
 from treadle.loop.tool_calls import ToolCalls
@@ -26,13 +26,14 @@ def run_agent(run: Run, said: Said | None, within: tracing.Span | None = None) -
     Gives how the run stopped; None if it is by hand, and there are calls for the caller to answer.
     """
     calls = ToolCalls(run, run_agent)
-    if said:
-        run.journal.append(said)
-    run.journal.append(Began())
+    run.check_context()
     run.span = (within or _root_span()).agent(run.model)
     try:
         with run.control.within(run.agent.limits.timeout):
+            yield from _begin(run, said)
             stopped = yield from _loop(run, calls)
+    except Blocked as blocked:
+        stopped = guardrails.stopped_by(blocked)
     except Halt:
         stopped = CANCELLED if run.control.cancelled else run.agent.limits.timed_out()
     except BaseException as error:
@@ -49,15 +50,36 @@ def run_agent(run: Run, said: Said | None, within: tracing.Span | None = None) -
     return stopped
 
 
+def _begin(run: Run, said: Said | None) -> Flow[None]:
+    messages = [said] if said else []
+    if not run.ancestors and (said or not run.state.transcript):  # What was sent earlier comes first.
+        messages = run.journal.root.undelivered() + messages
+    try:
+        if messages:
+            yield from run.follow_handoffs()  # for the hooks of the agent that has the conversation
+            yield from guardrails.admit(run, messages)
+    except (Blocked, Halt):
+        run.journal.append(Began())
+        raise
+    run.journal.append(Began())
+
+
 def _loop(run: Run, calls: ToolCalls) -> Flow[Stopped | None]:
     requests = ModelRequests(run, calls)
     while True:
-        match next_action(run.state, run.agent.limits, lambda: _mismatch(run)):
+        if run.handoffs_followed < len(run.state.handoffs):
+            yield from run.follow_handoffs()
+        action = next_action(run.state, run.agent.limits, lambda: _mismatch(run))
+        if takes_messages(run.state, action) and (messages := run.journal.root.undelivered()):
+            yield from guardrails.admit(run, messages)
+            continue
+        match action:
             case Ask(may_call):
                 if spent := _ancestor_over_budget(run):
                     return spent
                 run.check()
-                yield from requests.ask(may_call)
+                if unusable := (yield from requests.ask(may_call)):
+                    return unusable
             case RunCalls():
                 yield from calls.run_all()
                 if run.state.slots:

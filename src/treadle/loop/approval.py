@@ -37,7 +37,7 @@ def seek_approval(run: Run, slot: Slot, valid: Valid, may_ask: bool) -> Flow[Non
     question = Asked(slot.call.id, repeat, (yield from _fingerprint(run, valid)))
     if not _covers(slot, question):
         run.journal.append(question)
-    approve = next(filter(None, (each.agent.approve for each in (run, *run.ancestors))), None)
+    approve = next((each.agent.approve for each in (run, *run.ancestors) if each.agent.approve), None)
     if approve is None or not may_ask or not slot.waiting:
         return
     if approve is True:
@@ -46,7 +46,7 @@ def seek_approval(run: Run, slot: Slot, valid: Valid, may_ask: bool) -> Flow[Non
         return
     shown = replace(slot.call, arguments=copy.deepcopy(slot.call.arguments))
     with run.control.clock_stopped():  # The time that a person takes to answer is not the run's.
-        answer = yield Invoke(partial(approve, shown))
+        answer = yield run.invoke(approve, shown)
     run.journal.append(_decision(slot.call, answer))
 
 

@@ -152,6 +152,8 @@ class ChainSteps:
         except (ModelError, StoreError):
             raise
         except Exception as error:  # From a hook or `approve`, say. It is no failure of this call.
+            if stage != self.slot.stage:  # Its prompt was never logged, so there is nothing to go on from.
+                raise
             raise Paused(error) from None
         assert stopped
         if stopped.reason is StopReason.DONE:

@@ -8,9 +8,11 @@ from typing import Any, NamedTuple
 
 from treadle.core.effects import Flow, Invoke
 from treadle.core.errors import UsageError
-from treadle.core.slot import Slot
+from treadle.core.state import State
+from treadle.loop.handoffs import Handoff, follow_fixed
 from treadle.loop.spec import AgentSpec
 from treadle.tools.catalog import AnyTool
+from treadle.tools.context import ContextNeed
 from treadle.tools.results import as_text
 from treadle.tools.tool import Tool, tool
 
@@ -30,6 +32,8 @@ class Chain(Tool[..., Any]):
         self, stages: Sequence[AnyTool | NestedAgent], name: str | None, description: str | None
     ) -> None:
         given = [stage for stage in stages if isinstance(stage, Tool)]
+        if any(isinstance(step, Handoff) for step in given):
+            raise UsageError("A handoff cannot be a step of a chain. Use the agent itself.")
         if timed := [step.name for step in given if isinstance(step, Chain) and step.timeout]:
             raise UsageError(
                 f"{timed[0]!r} would lose its timeout inside a chain. Set it on its steps, or on the whole."
@@ -58,6 +62,15 @@ class Chain(Tool[..., Any]):
 
     def is_same_as(self, other: AnyTool) -> bool:
         return isinstance(other, Chain) and self.stages == other.stages and super().is_same_as(other)
+
+    def context_needs(self) -> list[ContextNeed]:
+        needs = super().context_needs()
+        for step in self.stages:
+            if isinstance(step, Tool):
+                needs += step.context_needs()
+            else:
+                needs += step.spec.context_needs + step.spec.tools.fixed.context_needs
+        return needs
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         from treadle.drivers import threads
@@ -89,15 +102,22 @@ def _guards_an_agent(step: AnyTool) -> bool:
     return isinstance(step, Chain) and bool(step.approval) and not isinstance(step.stages[0], Tool)
 
 
-def find_tool(agent: AgentSpec, slot: Slot) -> AnyTool | None:
-    if slot.within:
-        outer, stage = find_tool(agent, slot.within[0]), slot.within[1]
-        if not isinstance(outer, Chain) or stage >= len(outer.stages):
-            return None
-        if isinstance(nested := outer.stages[stage], Tool):
-            return nested
-        agent = nested.spec
-    return agent.tools.fixed.find(slot.call.name)
+def find_tool(agent: AgentSpec, state: State, call_id: str) -> AnyTool | None:
+    """The tool of an open call at any depth, unless it is a toolset's."""
+    catalog = follow_fixed(agent, state.handoffs).tools.fixed
+    if call_id in state.slots:
+        return catalog.find(state.slots[call_id].call.name)
+    for outer_id, stages in state.nested.items():
+        outer = catalog.find(state.slots[outer_id].call.name)
+        for stage, step in enumerate(outer.stages if isinstance(outer, Chain) else ()):
+            if stage not in stages:
+                continue
+            if isinstance(step, NestedAgent):
+                if found := find_tool(step.spec, stages[stage], call_id):
+                    return found
+            elif call_id in stages[stage].slots:
+                return step
+    return None
 
 
 def inputs(stage: AnyTool) -> list[str]:

@@ -7,13 +7,14 @@ import warnings
 from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
 
-from treadle.core.entries import Entry, Nested
+from treadle.core.entries import Entry, Forked, Nested
 from treadle.core.errors import StoreError
 from treadle.core.masking import masked, masked_again
 from treadle.core.messages import Said
 from treadle.core.state import State
 from treadle.drivers.control import Control
 from treadle.loop import cancellation
+from treadle.loop.inbox import Inbox
 
 if TYPE_CHECKING:
     from treadle.core.earlier import EarlierWrites
@@ -28,12 +29,13 @@ class Journal:
     def __init__(self, store: LogStore | None = None, name: str = "") -> None:
         self.entries: list[Entry] = []
         self.state = State()
-        self._store = store
+        self.store = store
         self._name = name
         self._key = (id(store), name) if store else object()
         self._created: object = None  # tells this chat from a later one of the same name
         self._torn = False
         self.earlier: EarlierWrites | None = None
+        self.inbox = Inbox(store, name)
 
     @property
     def root(self) -> Journal:
@@ -47,12 +49,10 @@ class Journal:
         _last_writes[self._key] = job
 
     def append(self, given: Entry, /) -> None:
-        entry = masked(given)
-        if entry is not given and isinstance(entry, Said) and entry.by == "user":
-            warnings.warn("What looks like a secret in a message is not sent or saved.", stacklevel=1)
+        entry = _without_secrets(given)
         self._torn = True
-        if self._store:
-            self._store.append(self._name, len(self.entries), entry)
+        if self.store:
+            self.store.append(self._name, len(self.entries), entry)
             if not self.entries:
                 self._created = self._creation()
         self.entries.append(entry)
@@ -67,15 +67,32 @@ class Journal:
                 stacklevel=1,
             )
 
+    def send(self, said: Said) -> None:
+        """Safe beside a run, so it leaves the log alone."""
+        if self.entries and self._created is not None and self._created != self._creation():
+            raise StoreError(f"The chat {self._name!r} has been deleted since it was opened.")
+        message = _without_secrets(said)
+        assert isinstance(message, Said)
+        self.inbox.add(message)
+
+    def undelivered(self) -> list[Said]:
+        """A message is logged before it leaves the inbox, so after a crash it may be in both."""
+        return [said for said in self.inbox.read() if said.id not in self.state.delivered]
+
     def catch_up(self) -> None:
         """Take in what other processes saved, and put right an append that Ctrl-C cut in two."""
         if self._torn:
             self._start_over(self.entries)
         self._torn = True
-        for entry in self._news(self._store) if self._store else ():
+        for entry in self._news(self.store) if self.store else ():
             self.entries.append(entry)
             self.state.apply(masked_again(entry))
         self._torn = False
+        first = self.entries[0] if self.entries else None
+        if isinstance(first, Forked) and len(self.entries) <= first.length:
+            raise StoreError(
+                f"The chat {self._name!r} is a fork that is not whole. Delete it, and fork again."
+            )
 
     def _news(self, store: LogStore) -> list[Entry]:
         """What was saved since. If the chat was deleted meanwhile, all that we knew of it is forgotten."""
@@ -91,7 +108,7 @@ class Journal:
         return [] if self._created is None else store.read(self._name, len(self.entries))
 
     def _creation(self) -> object:
-        return self._store.created(self._name) if self._store and hasattr(self._store, "created") else None
+        return self.store.created(self._name) if self.store and hasattr(self.store, "created") else None
 
     def _start_over(self, entries: list[Entry]) -> None:
         self.entries, self.state = entries, State()
@@ -100,16 +117,23 @@ class Journal:
 
     def cancellable(self, control: Control) -> contextlib.AbstractContextManager[object]:
         """Lets `cancel`, on any other handle of this chat, reach the run that is about to begin."""
-        if self._store is None:
+        if self.store is None:
             return contextlib.nullcontext()
-        return cancellation.watched(self._store, self._name, len(self.entries), control)
+        return cancellation.watched(self.store, self._name, len(self.entries), control)
 
     def cancel(self) -> None:
-        if self._store:
-            cancellation.cancel(self._store, self._name)
+        if self.store:
+            cancellation.cancel(self.store, self._name)
 
     def hold(self) -> contextlib.AbstractContextManager[object]:
-        return self._store.hold(self._name) if self._store else contextlib.nullcontext()
+        return self.store.hold(self._name) if self.store else contextlib.nullcontext()
+
+
+def _without_secrets(given: Entry) -> Entry:
+    entry = masked(given)
+    if entry is not given and isinstance(entry, Said) and entry.by == "user":
+        warnings.warn("What looks like a secret in a message is not sent or saved.", stacklevel=1)
+    return entry
 
 
 class NestedJournal:
@@ -123,7 +147,7 @@ class NestedJournal:
 
     @property
     def state(self) -> State:
-        return self._parent.state.nested[self._call_id][self._stage]
+        return self._parent.state.nested_in(self._call_id, self._stage)
 
     def append(self, entry: Entry) -> None:
         self._parent.append(Nested(self._call_id, self._stage, entry))

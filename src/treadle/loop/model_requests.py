@@ -7,12 +7,13 @@ import random
 import warnings
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from treadle.core import compaction, notes
-from treadle.core.effects import Flow, Invoke, Wait
-from treadle.core.entries import Configured, Narrowed, Rejected, Spent, Summarised
+from treadle.core.effects import Flow, Wait
+from treadle.core.entries import Configured, Narrowed, Rejected, Spent, Stopped, Summarised
 from treadle.core.errors import Failure, ModelError, StoreError
-from treadle.core.events import Compacted, Retrying, RunEvent, Text
+from treadle.core.events import Compacted, Partial, Retrying, RunEvent, Text
 from treadle.core.messages import Passage, Reply, Said
 from treadle.core.recovery import Recovery
 from treadle.core.rejections import narrowings
@@ -21,9 +22,12 @@ from treadle.core.request import Request
 from treadle.core.text import encodable, estimate_tokens, head
 from treadle.core.usage import Usage
 from treadle.core.window import size
-from treadle.loop import tool_selection
+from treadle.loop import guardrails, tool_selection
 from treadle.loop.run import Run
 from treadle.loop.tool_calls import ToolCalls
+
+if TYPE_CHECKING:
+    from treadle.tools.partial_output import PartialReader
 
 _LONGEST_SUMMARY = 4000
 _LONGEST_RECORD = 100_000
@@ -34,23 +38,44 @@ class ModelRequests:
         self._run = run
         self._calls = calls
         self._shown: list[str] = []  # the text so far of the reply that is streaming
+        self._partial: PartialReader | None = None
 
-    def ask(self, may_call: bool) -> Flow[None]:
+    def ask(self, may_call: bool) -> Flow[Stopped | None]:
+        """Logs a reply. Gives how the run must stop, if the reply cannot even be kept."""
+        guarded = self._run.has_hooks("answer")
         try:
-            reply = yield from self._persist(may_call)
+            reply = yield from self._persist(may_call, guarded)
         except BaseException:
             self._keep_what_was_shown()
             raise
         refused = reply.finish == "refusal"
         if refused:
             reply = replace(reply, parts=tuple(part for part in reply.parts if isinstance(part, Passage)))
+        if guarded and not reply.calls and reply.text.strip():
+            checked = yield from guardrails.check_answer(self._run, reply)
+            if not isinstance(checked, Reply):
+                return checked
+            reply = checked
         self._run.journal.append(self._run.state.with_unique_ids(reply))
         if refused and not reply.text.strip():  # This is how some content filters turn a prompt away.
             self._run.journal.append(Rejected(reply.refusal))
+        if guarded and reply.text.strip():
+            shown = self._show(Text(reply.text))
+            yield from shown if isinstance(shown, list) else [shown]
+        return None
 
-    def _show(self, event: RunEvent) -> RunEvent:
+    def _start_showing(self) -> None:
+        self._shown.clear()
+        if self._run.streamed and self._run.agent.output:
+            from treadle.tools.partial_output import PartialReader
+
+            self._partial = PartialReader(self._run.agent.output)
+
+    def _show(self, event: RunEvent) -> RunEvent | list[RunEvent]:
         if type(event) is Text:
             self._shown.append(event.text)
+            if self._partial and (output := self._partial.feed(event.text)) is not None:
+                return [event, Partial(output)]
         return event
 
     def _keep_what_was_shown(self) -> None:
@@ -59,15 +84,15 @@ class ModelRequests:
             with contextlib.suppress(StoreError):  # What stopped the reply is the news.
                 self._run.journal.append(Reply((Passage(text),), uncounted, "interrupted"))
 
-    def _persist(self, may_call: bool) -> Flow[Reply]:
+    def _persist(self, may_call: bool, guarded: bool) -> Flow[Reply]:
         run, given_up = self._run, list[Failure]()
         recovery, overflow = Recovery(len(run.models) > 1), None
         starts: Iterator[int] | None = None  # set once the last model has failed
-        self._shown.clear()
+        self._start_showing()
         while True:
             try:
                 request = yield from self._request(may_call, overflow)
-                return (yield from relay(self._attempt(request), self._show))
+                return (yield from relay(self._attempt(request), _hide if guarded else self._show))
             except Failure as caught:
                 failure = caught
             self._calls.abandon()
@@ -91,7 +116,7 @@ class ModelRequests:
                 if run.state.window.messages[-1] != hint:
                     run.journal.append(hint)
             delay *= random.uniform(1.0, 1.2)  # Runs that failed together should not come back together.
-            self._shown.clear()
+            self._start_showing()
             yield Retrying(failure.message, delay)
             yield Wait((), delay)
 
@@ -107,7 +132,7 @@ class ModelRequests:
         runs = (self._run, *self._run.ancestors)
         for on_request in self._run.hooks("on_request"):
             with self._run.control.clock_stopped():  # Waiting for a turn is not the run's time.
-                yield Invoke(on_request)
+                yield self._run.invoke(on_request)
         span = self._run.span.request(self._run.model, request)
         try:
             reply = yield from self._run.model.converse(request)
@@ -126,7 +151,7 @@ class ModelRequests:
         if overflow and overflow.window:
             model.window = min(overflow.window, model.window or overflow.window)
         catalog = yield from run.refresh_tools()
-        instructions = agent.system_prompt(agent.instructions, state.imported_instructions)
+        instructions = yield from run.system_prompt()
         preamble = estimate_tokens(instructions)
         yield from model.prepare(state.window.prompt_tokens(preamble + catalog.everything.tokens))
 
@@ -162,6 +187,8 @@ class ModelRequests:
             return False
         before = state.window.prompt_tokens(preamble)
         summary = (yield from self._summarise(plan)) if plan.lost else ""
+        if summary:
+            summary = yield from guardrails.through_hooks(self._run, "compact", summary)
         self._run.journal.append(Summarised(plan.dropped, summary, plan.clip))
         yield Compacted(before, state.window.prompt_tokens(preamble))
         return True
@@ -176,7 +203,7 @@ class ModelRequests:
         instructions = f"{notes.SUMMARISE} Use at most {tokens // 2} words."
         request = Request(instructions, [_note(record)], settings=self._run.agent.settings)
         try:
-            reply = yield from relay(self._attempt(request), lambda event: None)
+            reply = yield from relay(self._attempt(request), _hide)
         except Failure as failure:
             if failure.kind in ("transient", "setup"):
                 raise
@@ -184,6 +211,10 @@ class ModelRequests:
         self._run.journal.append(Spent(reply.usage))
         usable = reply.text.strip() and reply.finish == "stop" and not reply.calls
         return head(reply.text, tokens) if usable else abridged
+
+
+def _hide(event: RunEvent) -> None:
+    return None
 
 
 def _note(text: str) -> Said:

@@ -9,16 +9,17 @@ from functools import partial
 from typing import Any
 
 from treadle.core import notes, scheduling
-from treadle.core.effects import Flow, Invoke, Spawn
+from treadle.core.effects import Flow, Spawn
 from treadle.core.entries import Finished, Suspended
 from treadle.core.errors import Retry, StoreError, UsageError
 from treadle.core.events import ToolFinished, ToolStarted
 from treadle.core.messages import Call
 from treadle.core.slot import Slot
 from treadle.drivers.jobs import Job
-from treadle.loop import approval, tool_errors, tracing, validation
+from treadle.loop import approval, handoffs, tool_errors, tracing, validation
 from treadle.loop.chain_steps import ChainSteps, FailedAtOnce, Paused, RunAgent
 from treadle.loop.chains import Chain
+from treadle.loop.handoffs import Handoff
 from treadle.loop.run import Run
 from treadle.loop.tool_jobs import Running, ToolJobs
 from treadle.loop.validation import Valid
@@ -48,7 +49,7 @@ class ToolCalls:
 
     def _prepare_early(self, call: Call) -> Running | None:
         run = self._run
-        if not scheduling.may_start_early(self._early) or run.hooks("before") or self._jobs.straggler():
+        if not scheduling.may_start_early(self._early) or run.has_hooks("before") or self._jobs.straggler():
             return None
         try:
             valid = validation.validate(run, call)
@@ -114,6 +115,8 @@ class ToolCalls:
         yield from self._collect(leave=scheduling.may_run_beside(_overlaps(tool)))
         if (yield from self._jobs.is_held_up(tool)):
             return (yield from self._refuse(slot, tool_errors.failed(call, Retry(notes.BLOCKED_BY_WRITE))))
+        if isinstance(tool, Handoff) and not scheduling.may_hand_off(run.state.slots.values()):
+            return (yield from self._refuse(slot, tool_errors.failed(call, Retry(notes.HANDED_OFF_ALREADY))))
         function = tool.bind(valid.values, run.supply)
         yield ToolStarted(call)
         if slot.asked and (yield from approval.is_outdated(run, slot, valid)):
@@ -189,19 +192,18 @@ class ToolCalls:
             error = caught
             entry = yield from self._failed(call, caught, tool.spec.recover_with, seconds, caution)
         unknown = entry.unknown
-        for hooks in self._run.agent.hooks:
-            if hooks.after:
-                try:
-                    changed = yield Invoke(partial(hooks.after, entry.outcome_of(call)))
-                    if changed is not None:
-                        entry = results.finished(call.id, changed, self._run.result_tokens, seconds)
-                except Exception as caught:
-                    error = caught
-                    entry = yield from self._failed(call, caught, None, seconds, caution)
+        for after in self._run.hooks("after"):
+            try:
+                changed = yield self._run.invoke(after, entry.outcome_of(call))
+                if changed is not None:
+                    entry = results.finished(call.id, changed, self._run.result_tokens, seconds)
+            except Exception as caught:
+                error = caught
+                entry = yield from self._failed(call, caught, None, seconds, caution)
         if unknown:  # Whatever the hooks tell the model, the call is still not safe to repeat.
             entry = replace(entry, unknown=True)
         span.end(entry)
-        yield from self._log(self._run.state.slots[call.id], entry, error)
+        yield from self._log(self._run.state.slots[call.id], handoffs.recorded(entry, tool), error)
 
     def _failed(
         self,
@@ -213,7 +215,7 @@ class ToolCalls:
     ) -> Flow[Finished]:
         explanation = None
         for explain in self._run.hooks("explain") if tool_errors.is_crash(error) else ():
-            given = yield Invoke(partial(explain, call, error))
+            given = yield self._run.invoke(explain, call, error)
             if given is not None:
                 explanation = str(given)
         return tool_errors.failed(call, error, recover_with, seconds, caution, explanation)
@@ -226,9 +228,8 @@ class ToolCalls:
         self._run.journal.append(entry)
         yield ToolFinished(slot.call)
         if error is not None and tool_errors.is_crash(error):
-            for hooks in self._run.agent.hooks:
-                if hooks.on_error:
-                    yield Invoke(partial(hooks.on_error, slot.call, error))
+            for on_error in self._run.hooks("on_error", inherited=False):
+                yield self._run.invoke(on_error, slot.call, error)
 
 
 def _caution(tool: AnyTool, error: BaseException | None, acted: bool) -> str:
@@ -243,4 +244,4 @@ def _caution(tool: AnyTool, error: BaseException | None, acted: bool) -> str:
 
 
 def _overlaps(tool: AnyTool) -> bool:
-    return tool.read_only and not isinstance(tool, Chain)
+    return tool.read_only and not isinstance(tool, Chain | Handoff)

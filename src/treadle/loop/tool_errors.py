@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from treadle.core import notes
 from treadle.core.entries import Finished
-from treadle.core.errors import OutcomeUnknown, Retry
+from treadle.core.errors import Blocked, OutcomeUnknown, Retry
 from treadle.core.messages import Call
 from treadle.core.secrets import MASK, redact
 from treadle.core.text import encodable, shorten
@@ -25,7 +25,7 @@ logger.addHandler(logging.NullHandler())
 
 def is_crash(error: BaseException) -> bool:
     """Whether a tool broke, as against saying that it failed."""
-    return not isinstance(error, Retry | OutcomeUnknown)
+    return not isinstance(error, Retry | OutcomeUnknown | Blocked)
 
 
 def timed_out(tool: AnyTool) -> Exception:

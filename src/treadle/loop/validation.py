@@ -5,11 +5,10 @@ from __future__ import annotations
 import copy
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
 from typing import Any, NamedTuple
 
 from treadle.core import secrets
-from treadle.core.effects import Flow, Invoke
+from treadle.core.effects import Flow
 from treadle.core.entries import Amended
 from treadle.core.errors import Retry, UsageError
 from treadle.core.messages import Call
@@ -54,13 +53,13 @@ def validate(run: Run, call: Call) -> Valid:
 
 def validate_with_hooks(run: Run, slot: Slot) -> Flow[Valid | Exception]:
     """The call as it is to run, or why it is not to."""
-    befores = [] if slot.validated else [hooks.before for hooks in run.agent.hooks if hooks.before]
+    befores = [] if slot.validated else run.hooks("before")
     try:
         valid = validate(run, slot.runnable)
         for before in befores:
             # A copy, since a change in place would rewrite the model's reply in the history.
             call = replace(slot.call, arguments=copy.deepcopy(valid.arguments))
-            answer = yield Invoke(partial(before, call))
+            answer = yield run.invoke(before, call)
             valid = validate(run, _as_answered(call, answer, valid.tool))
             _remember_additions(call.arguments, valid.arguments)
     except _Unreadable as error:

@@ -14,6 +14,7 @@ class LogStore(Protocol):
 
     It may also have `Store`'s `created`, without which the whole chat is read again before each use,
     and its `cancel` and `cancels`, without which a cancel reaches only the runs of its own process.
+    `chat.send` needs its `send`, `inbox` and `unsend`.
     """
 
     def read(self, name: str, start: int = 0) -> list[Entry]:

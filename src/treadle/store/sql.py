@@ -11,11 +11,13 @@ import os
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
+from itertools import islice
 from typing import Any, NamedTuple, Protocol
 
-from treadle.core.entries import Entry, Nested, Started, TakenBack
+from treadle.core.entries import Entry, Nested, Started, Stopped, StopReason, TakenBack
 from treadle.core.errors import ChatBusy, StoreError, UsageError
 from treadle.core.messages import Reply, Said
+from treadle.core.state import State
 from treadle.core.text import shorten
 from treadle.store.codec import FORMAT, from_json, to_json
 
@@ -23,6 +25,9 @@ MAX_NAME = 500
 TITLE_LENGTH = 80
 
 _CANCELS = "CREATE TABLE treadle_cancels (chat TEXT PRIMARY KEY, length INTEGER NOT NULL)"
+_INBOX = """CREATE TABLE treadle_inbox (
+    chat TEXT NOT NULL, id TEXT NOT NULL, position INTEGER NOT NULL, entry TEXT NOT NULL,
+    PRIMARY KEY (chat, id))"""
 _UPGRADE = (_CANCELS, f"UPDATE treadle_format SET version = {FORMAT}")  # from format 1
 SCHEMA = (
     "CREATE TABLE treadle_format (version INTEGER NOT NULL)",
@@ -33,6 +38,7 @@ SCHEMA = (
         title TEXT, words TEXT, entry TEXT NOT NULL, PRIMARY KEY (chat, position))""",
     "CREATE INDEX treadle_first_entries ON treadle_entries (chat, saved) WHERE position = 0",
     _CANCELS,
+    _INBOX,
 )
 
 _APPEND = """
@@ -53,6 +59,10 @@ _CHATS = """
 
 _MENTIONS = r"""(lower(opening.chat) LIKE ? ESCAPE '\'
     OR EXISTS (SELECT 1 FROM treadle_entries WHERE chat = opening.chat AND words LIKE ? ESCAPE '\'))"""
+# This only narrows the search: the log itself says whether a call still waits.
+_MAY_WAIT = """
+    (SELECT entry FROM treadle_entries WHERE chat = opening.chat ORDER BY position DESC LIMIT 1) <> ?
+    AND EXISTS (SELECT 1 FROM treadle_entries WHERE chat = opening.chat AND entry LIKE ?)"""
 _LIKE_ESCAPES = str.maketrans({"\\": r"\\", "%": r"\%", "_": r"\_"})
 _serialise = json.JSONEncoder(separators=(",", ":"), default=str).encode
 
@@ -170,10 +180,32 @@ class Store:
         asked = f"SELECT chat, length FROM treadle_cancels WHERE chat IN ({marks})"
         return dict(self.database.execute(asked, names))
 
+    def send(self, name: str, said: Said) -> None:
+        """Keep a message until a run takes it. Sending the same id again adds nothing."""
+        self._upgrade()
+        self.database.execute(
+            """INSERT INTO treadle_inbox SELECT ?, ?, coalesce(max(position), 0) + 1, ?
+            FROM treadle_inbox WHERE chat = ? ON CONFLICT DO NOTHING""",
+            (_checked(name), _storable(said.id), _serialise(to_json(said)), name),
+            durable=True,
+        )
+
+    def inbox(self, name: str) -> list[Entry]:
+        """The messages that wait, oldest first."""
+        if not self._upgraded and self.database.execute("SELECT version FROM treadle_format")[0][0] < FORMAT:
+            return []
+        self._upgrade()
+        waiting = "SELECT entry FROM treadle_inbox WHERE chat = ? ORDER BY position, id"
+        return [from_json(json.loads(entry)) for (entry,) in self.database.execute(waiting, (name,))]
+
+    def unsend(self, name: str, id: str) -> None:
+        self.database.execute("DELETE FROM treadle_inbox WHERE chat = ? AND id = ?", (name, _storable(id)))
+
     def _upgrade(self) -> None:
         """Only before a change, so that reading leaves a store fit for the Treadle that wrote it."""
         if not self._upgraded:
             self.database.create("treadle_cancels", _UPGRADE)
+            self.database.create("treadle_inbox", (_INBOX,))
             self._upgraded = True
 
     def describe(
@@ -204,10 +236,12 @@ class Store:
         owner: str | None = None,
         search: str | None = None,
         limit: int | None = None,
+        waiting: bool = False,
     ) -> list[ChatInfo]:
         """Chats that have entries, the last used first.
 
         Each word of `search` must be in the name, the user's messages or the replies, in any case.
+        `waiting` keeps only those with a call that waits for approval.
         """
         sql = _CHATS
         values: list[object] = []
@@ -218,11 +252,22 @@ class Store:
         for word in _storable(search or "").casefold().split():
             sql += f" AND {_MENTIONS}"
             values += [f"%{word.translate(_LIKE_ESCAPES)}%"] * 2
+        if waiting:
+            sql += f" AND {_MAY_WAIT} ORDER BY updated DESC"
+            values += [_serialise(to_json(Stopped(StopReason.DONE))), '%"type":"asked"%']
+            found = (_info(row) for row in self.database.execute(sql, values))
+            return list(islice((chat for chat in found if self._waits(chat.name)), limit))
         sql += " ORDER BY updated DESC"
         if limit is not None:
             sql += " LIMIT ?"
             values.append(limit)
         return [_info(row) for row in self.database.execute(sql, values)]
+
+    def _waits(self, name: str) -> bool:
+        state = State()
+        for entry in self.read(name):
+            state.apply(entry)
+        return bool(state.pending)
 
     def info(self, name: str) -> ChatInfo | None:
         """One chat's line of `chats()`. One that is described but still empty has times of 0."""
@@ -237,6 +282,7 @@ class Store:
         self._upgrade()
         with self.hold(name):
             self.database.execute("DELETE FROM treadle_cancels WHERE chat = ?", (name,))
+            self.database.execute("DELETE FROM treadle_inbox WHERE chat = ?", (name,))
             self.database.execute("DELETE FROM treadle_entries WHERE chat = ?", (name,))
             self.database.execute("DELETE FROM treadle_chats WHERE name = ?", (name,), durable=True)
         self.database.scrub()
@@ -251,6 +297,7 @@ class Store:
         self._upgrade()
         values = (len(prefix), _checked(prefix))
         self.database.execute("DELETE FROM treadle_cancels WHERE substr(chat, 1, ?) = ?", values)
+        self.database.execute("DELETE FROM treadle_inbox WHERE substr(chat, 1, ?) = ?", values)
         self.database.execute("DELETE FROM treadle_entries WHERE substr(chat, 1, ?) = ?", values)
         self.database.execute("DELETE FROM treadle_chats WHERE substr(name, 1, ?) = ?", values, durable=True)
         self.database.scrub()

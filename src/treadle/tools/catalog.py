@@ -15,6 +15,8 @@ from typing import TYPE_CHECKING, Any
 from treadle.core.errors import UsageError
 from treadle.core.request import ToolSpec
 from treadle.core.text import estimate_tokens, safe_name
+from treadle.tools.callback import Callback
+from treadle.tools.context import ContextNeed
 from treadle.tools.tool import Tool, tool
 
 if TYPE_CHECKING:
@@ -29,8 +31,11 @@ class Toolset(ABC):
     name: str  # goes in front of a tool's name where two would clash
 
     @abstractmethod
-    def tools(self) -> Sequence[AnyTool]:
-        """Called before each step, from any thread. May block. The same list means no change."""
+    def tools(self, *args: Any, **kwargs: Any) -> Sequence[AnyTool]:
+        """Called before each step, from any thread. May block. The same list means no change.
+
+        It is given nothing, unless it has a parameter typed `Context[T]`.
+        """
 
     def close(self) -> None:  # noqa: B027
         """Let go of anything held."""
@@ -73,15 +78,25 @@ class Catalog:
         return self.tools.get(name) or self.tools.get(safe_name(name.removeprefix("functions.")))
 
     @cached_property
+    def context_needs(self) -> list[ContextNeed]:
+        return [need for given in self.tools.values() for need in given.context_needs()]
+
+    @cached_property
     def index(self) -> Index:
         from treadle.tools.search import Index
 
         return Index(self.everything.specs)
 
 
-def _warm_up(toolset: Toolset) -> None:
+def _warm_up(list_tools: Callable[[], object]) -> None:
     with contextlib.suppress(Exception):  # It fails again, aloud, when its turn comes.
-        toolset.tools()
+        list_tools()
+
+
+def _bound(lister: Callback, context: object) -> Callable[[], Sequence[AnyTool]]:
+    if context is None and any(need.required for need in lister.context_needs):
+        return tuple
+    return lister.bind(lambda what: context if what == "context" else None)
 
 
 class ToolSources:
@@ -91,14 +106,20 @@ class ToolSources:
         given = list(given)
         self.sets = [item for item in given if isinstance(item, Toolset)]
         self.fixed = Catalog(tool(item) for item in given if not isinstance(item, Toolset))
+        self._listers = [Callback(toolset.tools) for toolset in self.sets]
         self._latest: tuple[list[Sequence[AnyTool]], Catalog] = [], self.fixed
 
-    def current(self) -> Catalog:
-        """Blocks while the sets are asked."""
+    @property
+    def context_needs(self) -> list[ContextNeed]:
+        return [need for lister in self._listers for need in lister.context_needs]
+
+    def current(self, context: object) -> Catalog:
+        """Blocks while the sets are asked. One that needs a context has no tools without it."""
         known, catalog = self._latest
-        for toolset in () if known else self.sets[1:]:  # Servers are slow to start, so they start together.
-            threading.Thread(target=_warm_up, args=(toolset,), daemon=True).start()
-        lists = [toolset.tools() for toolset in self.sets]
+        listers = [_bound(lister, context) for lister in self._listers]
+        for lister in () if known else listers[1:]:  # Servers are slow to start, so they start together.
+            threading.Thread(target=_warm_up, args=(lister,), daemon=True).start()
+        lists = [lister() for lister in listers]
         if lists != known:
             catalog = Catalog([*self.fixed.tools.values(), *self._named_apart(lists)])
             self._latest = lists, catalog

@@ -14,6 +14,7 @@ from treadle.tools.schema import Invalid, of_type
 
 class Output:
     def __init__(self, hint: Any) -> None:
+        self.hint = hint
         try:
             schema, self._load = of_type(hint)
         except Exception as error:
@@ -25,8 +26,8 @@ class Output:
         if "$ref" in schema:
             schema = definitions["$defs"][schema["$ref"].rpartition("/")[2]]
         # Providers want an object at the root.
-        self._wrapped = schema.get("type") != "object"
-        if self._wrapped:
+        self.wrapped = schema.get("type") != "object"
+        if self.wrapped:
             schema = {"type": "object", "properties": {"value": schema}, "required": ["value"]}
         self.schema = schema | definitions
         self.instructions = notes.answer_as(json.dumps(self.schema, ensure_ascii=False))
@@ -45,7 +46,7 @@ class Output:
         if not text.startswith(("{", "[")):
             fenced = re.findall(r"```(?:json)?(.*?)```", text, re.DOTALL | re.IGNORECASE)
             text = fenced[0].strip() if len(fenced) == 1 else text
-        if self._wrapped:
+        if self.wrapped:
             try:
                 value = json.loads(text)
             except (ValueError, RecursionError):

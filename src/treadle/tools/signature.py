@@ -13,6 +13,7 @@ from typing import Annotated, Any, NamedTuple, TypeVar
 
 from treadle.core.errors import UsageError
 from treadle.core.messages import Transcript
+from treadle.tools.context import ContextNeed
 
 T = TypeVar("T")
 
@@ -24,7 +25,7 @@ class Supplied(NamedTuple):
 
 
 Context = Annotated[T, Supplied("context")]
-"""A tool parameter typed `Context[T]` is given the run's `context=`."""
+"""A parameter typed `Context[T]`, in any function that an agent has, is given the run's `context=`."""
 
 Supply = Callable[[str], Any]
 
@@ -41,6 +42,7 @@ class Signature:
         self.open: dict[str, inspect.Parameter] = {}  # with their annotations resolved
         self._supplied: list[tuple[inspect.Parameter, str]] = []
         self._tool_name = tool_name
+        self.context_needs: list[ContextNeed] = []
         self.takes_any_keyword = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters)
         self._positional = [
             parameter for parameter in parameters if parameter.kind is parameter.POSITIONAL_ONLY
@@ -64,6 +66,10 @@ class Signature:
             hint = _hint(function, parameter, tool_name, for_schema)
             if what := _supplied(hint):
                 self._supplied.append((parameter, what))
+                if what == "context":
+                    self.context_needs.append(
+                        ContextNeed(tool_name, hint, parameter.default is parameter.empty)
+                    )
             elif parameter.kind is not parameter.VAR_POSITIONAL:
                 self.open[parameter.name] = parameter.replace(annotation=hint)
             elif for_schema and not self.takes_any_keyword:  # With both, it only passes its arguments on.
@@ -73,15 +79,17 @@ class Signature:
                     kind=parameter.KEYWORD_ONLY, annotation=items, default=()
                 )
 
+    @property
+    def is_supplied(self) -> bool:
+        return bool(self._supplied)
+
     def bind(self, function: Callable[..., T], values: Mapping[str, Any], supply: Supply) -> Callable[[], T]:
         # Under **kwargs a model could name a parameter that is not its to set.
         keywords = {name: value for name, value in values.items() if name not in self._bound}
         for parameter, what in self._supplied:
             value = supply(what)
             if value is None and parameter.default is parameter.empty:
-                raise UsageError(
-                    f"Tool {self._tool_name!r} takes a Context. Pass context= when you run or resume."
-                )
+                raise ContextNeed(self._tool_name, Any, required=True).missing()
             keywords[parameter.name] = parameter.default if value is None else value
         positional = [keywords.pop(parameter.name, parameter.default) for parameter in self._positional]
         positional += keywords.pop(self._spread, ())

@@ -15,6 +15,8 @@ from treadle.core.secrets import MASK, mask
 from treadle.core.text import safe_name
 from treadle.tools import docstrings
 from treadle.tools import schema as schemas
+from treadle.tools.callback import Callback
+from treadle.tools.context import ContextNeed
 from treadle.tools.mending import mend, refuse_nested_strays, without_strays
 from treadle.tools.schema import Invalid, Json, Schema
 from treadle.tools.signature import Signature, Supply, layers, names_in, parameters_of
@@ -225,6 +227,12 @@ class Tool(Generic[P, R]):
     def _fingerprinter(self) -> Signature:
         assert self.fingerprint
         return Signature(self.fingerprint, f"{self.name}'s fingerprint", for_schema=False)
+
+    def context_needs(self) -> list[ContextNeed]:
+        needs = self.signature.context_needs.copy()
+        for function in filter(callable, (self.approval, self.fingerprint)):
+            needs += Callback(function).context_needs
+        return needs
 
     def needs_approval(self, values: Json, supply: Supply) -> bool:
         if not callable(self.approval):

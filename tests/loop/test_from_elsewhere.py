@@ -1,0 +1,144 @@
+"""Sending, reviewing and forking, each through another handle on a saved chat."""
+
+import pytest
+
+from treadle import Agent, Blocked, Hooks, Said, StoreError, UsageError, chain, tool
+from treadle.entries import Decided, Forked
+from treadle.store import open_store
+from treadle.testing import ScriptedModel, call
+
+
+class Shop:
+    def __init__(self, path):
+        self.paid, self.store = [], open_store(path)
+
+    def open(self, *script, nested=False, **options):
+        @tool(approval=True)
+        def refund(amount: int):
+            self.paid.append(amount)
+
+        self.model = ScriptedModel(script)
+        self.agent = Agent(self.model, tools=[refund])
+        if nested:
+            boss = ScriptedModel([call("clerk", prompt="Go."), "Done."])
+            self.agent = Agent(boss, tools=[self.agent.as_tool("clerk", "Refunds.")])
+        self.agent = self.agent.replace(**options)
+        return self.again()
+
+    def again(self, name="a"):
+        return self.agent.chat(name, store=self.store)
+
+
+@pytest.fixture
+def shop(tmp_path):
+    return Shop(tmp_path / "db")
+
+
+def typed(chat):
+    return [message.text for message in chat.transcript if isinstance(message, Said)]
+
+
+@pytest.mark.parametrize("nested", [False, True])
+def test_an_approval_survives_a_message_and_can_be_edited(driver, shop, nested):
+    chat = shop.open(call("refund", amount=90), "Done.", nested=nested)
+    driver.run(chat, "Refund.")
+    shop.again().send("Any update?")
+    assert driver.resume(chat).stop_reason == "approval"
+    assert [info.name for info in shop.store.chats(waiting=True)] == ["a"]
+    reviewer = shop.again()
+    reviewer.approve(reviewer.pending[0], arguments={"amount": "40"}, by="dana")
+    assert shop.store.chats(waiting=True) == []
+    result = driver.resume(chat)
+    assert (shop.paid, result.text, len(result.calls)) == ([40], "Done.", 1)
+    assert (typed(chat), shop.store.inbox("a")) == (["Refund.", "Any update?"], [])
+    assert [entry.by for entry in chat.log if isinstance(entry, Decided)] == ["dana"]
+    _, reply, results, *_ = shop.model.requests[-1].messages
+    assert reply.calls[0].arguments == {"amount": 90} and '"amount": 40' in results.calls[0].content
+
+
+def test_an_edit_meets_the_schema_and_the_hooks(shop):
+    cap = Hooks(before=lambda made: made.arguments["amount"] < 100)
+    chat = shop.open(call("refund", amount=90), "Done.", hooks=cap)
+    [waiting] = chat.run("Refund.").pending
+    with pytest.raises(UsageError, match="do not suit refund"):
+        chat.approve(waiting, arguments={"amount": "lots"})
+    chat.approve(waiting, arguments={"amount": 900})
+    assert "blocked" in chat.resume().calls[0].error and shop.paid == []
+
+
+def test_an_edit_of_a_chains_step_is_refused_and_not_ignored():
+    pay = tool(lambda amount: amount, name="pay", approval=True)
+    order = chain(tool(lambda: 9, name="price"), pay, name="order")
+    chat = Agent(ScriptedModel([call("order")]), tools=[order]).chat()
+    [waiting] = chat.run("Go.").pending
+    assert chat.tool_for(waiting) is pay and chat.fork().pending == []
+    with pytest.raises(UsageError, match="cannot be edited"):
+        chat.approve(waiting, arguments={"amount": 1})
+
+
+def test_a_denial_records_who(shop):
+    chat = shop.open(call("refund", amount=90))
+    chat.deny(chat.run("Refund.").pending[0], "Too late.", by="dana")
+    assert (shop.again().log[-1].by, shop.again().log[-1].reason) == ("dana", "Too late.")
+
+
+@pytest.mark.parametrize("saved", [False, True])
+def test_a_message_sent_during_the_last_reply_is_answered(driver, shop, saved):
+    def reply(request):
+        (shop.again() if saved else chat).send("And this.")
+        return "One."
+
+    chat = shop.open(reply, "Two.")
+    chat = chat if saved else shop.agent.chat()
+    assert (driver.run(chat, "Hi.").text, typed(chat)) == ("Two.", ["Hi.", "And this."])
+
+
+def test_sent_messages_are_guarded_and_come_once_and_in_order(shop):
+    chat = shop.open("Hello.", hooks=Hooks(prompt=lambda text: Blocked("No.") if text == "Bad." else None))
+    for message in ["One.", "Bad.", Said(("Two.",), id="2"), Said(("Two.",), id="2")]:
+        chat.send(message)
+    assert chat.run("Three.").stop_reason == "blocked"
+    chat.send(Said(("Two.",), id="2"))
+    assert chat.resume().ok and typed(chat) == ["One.", "Two.", "Three."]
+
+
+def test_deleting_a_chat_deletes_what_was_sent(shop):
+    chat = shop.open("Hello.")
+    chat.run("Hi.")
+    chat.send("Private.")
+    shop.store.delete("a")
+    with pytest.raises(StoreError, match="deleted"):
+        chat.send("More.")
+    assert shop.again().inbox == []
+
+
+def test_a_fork_goes_its_own_way(shop):
+    chat = shop.open("One.", "Two.")
+    chat.run("Hi.")
+    shop.store.describe("a", owner="ada")
+    chat.fork("b").run("More.")
+    assert (typed(shop.again("b")), typed(shop.again()), typed(chat.fork())) == (
+        ["Hi.", "More."],
+        ["Hi."],
+        ["Hi."],
+    )
+    assert shop.store.info("b").owner == "ada"
+    with pytest.raises(UsageError, match="exists already"):
+        chat.fork("b")
+
+
+@pytest.mark.parametrize("nested", [False, True])
+def test_a_fork_does_not_share_an_approval(shop, nested):
+    chat = shop.open(call("refund", amount=9), "Done.", nested=nested)
+    chat.approve(chat.run("Refund.").pending[0])
+    fork = chat.fork("b")
+    assert chat.resume().ok
+    shop.open(call("refund", amount=9), approve=True)
+    assert shop.again(fork.name).resume().pending[0].may_have_run and shop.paid == [9]
+
+
+def test_half_a_fork_does_not_open(shop):
+    shop.open()
+    shop.store.append("b", 0, Forked("a", 3))
+    with pytest.raises(StoreError, match="not whole"):
+        shop.again("b")
