@@ -26,7 +26,20 @@ from hypothesis.stateful import (
 )
 from models.histories import PICTURE
 
-from treadle import Agent, ModelError, Result, Results, Said, Text, chain, tool, toolbox
+from treadle import (
+    Agent,
+    Blocked,
+    Hooks,
+    ModelError,
+    Result,
+    Results,
+    Retry,
+    Said,
+    Text,
+    chain,
+    tool,
+    toolbox,
+)
 from treadle.core import recovery
 from treadle.store import from_json, to_json
 from treadle.testing import ScriptedModel, call
@@ -79,6 +92,7 @@ class Disk:
 
     def __init__(self):
         self.rows = []
+        self.waiting = {}
         self.room = float("inf")
 
     def read(self, name, start=0):
@@ -89,6 +103,17 @@ class Disk:
             raise Killed
         assert position == len(self.rows)
         self.rows.append(json.dumps(to_json(entry)))
+
+    def send(self, name, said):
+        self.waiting[said.id] = said
+
+    def inbox(self, name):
+        return list(self.waiting.values())
+
+    def unsend(self, name, id):
+        if len(self.rows) >= self.room:
+            raise Killed
+        del self.waiting[id]
 
     def created(self, name):
         return 1 if self.rows else None
@@ -164,7 +189,7 @@ class Conversation(RuleBasedStateMachine):
         assert max(self.runs.values(), default=0) <= 1
         assert not self.never & self.runs.keys()
         said = [message for message in self.chat.transcript if isinstance(message, Said)]
-        assert [message.text for message in said if message.by == "user"] == self.typed
+        assert [message.text for message in said if message.by == "user" and not message.sent] == self.typed
 
     def teardown(self):
         with self.provider:
@@ -353,7 +378,80 @@ def bill_of(made):
     return float(given)
 
 
-@pytest.mark.parametrize("machine", [Conversation, Office])
+class Service(Conversation):
+    """Adds guardrails, a handoff, messages sent from elsewhere, edited approvals and forks."""
+
+    def __init__(self):
+        super().__init__()
+        self.sent = []
+
+    switch = change_instructions = go_back = None
+
+    def tools(self):
+        colleague = Agent(
+            self.provider.model("anthropic"), tools=super().tools(), instructions=lambda: "Help."
+        )
+        return [*super().tools(), colleague.as_handoff("colleague", "Helps.")]
+
+    @rule()
+    def add_guard(self):
+        def guard(text):
+            if "Forbidden" in text:
+                raise Blocked("No.")
+            if "Sloppy" in text:
+                raise Retry("Be exact.")
+
+        self.chat.agent = self.chat.agent.replace(hooks=Hooks(prompt=guard, answer=guard))
+
+    @precondition(lambda self: self.chat.agent.hooks)
+    @rule(sloppy=st.booleans(), interruption=interruptions, asynchronous=st.booleans())
+    def answer_badly(self, sloppy, interruption, asynchronous):
+        self.send([Say("Sloppy.", thought="Hmm.")] * sloppy + [Say("Forbidden.")], interruption, asynchronous)
+
+    @rule(interruption=late_interruptions, asynchronous=st.booleans())
+    def hand_off(self, interruption, asynchronous):
+        self.send([[use("colleague"), use("guarded", n=next(self.numbers))]], interruption, asynchronous)
+
+    @precondition(lambda self: self.begun)
+    @rule(interruption=late_interruptions)
+    def send_from_elsewhere(self, interruption):
+        pending = self.chat.pending
+        self.sent.append(f"Sent {next(self.numbers)}.")
+        self.chat.agent.chat("saved", store=self.disk).send(self.sent[-1])
+        self.consume(None, [], interruption, asynchronous=False)
+        assert [each for each in pending if each not in self.chat.pending] == []
+
+    @precondition(lambda self: self.chat.pending)
+    @rule(interruption=late_interruptions)
+    def approve_an_edit(self, interruption):
+        waiting = self.chat.pending[0]
+        self.never.add(waiting.arguments["n"])
+        self.chat.approve(waiting, arguments={"n": next(self.numbers)}, by="reviewer")
+        self.consume(None, [], interruption, asynchronous=False)
+
+    @precondition(lambda self: self.begun)
+    @rule()
+    def fork(self):
+        self.provider.steps.clear()
+        fork = self.chat.fork()
+        assert fork.pending == []
+        before = self.runs.copy()
+        fork.resume()
+        assert self.runs == before
+
+    def send(self, script, interruption, asynchronous):
+        # A kill is aimed past the prompt, which comes after what was sent earlier.
+        super().send(script, None if self.chat.inbox else interruption, asynchronous)
+
+    @invariant()
+    def nothing_sent_is_lost_and_nothing_blocked_is_kept(self):
+        said = [message for message in self.chat.transcript if isinstance(message, Said) and message.sent]
+        assert [message.text for message in said + self.chat.inbox] == self.sent
+        assert "Forbidden" not in "".join(self.disk.rows)
+        assert "Sloppy" not in str(self.chat.messages)
+
+
+@pytest.mark.parametrize("machine", [Conversation, Office, Service])
 @pytest.mark.parametrize(
     "examples", [80, pytest.param(1000, marks=[pytest.mark.slow, pytest.mark.timeout(600)])]
 )
