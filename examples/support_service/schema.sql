@@ -1,0 +1,2 @@
+CREATE TABLE orders (id INTEGER PRIMARY KEY, customer TEXT NOT NULL, paid INTEGER NOT NULL, refunded INTEGER NOT NULL);
+INSERT INTO orders VALUES (1, 'ada', 90, 0);
