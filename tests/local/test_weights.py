@@ -1,6 +1,11 @@
 import json
 import os
+import shutil
+import signal
 import stat
+import subprocess
+import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -8,53 +13,11 @@ import gguf
 import httpx2
 import numpy as np
 import pytest
+from local.tiny_model import write_model
 
 from treadle import Agent, ModelError, UsageError
-from treadle.local import engine, find_weights, hub, prefixes, start
+from treadle.local import convert, engine, find_weights, hub, prefixes, start
 from treadle.local.weights import choose_gguf
-
-WIDTH = 64
-LAYER = ["self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj", "self_attn.o_proj"]
-LAYER += ["mlp.gate_proj", "mlp.up_proj", "mlp.down_proj"]
-
-
-def write_model(folder, **changes):
-    """A one-layer Llama of random weights, as Transformers saves one."""
-    printable = [*range(33, 127), *range(161, 173), *range(174, 256)]
-    tokens = [*map(chr, printable), *map(chr, range(256, 256 + 68)), "ab"]
-    config = {
-        "model_type": "llama",
-        "vocab_size": 288,
-        "hidden_size": WIDTH,
-        "intermediate_size": WIDTH,
-        "num_attention_heads": 2,
-        "num_hidden_layers": 1,
-        "max_position_embeddings": 8192,
-        "rms_norm_eps": 1e-5,
-        "bos_token_id": 257,
-        "eos_token_id": 257,
-    }
-    tokenizer = {
-        "pre_tokenizer": {"type": "ByteLevel"},
-        "added_tokens": [{"id": 257, "content": "<|end|>", "special": True}],
-        "model": {"vocab": {token: id for id, token in enumerate(tokens)}, "merges": ["a b"]},
-    }
-    (folder / "config.json").write_text(json.dumps(config | changes))
-    (folder / "tokenizer.json").write_text(json.dumps(tokenizer))
-    shapes = {f"layers.0.{name}": (WIDTH, WIDTH) for name in LAYER} | {"embed_tokens": (288, WIDTH)}
-    shapes |= dict.fromkeys(
-        ["norm", "layers.0.input_layernorm", "layers.0.post_attention_layernorm"], (WIDTH,)
-    )
-    random, index, data, tensors = np.random.default_rng(0), {}, b"", {}
-    for name, shape in shapes.items():
-        tensors[name] = random.normal(size=shape).astype(np.float32)
-        stored = (tensors[name].view(np.uint32) >> 16).astype(np.uint16).tobytes()
-        offsets = [len(data), len(data) + len(stored)]
-        index[f"model.{name}.weight"] = {"dtype": "BF16", "shape": shape, "data_offsets": offsets}
-        data += stored
-    header = json.dumps(index).encode()
-    (folder / "model.safetensors").write_bytes(len(header).to_bytes(8, "little") + header + data)
-    return tensors
 
 
 @pytest.fixture(autouse=True)
@@ -73,7 +36,66 @@ def test_conversion_keeps_the_values_and_pairs_the_rotated_rows(tmp_path):
     assert np.allclose(converted["blk.0.attn_q.weight"][:4], rows, atol=0.05)
 
 
-def test_the_engine_is_shared_private_and_quiet(tmp_path, capfd):
+def test_a_large_smollm3_keeps_its_architecture_and_takes_four_bits(tmp_path, monkeypatch):
+    monkeypatch.setattr(convert, "_FOUR_BITS_FROM", 0)
+    write_model(tmp_path, model_type="smollm3")
+    tokenizer = json.loads((tmp_path / "tokenizer.json").read_text())
+    tokenizer["pre_tokenizer"] = {"pretokenizers": [{"type": "Split"}, {"type": "ByteLevel"}]}
+    (tmp_path / "tokenizer.json").write_text(json.dumps(tokenizer))
+    reader = gguf.GGUFReader(find_weights(str(tmp_path)))
+    assert reader.fields["general.architecture"].contents() == "smollm3"
+    assert reader.fields["tokenizer.ggml.pre"].contents() == "smaug-bpe"
+    kinds = {tensor.name: tensor.tensor_type.name for tensor in reader.tensors}
+    assert (kinds["blk.0.ffn_up.weight"], kinds["token_embd.weight"]) == ("Q4_0", "Q8_0")
+
+
+@pytest.fixture
+def program(monkeypatch):
+    if not shutil.which("llama-server"):
+        pytest.skip("llama-server is not installed")
+    monkeypatch.setenv("TREADLE_LLAMA_SERVER", "llama-server")
+
+
+@pytest.fixture(params=["built in", "program"])
+def either_engine(request):
+    if request.param == "program":
+        request.getfixturevalue("program")
+
+
+def test_a_program_ends_with_a_process_that_is_killed(tmp_path, program):
+    write_model(tmp_path)
+    code = f"import treadle.local as local; print(local.start({str(tmp_path)!r}).socket, flush=True); input()"
+    with subprocess.Popen(
+        [sys.executable, "-c", code], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    ) as owner:
+        socket = owner.stdout.readline().decode().strip()
+        with httpx2.Client(transport=httpx2.HTTPTransport(uds=socket)) as client:
+            assert client.get("http://localhost/health").is_success
+            owner.send_signal(signal.SIGKILL)
+            with pytest.raises(httpx2.TransportError):
+                for _ in range(200):
+                    client.get("http://localhost/health")
+                    time.sleep(0.05)
+
+
+@pytest.mark.parametrize(
+    ("devices", "on_gpu"), [("CUDA0: RTX 4090 (24 GB)", True), ("BLAS: OpenBLAS", False)]
+)
+def test_a_gpu_is_left_to_the_program_and_its_failure_is_quoted(tmp_path, monkeypatch, devices, on_gpu):
+    write_model(tmp_path)
+    script = tmp_path / "server"
+    script.write_text(
+        f'#!/bin/sh\n[ $1 = --list-devices ] && echo "  {devices}" && exit\necho "$@"; exit 1\n'
+    )
+    script.chmod(0o700)
+    monkeypatch.setenv("TREADLE_LLAMA_SERVER", str(script))
+    assert engine.find_runner().gpus() == (["RTX 4090 (24 GB)"] if on_gpu else [])
+    with pytest.raises(ModelError, match="it said: --model") as caught:
+        Agent(f"local:{tmp_path}").run("Hello")
+    assert ("--flash-attn off" in caught.value.message) != on_gpu
+
+
+def test_the_engine_is_shared_private_and_quiet(tmp_path, capfd, either_engine):
     write_model(tmp_path)
     find_weights(str(tmp_path))
     capfd.readouterr()
@@ -90,7 +112,7 @@ def test_the_engine_is_shared_private_and_quiet(tmp_path, capfd):
     assert capfd.readouterr() == ("", "")
 
 
-def test_without_a_socket_the_engine_listens_on_loopback_with_a_key(tmp_path, monkeypatch):
+def test_without_a_socket_the_engine_listens_on_loopback_with_a_key(tmp_path, monkeypatch, either_engine):
     monkeypatch.setattr(engine, "_LONGEST_SOCKET_PATH", 0)
     write_model(tmp_path)
     running = start(str(tmp_path))
@@ -99,7 +121,7 @@ def test_without_a_socket_the_engine_listens_on_loopback_with_a_key(tmp_path, mo
     running.close()
 
 
-def test_a_damaged_gguf_is_a_clear_error(tmp_path):
+def test_a_damaged_gguf_is_a_clear_error(tmp_path, either_engine):
     (tmp_path / "model.gguf").write_bytes(b"GGUF" + bytes(40))
     with pytest.raises(ModelError, match="could not load"):
         Agent(f"local:{tmp_path}").run("Hello")

@@ -59,6 +59,11 @@ class _Diagnostics:
             return
         if server.level == "failed":
             return
+        if self._model.name.partition(":")[0] == "local":
+            from treadle.local.engine import describe
+
+            engine, advice = describe()
+            yield Finding("Engine", "warning" if advice else "ok", f"{engine}.", advice)
         checks = {
             "Tool calls": self._calls_and_results,
             "Parallel calls": self._parallel_calls,

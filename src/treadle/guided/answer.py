@@ -32,6 +32,8 @@ def begin(step: Step) -> Flow[Words]:
     phrases = PHRASES.get(notes.language, ENGLISH)
     if notes.wants == "action":
         return (yield from _account(step, label, phrases))
+    if notes.near_action and step.actions and not step.tried:
+        return Words(label, f" {phrases.nothing_done}")
     if not step.turn.calls:
         return Words(label)
     start = yield from _write(step, label)
@@ -52,8 +54,9 @@ def _account(step: Step, label: str, phrases: Phrases) -> Flow[Words]:
         return Words(label, opening)
     # The model would go on to say that it has done it, or will. A question can do neither.
     question = yield from _write(step, f"{label}{opening} {phrases.asking}")
-    asked, mark, _ = question.text.partition(phrases.question_mark)
-    return Words(label, f"{opening} {asked.strip()}{mark}" if mark else f"{opening} {phrases.tell_me}", True)
+    asked, mark, _ = question.text.strip().partition(phrases.question_mark)
+    text = f"{asked[:1].upper()}{asked[1:]}{mark}" if mark else phrases.tell_me
+    return Words(label, f"{opening} {text}", whole=True)
 
 
 def recalculate(step: Step, words: Words) -> Flow[Words]:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from treadle.core.effects import Flow
 from treadle.core.messages import Call
 from treadle.guided.drafts import Draft, draft_call, with_doubt
+from treadle.guided.signatures import is_choice, parameters
 from treadle.guided.step import Step
 from treadle.guided.transcript import call_line
 
@@ -29,7 +30,9 @@ def next_calls(step: Step, least: float | None = None) -> Flow[list[Call]]:
         calls.append((yield from with_doubt(step, draft)))
         step.lines += call_line(draft.call)
         more = (yield from step.weigh("", ["Call", "Wait"]))["Call"]
-        draft = yield from _choose(step, offered, more, _READY)
+        # An action after a lookup must wait for its result.
+        barred = step.actions if draft.call.name not in step.actions else ()
+        draft = yield from _choose(step, offered, more, _READY, barred)
     step.lines = lead
     return calls
 
@@ -94,6 +97,9 @@ def _new(step: Step, offered: Sequence[str], least: float) -> Flow[Draft | None]
     if not offered:
         return None
     share = yield from _call_share(step)
+    if least <= EAGER and step.turn.calls and share < _READY:
+        # Having looked something up, the model may believe that it has done the deed.
+        step.notes.sure, share = False, _READY
     draft = yield from _choose(step, offered, share, least)
     if draft and draft.is_among(step.turn.calls):
         others = [name for name in offered if name != draft.call.name]
@@ -106,18 +112,23 @@ def _call_share(step: Step) -> Flow[float]:
     return (yield from step.weigh("", ["Call", *others]))["Call"]
 
 
-def _choose(step: Step, offered: Sequence[str], share: float, least: float) -> Flow[Draft | None]:
+def _choose(step: Step, offered: Sequence[str], share: float, least: float, barred: Collection[str] = ()) -> Flow[Draft | None]:
     """The likeliest call, unless the `share` of any call, times that of its tool, is below `least`."""
     if not offered or share < least:
         return None
     name, chance = next(iter((yield from step.weigh("Call:", [f" {name}(" for name in offered])).items()))
-    return (yield from draft_call(step, name)) if share * chance >= least else None
+    if share * chance < least or name in barred:
+        return None
+    return (yield from draft_call(step, name))
 
 
 def _look_for(step: Step, lacking: Draft) -> Flow[Draft | None]:
     """A lookup that may find what the call lacks. The first is always worth a try."""
     step.lines += call_line(lacking.call) + f"Missing: {', '.join(lacking.missing)}\n"
     step.notes.lacking = lacking.call.name in step.actions
+    properties = parameters(step.tools[lacking.call.name])["properties"]
+    if any(is_choice(properties.get(key)) for key in lacking.missing):
+        return None  # Only the person can make a choice.
     share = (yield from _call_share(step)) if step.turn.calls else 1.0
     return (
         yield from _choose(step, [name for name in _unused(step) if name != lacking.call.name], share, _EVEN)
@@ -131,5 +142,4 @@ def _unused(step: Step) -> list[str]:
 def _can_join(step: Step, draft: Draft, calls: Sequence[Call]) -> bool:
     if draft.missing or draft.is_among([*calls, *step.turn.calls]):
         return False
-    # An action after a lookup must wait for its result.
-    return draft.call.name not in step.actions or all(call.name in step.actions for call in calls)
+    return not (draft.inferred and any(call.doubt for call in calls))  # One guess leads it into more.

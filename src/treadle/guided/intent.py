@@ -8,6 +8,7 @@ from treadle.guided.step import Step, logger
 _SURE = 0.8
 _LIKELY = 0.5
 _POSSIBLE = 0.25
+_UNLIKELY = 0.1
 _CLAUSE, _NO_CLAUSE = 0.02, 0.2  # the chance of "none" below which there is one, and above which there is not
 
 
@@ -20,7 +21,9 @@ def read_intent(step: Step) -> Flow[None]:
     # A bare value, given because an action lacked it, looks like nothing in particular.
     if len(step.turns) > 1 and step.turns[-2].notes.lacking and action > _POSSIBLE:
         action += shares["information"]
-    notes.wants = "action" if action > _LIKELY else next(iter(shares))
+    with_a_question = action > _POSSIBLE and shares["talk"] < _UNLIKELY  # as in "Move A, and how many B are left?"
+    notes.wants = "action" if action > _LIKELY or with_a_question else next(iter(shares))
+    notes.near_action = action > _UNLIKELY
     notes.sure = action >= _SURE
     step.lines += f"Wants: {notes.wants}\n"
     if notes.wants == "action":

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from treadle.guided.arguments import Written
-from treadle.guided.signatures import parameters
+from treadle.guided.signatures import is_choice, parameters
 from treadle.guided.step import Step
 from treadle.guided.values import Source, Value, is_code, leaves, stems
 
 # A value that the model works out, such as 18:00 from "six in the evening", is likelier than a guess.
-_GUESS, _CERTAIN = 0.35, 0.8
+_GUESS, _CERTAIN = 0.4, 0.8
 _PROSE = 4  # words
 
 Kind = Literal["given", "inferred", "missing"]
@@ -31,20 +31,21 @@ def trace(step: Step, written: Written, key: str) -> Origin:
         return Origin("missing")
     if call.arguments[key] == schema.get("default"):
         return Origin("given")
-    origins = [_trace(step, written, key, value, "enum" in schema) for value in leaves(call.arguments[key])]
+    origins = [_trace(step, written, key, value, is_choice(schema)) for value in leaves(call.arguments[key])]
     order = ("missing", "inferred", "given")
     return min(origins, key=lambda origin: order.index(origin.kind), default=Origin("given"))
 
 
-def _trace(step: Step, written: Written, key: str, value: Value, is_choice: bool) -> Origin:
+def _trace(step: Step, written: Written, key: str, value: Value, listed: bool) -> Origin:
     if step.told.supports(value):
         return Origin("given")
     confidence = written.confidence(str(value).removesuffix(".0"))
-    if not is_choice and (origin := _in_results(step, key, value)):
-        return origin
+    if not listed and (origin := _in_results(step, key, value)):
+        guessed = origin == Origin("inferred") and confidence < _GUESS
+        return Origin("missing") if guessed else origin
     if written.call.name not in step.actions:
         return Origin(_for_lookup(step, written, value, confidence))
-    if is_choice:
+    if listed:
         return Origin("given" if confidence >= _CERTAIN else "missing")
     if isinstance(value, str) and len(value.split()) >= _PROSE:
         return Origin("given" if step.known.supports(value) else "inferred")

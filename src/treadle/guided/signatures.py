@@ -20,6 +20,13 @@ def parameters(tool: ToolSpec) -> Schema:
     return schema
 
 
+def is_choice(schema: Any) -> bool:
+    """Whether a parameter takes only values that its schema lists."""
+    if not isinstance(schema, dict):
+        return False
+    return "enum" in schema or "const" in schema or any(map(is_choice, [*schema.get("anyOf", ()), schema.get("items")]))
+
+
 def signature(tool: ToolSpec) -> str:
     schema = parameters(tool)
     declared, notes = [], [tool.description]

@@ -24,6 +24,7 @@ class Notes:
     language: str = ""
     wants: str = ""
     sure: bool = True  # that an action is wanted
+    near_action: bool = False  # The model may take it for one, and reply as if it had acted.
     condition: str = ""
     met: bool = False
     lacking: bool = False  # an action could not be made for lack of a value

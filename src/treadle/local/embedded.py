@@ -9,7 +9,7 @@ from treadle.local.launch import SET_ASIDE_MIB, SHORT_SPIN, Launch, threads
 
 
 class Embedded:
-    name = "the built-in engine"
+    name = "Built in"
 
     def __init__(self) -> None:
         self._server: Any = None

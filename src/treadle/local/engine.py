@@ -79,6 +79,21 @@ def require_extra() -> None:
         raise needs_extra("local", "The local model")
 
 
+def describe() -> tuple[str, str]:
+    """What the engine is and runs on, and how it could be faster, if it could."""
+    runner = find_runner()
+    if gpus := runner.gpus():
+        return f"{runner.name}, on {' and '.join(gpus)}", ""
+    advice = ""
+    if has_nvidia_gpu():
+        advice = "It cannot use your NVIDIA GPU. Install the CUDA toolkit, and run `treadle build-engine`."
+    elif isinstance(runner, Embedded) and sys.platform != "darwin":
+        advice = (
+            "It is built for any CPU. `treadle build-engine` makes a faster one for yours."
+        )
+    return f"{runner.name}, on the CPU", advice
+
+
 def has_nvidia_gpu() -> bool:
     program = shutil.which("nvidia-smi")
     return program is not None and subprocess.run([program, "-L"], capture_output=True).returncode == 0
