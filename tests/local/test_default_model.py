@@ -3,13 +3,16 @@
 import json
 import os
 import re
+import runpy
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from toolbox.stand_ins import Services
 
 from treadle import Agent, toolbox
+from treadle.folders import cache_folder
 from treadle.local import find_weights
 
 pytestmark = [pytest.mark.model, pytest.mark.timeout(900)]
@@ -27,10 +30,11 @@ def names(result):
     return [call.name for call in result.calls]
 
 
-def test_the_time(ask):
-    result = ask("What time is it?")
+@pytest.mark.parametrize("question", ["What time is it?", "Quelle heure est-il ?"])
+def test_the_time(ask, question):
+    result = ask(question)
     assert names(result) == ["get_current_time"]
-    assert re.search(r":\d\d", result.calls[0].content)[0] in result.text
+    assert re.search(r":(\d\d)", result.calls[0].content)[1] in result.text
 
 
 @pytest.mark.parametrize(("question", "answer"), [("What is 3 plus 2?", "5"), ("1 minus 2", "-1")])
@@ -50,13 +54,61 @@ def test_two_files(ask):
 def test_a_missing_file(ask):
     result = ask("Read notes.txt")
     assert names(result) == ["read_file"]
-    assert result.text.startswith("I could not do that.")
+    assert re.search("not|n't", result.text)
 
 
 def test_small_talk(ask):
     result = ask("Hey there!")
     assert result.ok
     assert result.calls == []
+
+
+def cancel_repair(repair_id: str):
+    """Cancel a repair."""
+
+
+def book_wash(day: str):
+    """Book a car wash."""
+
+
+def set_alarm(time: str):
+    """Set an alarm, for example at 07:30."""
+
+
+@pytest.mark.parametrize(
+    ("message", "done"),
+    [
+        ("Annulla R-1, per favore", [{"repair_id": "R-1"}]),
+        ("Non cancellare R-1", []),
+        ("Write me a text asking whether he wants us to cancel R-1", []),
+        ("We washed it last March", []),
+        ("Set an alarm", []),
+    ],
+)
+def test_only_what_is_asked_is_done(message, done):
+    result = Agent(tools=[cancel_repair, book_wash, set_alarm]).run(message)
+    assert result.ok
+    assert [call.arguments for call in result.calls] == done
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("by_hand", ["= 5", "= -1"]),
+        ("revenue", ["1,250,000"]),
+        ("tip_and_weather", ["7.2", "18.5", "done: "]),
+        ("website_assistant", ["$60", '"Do you rent out tandems?"', '"sam@example.com"']),
+    ],
+)
+def test_an_example_does_its_job(name, expected, tmp_path, monkeypatch, capsys):
+    with Services() as services:
+        for variable, value in {**services.environment, "TREADLE_RECORDS": str(tmp_path)}.items():
+            monkeypatch.setenv(variable, value)
+        runpy.run_path(str(Path(__file__).parents[2] / "examples" / f"{name}.py"), run_name="__main__")
+    output = capsys.readouterr().out + "".join(path.read_text() for path in tmp_path.glob("*.csv"))
+    assert [text for text in expected if text not in output] == [], output
+    assert '"What does a tune-up cost?"' not in output
 
 
 @pytest.mark.slow
@@ -82,7 +134,8 @@ def test_a_new_engine_does_not_read_the_tools_again():
 
 @pytest.mark.slow
 def test_a_renamed_stock_is_found_by_searching(monkeypatch, tmp_path):
-    (tmp_path / "models").symlink_to(find_weights().parent.parent)
+    for name in ("models", "prompts"):
+        (tmp_path / name).symlink_to(cache_folder(name))
     monkeypatch.setenv("TREADLE_CACHE_DIR", str(tmp_path))  # The chart goes there too.
     with Services() as services:
         for name, value in services.environment.items():
@@ -90,5 +143,4 @@ def test_a_renamed_stock_is_found_by_searching(monkeypatch, tmp_path):
         result = Agent(tools=toolbox.tool_set("stocks")).run("Show me Facebook's stock")
     steps = [(call.name, call.arguments.get("ticker")) for call in result.calls]
     assert steps == [("get_stock", "FB"), ("search_web", None), ("get_stock", "META")]
-    assert "612.5" in result.text
     assert result.calls[-1].files

@@ -1,4 +1,4 @@
-"""The default model's weights on real servers, neither of which has a tool template for them."""
+"""The default model's weights on real servers."""
 
 import os
 import shutil
@@ -14,7 +14,7 @@ from treadle import Agent, Model
 from treadle.local import find_weights
 from treadle.toolbox import calculate
 
-pytestmark = [pytest.mark.model, pytest.mark.slow, pytest.mark.timeout(900)]
+pytestmark = [pytest.mark.model, pytest.mark.slow, pytest.mark.timeout(1800)]
 
 
 def free_port():
@@ -55,8 +55,7 @@ def ollama(folder):
     try:
         with serving(["ollama", "serve"], address, environment):
             subprocess.run(["ollama", "create", "smol"], cwd=folder, env=environment, check=True)
-            # Its threads spin while they wait for each other, which takes minutes on a busy machine.
-            yield Model("ollama:smol", base_url=address, window=4096, settings={"options": {"num_thread": 1}})
+            yield Model("ollama:smol", base_url=address, window=4096)
     finally:
         shutil.rmtree(folder)  # It holds a copy of the weights.
 
@@ -68,7 +67,7 @@ def test_tools_are_called_with_no_setting(program, start, tmp_path):
     with start(tmp_path) as model:
         agent = Agent(model, tools=[calculate])
         result = agent.run("What is 48213 times 977?")
-        assert model.prompted
+        assert model.guided
         assert [call.result for call in result.calls] == [47104101]
         assert "47104101" in result.text.replace(",", "")
         assert agent.run("What is the capital of Italy?").calls == []

@@ -19,6 +19,7 @@ class ToolSpec(CachesEncoding):
     parameters: dict[str, Any]
     read_only: bool = False
     recover_with: str | None = None
+    proactive: bool = False
 
 
 @dataclass(slots=True)

@@ -16,6 +16,7 @@ from treadle.core.messages import Call
 from treadle.guided.signatures import parameters
 from treadle.guided.step import Step, logger
 from treadle.guided.sums import evaluate
+from treadle.guided.values import leaves
 from treadle.models.arguments import make_call
 from treadle.models.control_tokens import restore
 from treadle.models.schemas import Schema, closed
@@ -28,8 +29,11 @@ class Written(NamedTuple):
     call: Call
     tokens: Sequence[Token] = ()
 
-    def confidence(self, text: str) -> float:
-        """The chance of the least likely token with which the model spelt this text, or 0 if it did not."""
+    def confidence(self, value: Any) -> float:
+        """The chance of the least likely token with which the model spelt the value, or 0 if it did not."""
+        return min((self._of(str(leaf).removesuffix(".0")) for leaf in leaves(value)), default=1.0)
+
+    def _of(self, text: str) -> float:
         start = "".join(token.text for token in self.tokens).find(text)
         chances, position = [], 0
         for token in self.tokens if start >= 0 else ():

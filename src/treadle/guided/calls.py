@@ -6,19 +6,22 @@ from collections.abc import Collection, Sequence
 
 from treadle.core.effects import Flow
 from treadle.core.messages import Call
+from treadle.core.text import shorten
 from treadle.guided.drafts import Draft, draft_call, with_doubt
 from treadle.guided.signatures import is_choice, parameters
 from treadle.guided.step import Step
 from treadle.guided.transcript import call_line
+from treadle.guided.values import leaves
 
 _MOST_AT_ONCE = 12
 _NOTHING = ("[]", "{}", "null", "")  # results
 # How likely a call must be, its tool included, for it to be made.
 EAGER, _READY, _EVEN = 0.05, 0.3, 0.5
+_CERTAIN = 0.9
 
 
 def next_calls(step: Step, least: float | None = None) -> Flow[list[Call]]:
-    """None if it is time to reply. With `least`, only a lookup that is at least so likely."""
+    """Empty if it is time to reply. With `least`, only a lookup that is at least so likely."""
     if least is None:
         offered, draft = yield from _first(step)
     else:
@@ -46,10 +49,18 @@ def _first(step: Step) -> Flow[tuple[list[str], Draft | None]]:
         if draft := (yield from _instructed(step)):
             return [], draft
         least = _READY if notes.wants == "information" and not calls else _EVEN
-        return step.lookups, (yield from _new(step, step.lookups, least))
+        draft = yield from _new(step, step.lookups, least)
+        if draft and not calls and not draft.missing and not (yield from _fits(step, draft)):
+            draft = None
+        return step.lookups, draft
     if notes.condition and not notes.met:
-        draft = yield from _new(step, step.lookups, _EVEN if calls else EAGER)
-        if draft and not (draft.missing and calls):
+        if calls:
+            draft = yield from _choose(
+                step, list(step.tools), (yield from _call_share(step)), _READY, step.actions
+            )
+        else:
+            draft = yield from _new(step, step.lookups, EAGER)
+        if draft and not (calls and (draft.missing or draft.is_among(calls))):
             return step.lookups, draft
         if not (yield from _check_condition(step)):
             return [], None
@@ -57,31 +68,50 @@ def _first(step: Step) -> Flow[tuple[list[str], Draft | None]]:
     return everything, (yield from _new(step, everything, _READY if step.tried else EAGER))
 
 
+def _fits(step: Step, draft: Draft) -> Flow[bool]:
+    """With no fitting tool, the model presses the message's values into another, and is unsure of them."""
+    if draft.confidence >= _CERTAIN:
+        return True
+    return (yield from step.ask(f"Is {draft.call.name} the right tool for what I asked?")) > _READY
+
+
 def _after_dead_end(step: Step) -> Flow[Draft | None]:
-    """After a failure, the tool that is declared for it. After an empty result, one other lookup."""
-    calls = step.turn.calls
-    if not calls or calls[-1].name not in step.tools:
+    """The tool that is declared for a failure, and then the failed one again. Else one other lookup."""
+    calls = [call for call in step.turn.calls if call.name in step.tools]
+    recoveries = [step.tools[call.name].recover_with if call.error is not None else None for call in calls]
+    if not calls:
         return None
-    last, unused = calls[-1], _unused(step)
-    if last.error is not None:
-        unused = [name for name in unused if name == step.tools[last.name].recover_with]
-    elif last.content not in _NOTHING or last.name in step.actions or len(calls) > 1:
+    if recoveries[-1] in _unused(step):
+        names = [str(recoveries[-1])]
+    elif recoveries[-2:-1] == [calls[-1].name] and calls[-2].name in step.lookups:
+        names = [calls[-2].name]
+    elif len(calls) == 1 and calls[0].name in step.lookups and _found_nothing(step, calls[0]):
+        names = _unused(step)
+    else:
         return None
-    draft = yield from _choose(step, unused, 1.0, _EVEN)
-    return None if draft is None or draft.missing else draft
+    draft = yield from _choose(step, names, 1.0, _EVEN)
+    return None if draft is None or draft.missing or draft.is_among(calls) else draft
+
+
+def _found_nothing(step: Step, call: Call) -> bool:
+    """A failure is the answer if the person gave the values, and only a bad guess if the model did."""
+    if call.error is not None:
+        return not all(map(step.told.supports, leaves(call.arguments)))
+    return call.content in _NOTHING
 
 
 def _instructed(step: Step) -> Flow[Draft | None]:
-    """An action that nobody asked for, but that the instructions name and call for in this case."""
-    if step.tried:
-        return None
-    for name in sorted(step.actions):
-        if name in step.request.instructions:
-            question = f"Do your instructions say to use {name} for that message?"
-            if (yield from step.ask(question)) > _EVEN and not (
-                draft := (yield from draft_call(step, name))
-            ).missing:
-                return draft
+    """An action that the message does not ask for, but the instructions do."""
+    for name in sorted(step.actions) if not step.tried else ():
+        # Talk is where negations and drafts are, so only a tool that is declared harmless may follow it.
+        allowed = step.tools[name].proactive or step.notes.wants == "information"
+        if allowed and name in step.request.instructions:
+            said = shorten(step.turn.said, 300)
+            question = f'My message was: "{said}". Do your instructions say to use {name} for it?'
+            if (yield from step.ask(question)) > _EVEN:
+                draft = yield from draft_call(step, name)
+                if not draft.missing:
+                    return draft
     return None
 
 
@@ -112,7 +142,9 @@ def _call_share(step: Step) -> Flow[float]:
     return (yield from step.weigh("", ["Call", *others]))["Call"]
 
 
-def _choose(step: Step, offered: Sequence[str], share: float, least: float, barred: Collection[str] = ()) -> Flow[Draft | None]:
+def _choose(
+    step: Step, offered: Sequence[str], share: float, least: float, barred: Collection[str] = ()
+) -> Flow[Draft | None]:
     """The likeliest call, unless the `share` of any call, times that of its tool, is below `least`."""
     if not offered or share < least:
         return None

@@ -14,6 +14,7 @@ from treadle.guided.signatures import parameters
 from treadle.guided.step import Step, logger
 from treadle.guided.transcript import call_line
 
+_MEANT = 0.6
 _CONFIRMED = 0.68  # Small models lean to yes.
 
 
@@ -21,6 +22,7 @@ class Draft(NamedTuple):
     call: Call  # with None for each missing value, since the model would copy one that it made up
     missing: list[str]
     inferred: list[str]
+    confidence: float  # in its least likely value
 
     def is_among(self, calls: Sequence[Call]) -> bool:
         return any((call.name, call.arguments) == (self.call.name, self.call.arguments) for call in calls)
@@ -36,6 +38,9 @@ def draft_call(step: Step, name: str) -> Flow[Draft]:
     logger.debug("%s", {key: origin.kind for key, origin in origins.items() if origin.kind != "given"})
     required = parameters(step.tools[name]).get("required", ())
     unknown = [key for key, origin in origins.items() if origin.kind == "missing"]
+    if name not in step.actions:  # An option that is only guessed narrows a search to nothing.
+        options = (key for key in origins if key not in required)
+        unknown += [key for key in options if written.confidence(written.call.arguments[key]) < _MEANT]
     missing = [key for key in unknown if key in required]
     arguments = {
         key: None if key in missing else value
@@ -43,20 +48,22 @@ def draft_call(step: Step, name: str) -> Flow[Draft]:
         if key in missing or key not in unknown
     }
     inferred = [key for key, origin in origins.items() if origin.kind == "inferred"]
-    return Draft(replace(written.call, arguments=arguments), missing, inferred)
+    return Draft(replace(written.call, arguments=arguments), missing, inferred, written.confidence(arguments))
 
 
 def with_doubt(step: Step, draft: Draft) -> Flow[Call]:
     """The call, marked for the person's approval if it changes things and rests on the model's judgement."""
     call, notes = draft.call, step.notes
-    if call.name not in step.actions or call.problem:
+    if call.name not in step.actions or call.problem or step.tools[call.name].proactive:
         return call
     reasons = []
     if notes.condition:
         reasons.append(f"The model judged that this holds: {notes.condition}.")
     if draft.inferred:
         reasons.append(f"The model chose the value of {' and '.join(draft.inferred)} itself.")
-    if not reasons and notes.wants == "action" and not (yield from _is_confirmed(step, call)):
+    if notes.wants != "action":
+        reasons.append("You did not ask for this; the model took it from its instructions.")
+    if not reasons and not (yield from _is_confirmed(step, call)):
         reasons.append("The model is not sure that this is what you asked for.")
     return replace(call, doubt=" ".join(reasons) or None)
 

@@ -25,9 +25,11 @@ listar_multas(): Devuelve todas las multas. -> reads
 getReceipt(fine_id): Pays the fine and returns a receipt. -> writes
 shf_q(s): qty on shelf -> reads
 door(state): front door on/off -> writes
+times(x, y): Multiply x by y. -> reads
+cp_mv(c, shf): move copy to shelf -> writes
 forecast_visits(month): Predict and generate the number of visits. -> reads
 """
-_SURELY_READS = 0.95  # A tool that is wrongly thought to read could run unasked.
+_SURELY_READS = 0.9  # A tool that is wrongly thought to read could run unasked.
 
 
 def find_actions(model: Completer, frame: Frame, tools: Sequence[ToolSpec]) -> Flow[frozenset[str]]:

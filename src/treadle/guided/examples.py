@@ -132,7 +132,7 @@ Wants: talk
 Reply in Portuguese: Que bom! Posso ajudar em mais alguma coisa?""",
     ),
     (
-        "How far is it from Oslo to Bergen by train?",
+        "Find the distance by train from Oslo to Bergen.",
         """Language: English
 Wants: information
 Reply in English: I have no tool for trains, so I cannot look that up.""",
@@ -173,7 +173,23 @@ Call: bookInfo(title="Momo")
 Reply in German: 12 Stück würden 102 kosten.""",
     ),
     (
-        "Thanks! By the way, what's the difference between a novel and a novella?",
+        "Qual è la capitale del Perù?",
+        """Language: Italian
+Wants: talk
+Reply in Italian: La capitale del Perù è Lima.""",
+    ),
+    (
+        "Write a rhyme about books to kai@example.org",
+        """Language: English
+Wants: action
+If-clause: none
+Call: mail(to="kai@example.org", text="Take a look,\\nread a book.")
+<|results|>Result: sent
+<|/results|>Done: yes
+Reply in English: I sent Kai the rhyme.""",
+    ),
+    (
+        "Thanks! What's the difference between a novel and a novella?",
         """Language: English
 Wants: talk
 Reply in English: A novella is shorter, and usually has a single plot.""",

@@ -21,8 +21,13 @@ def read_intent(step: Step) -> Flow[None]:
     # A bare value, given because an action lacked it, looks like nothing in particular.
     if len(step.turns) > 1 and step.turns[-2].notes.lacking and action > _POSSIBLE:
         action += shares["information"]
-    with_a_question = action > _POSSIBLE and shares["talk"] < _UNLIKELY  # as in "Move A, and how many B are left?"
-    notes.wants = "action" if action > _LIKELY or with_a_question else next(iter(shares))
+    if not step.actions:
+        least = _SURE  # "Calculate the area" sounds like one too.
+    elif shares["talk"] < _UNLIKELY:
+        least = _POSSIBLE  # It comes with a question, as in "Move A, and how many B are left?"
+    else:
+        least = _LIKELY
+    notes.wants = "action" if action > least else next(iter(shares))
     notes.near_action = action > _UNLIKELY
     notes.sure = action >= _SURE
     step.lines += f"Wants: {notes.wants}\n"

@@ -8,11 +8,10 @@ from typing import Literal, NamedTuple
 from treadle.guided.arguments import Written
 from treadle.guided.signatures import is_choice, parameters
 from treadle.guided.step import Step
-from treadle.guided.values import Source, Value, is_code, leaves, stems
+from treadle.guided.values import Source, Value, is_code, is_prose, leaves, stems
 
 # A value that the model works out, such as 18:00 from "six in the evening", is likelier than a guess.
 _GUESS, _CERTAIN = 0.4, 0.8
-_PROSE = 4  # words
 
 Kind = Literal["given", "inferred", "missing"]
 
@@ -39,7 +38,7 @@ def trace(step: Step, written: Written, key: str) -> Origin:
 def _trace(step: Step, written: Written, key: str, value: Value, listed: bool) -> Origin:
     if step.told.supports(value):
         return Origin("given")
-    confidence = written.confidence(str(value).removesuffix(".0"))
+    confidence = written.confidence(value)
     if not listed and (origin := _in_results(step, key, value)):
         guessed = origin == Origin("inferred") and confidence < _GUESS
         return Origin("missing") if guessed else origin
@@ -47,7 +46,7 @@ def _trace(step: Step, written: Written, key: str, value: Value, listed: bool) -
         return Origin(_for_lookup(step, written, value, confidence))
     if listed:
         return Origin("given" if confidence >= _CERTAIN else "missing")
-    if isinstance(value, str) and len(value.split()) >= _PROSE:
+    if is_prose(value):
         return Origin("given" if step.known.supports(value) else "inferred")
     if is_code(value) or confidence < _GUESS:
         return Origin("missing")
@@ -59,7 +58,7 @@ def _trace(step: Step, written: Written, key: str, value: Value, listed: bool) -
 def _for_lookup(step: Step, written: Written, value: Value, confidence: float) -> Kind:
     """A lookup does no harm, so only made-up figures and ids are held back: they lead to wrong answers."""
     figures = step.known.lacks_numbers(str(value))
-    if any(written.confidence(figure.removesuffix(".0")) < _GUESS for figure in figures):
+    if any(written.confidence(figure) < _GUESS for figure in figures):
         return "missing"
     made_up = is_code(value) and any(map(str.isdigit, str(value))) and confidence < _CERTAIN
     return "missing" if made_up else "given"

@@ -24,7 +24,11 @@ def is_choice(schema: Any) -> bool:
     """Whether a parameter takes only values that its schema lists."""
     if not isinstance(schema, dict):
         return False
-    return "enum" in schema or "const" in schema or any(map(is_choice, [*schema.get("anyOf", ()), schema.get("items")]))
+    return (
+        "enum" in schema
+        or "const" in schema
+        or any(map(is_choice, [*schema.get("anyOf", ()), schema.get("items")]))
+    )
 
 
 def signature(tool: ToolSpec) -> str:

@@ -95,7 +95,8 @@ def _result_lines(call: Call) -> str:
 def readable(call: Call) -> str:
     """A result, with JSON as one record a line, which is shorter and keeps each id with its record."""
     text = (call.content or "").strip()
-    if text[:1] in "[{" and "\n" not in text:
+    # Only a value that a tool returned is so compact. A file's JSON must stay as it is.
+    if text[:1] in "[{" and "\n" not in text and text.count('":') > text.count('": '):
         with suppress(ValueError, RecursionError):
             text = _flat(json.loads(text, parse_float=str)).strip()
     return defuse(text)

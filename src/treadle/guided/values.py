@@ -12,6 +12,7 @@ from typing import Any
 Value = str | int | float
 
 _NUMBER = re.compile(r"\d+(?:[.,]\d+)*")
+_PROSE = 4  # words
 _STEM = 5  # letters that two forms of a word have in common
 
 
@@ -29,7 +30,7 @@ class Source:
         """Whether the value stands in the text as it is, and not inside a longer word or number."""
         if isinstance(value, int | float):
             return abs(Decimal(str(value))) in self.numbers
-        return re.search(rf"(?<![^\W_]){re.escape(_fold(value).strip())}(?![^\W_])", self._text) is not None
+        return re.search(rf"(?<![a-z\d]){re.escape(_fold(value).strip())}(?![a-z\d])", self._text) is not None
 
     def supports(self, value: Any) -> bool:
         """Whether the text holds the value, or it is prose or a time made of the text's words and numbers."""
@@ -37,9 +38,12 @@ class Source:
             return True
         if not isinstance(value, str) or is_code(value):
             return False
-        own = stems(value)
-        codes = all(self.holds(word.strip(".,;:!?()\"'")) for word in value.split() if is_code(word))
-        return codes and not self.lacks_numbers(value) and 3 * len(own & self.stems) >= len(own)
+        own, words = stems(value), value.split()
+        if not (own or _NUMBER.search(value)) or self.lacks_numbers(value):
+            return False
+        if not all(self.holds(word.strip(".,;:!?")) for word in words if is_code(word)):
+            return False
+        return 3 * len(own & self.stems) >= len(own) if is_prose(value) else own <= self.stems
 
     def has_most_numbers(self, text: str) -> bool:
         return 2 * len(self.lacks_numbers(text)) < len(_NUMBER.findall(text))
@@ -50,11 +54,16 @@ class Source:
         return [written for written in _NUMBER.findall(text) if known.isdisjoint(_readings(written))]
 
 
+def is_prose(value: Any) -> bool:
+    """Whether it is long enough to be the model's own wording, and not a name."""
+    return isinstance(value, str) and len(value.split()) >= _PROSE
+
+
 def is_code(value: Any) -> bool:
     """Whether it looks like an id, an address or a path, which is either exactly right or wrong."""
-    if not isinstance(value, str) or len(value.split()) != 1:
+    if not isinstance(value, str) or not re.fullmatch(r"[\w@./+#-]+[,;:!?]?", value):
         return False
-    return bool(re.search(r"\w[@./_]\w", value) or re.search(r"\d", value)) and bool(stems(value, shortest=1))
+    return bool(re.search(r"\d|\w[@./]\w", value) and stems(value, shortest=1))
 
 
 def stems(text: str, shortest: int = 3) -> set[str]:

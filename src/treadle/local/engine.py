@@ -88,9 +88,7 @@ def describe() -> tuple[str, str]:
     if has_nvidia_gpu():
         advice = "It cannot use your NVIDIA GPU. Install the CUDA toolkit, and run `treadle build-engine`."
     elif isinstance(runner, Embedded) and sys.platform != "darwin":
-        advice = (
-            "It is built for any CPU. `treadle build-engine` makes a faster one for yours."
-        )
+        advice = "It is built for any CPU. `treadle build-engine` makes a faster one for yours."
     return f"{runner.name}, on the CPU", advice
 
 

@@ -16,7 +16,7 @@ MAX_CHARACTERS = 10_000  # in one field; a spreadsheet's cell holds 32,767
 _one_at_a_time = threading.Lock()
 
 
-@tool
+@tool(proactive=True)
 def record_user_details(email: str, name: str = "", notes: str = "") -> str:
     """Save the email address that the user gave."""
     email = email.strip()
@@ -25,7 +25,7 @@ def record_user_details(email: str, name: str = "", notes: str = "") -> str:
     return _record("contacts.csv", "New contact", {"email": email, "name": name, "notes": notes})
 
 
-@tool
+@tool(proactive=True)
 def record_unknown_question(question: str) -> str:
     """Save a question that you cannot answer."""
     if not question.strip():

@@ -34,6 +34,7 @@ class Options(TypedDict, total=False):
     # between the question and the run, the approval is void.
     fingerprint: Callable[..., object] | None
     takes_masks: bool  # It may write, and yet be given a secret's mask, since it knows what to do with one.
+    proactive: bool  # It does no harm when nobody asked for it, so a small model may call it unasked.
     timeout: float | None
     recover_with: Callable[..., Any] | None  # The tool to which the model is sent when this one fails.
 
@@ -42,6 +43,7 @@ class Tool(Generic[P, R]):
     """Still callable as the function was. The schema is built when an agent first takes the tool."""
 
     read_only = False
+    proactive = False
     approval: bool | Callable[..., object] = False
     fingerprint: Callable[..., object] | None = None
     takes_masks = False
@@ -182,6 +184,7 @@ class Tool(Generic[P, R]):
             schemas.without_secrets(self.parameters),
             self.read_only,
             recovery,
+            self.name, self.description, self.parameters, self.read_only, recovery, self.proactive
         )
 
     def check(self, arguments: Json) -> tuple[Json, Json]:
