@@ -137,6 +137,13 @@ def test_an_action_that_the_model_does_not_stand_by_asks_first():
     assert "not sure" in waiting(run("Cancel R-1", "action", ['cancel(id="R-1")'], aside="no"))[0][-1]
 
 
+def test_unless_it_did_exactly_what_was_asked_the_model_retells_only_the_record():
+    model = SmallModel("action", ['cancel(id="R-1")'], writes=["cancel"], aside="no")
+    assert Agent(model.model, tools=[cancel], approve=True).run("Cancel R-1 and feed the cat").ok
+    assert 'cancel(id="R-1")' in model.prompts[-1]
+    assert "feed the cat" not in model.prompts[-1]
+
+
 def test_a_failure_is_stated_from_the_record_and_not_tried_again():
     result = run("Cancel R-9", "action", ['cancel(id="R-9")'] * 3, "Sorry.")
     assert (len(result.calls), result.text) == (1, "I could not complete that. Sorry.")

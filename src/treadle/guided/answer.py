@@ -12,6 +12,7 @@ from treadle.guided.sums import evaluate
 from treadle.models.selfhosted.completion import Completion
 
 _CHECKED = 64  # tokens of an answer that are held back, until their figures are checked
+_NEAR_ACTION, _IN_DOUBT = 0.08, 0.3  # chances of an action, at which the model may reply as if it had acted
 _LONGEST = 1024  # Without a limit, a small model can repeat itself for ever.
 
 
@@ -21,6 +22,7 @@ class Words(NamedTuple):
     label: str  # what leads up to it in the prompt
     text: str = ""
     whole: bool = False
+    prompt: str = ""  # in place of the step's own
     unfounded: bool = False  # it has a figure that is in no result
 
 
@@ -32,12 +34,14 @@ def begin(step: Step) -> Flow[Words]:
     phrases = PHRASES.get(notes.language, ENGLISH)
     if notes.wants == "action":
         return (yield from _account(step, label, phrases))
-    if notes.near_action and step.actions and not step.tried:
+    if notes.action > _NEAR_ACTION and step.actions and not step.tried:
+        if notes.action > _IN_DOUBT and notes.wants == "talk":
+            return (yield from _question(step, label, phrases))
         return Words(label, f" {phrases.nothing_done}")
     if not step.turn.calls:
         return Words(label)
     start = yield from _write(step, label)
-    return Words(label, start.text, not start.cut_off, bool(step.known.lacks_numbers(start.text)))
+    return Words(label, start.text, not start.cut_off, unfounded=bool(step.known.lacks_numbers(start.text)))
 
 
 def _account(step: Step, label: str, phrases: Phrases) -> Flow[Words]:
@@ -45,18 +49,22 @@ def _account(step: Step, label: str, phrases: Phrases) -> Flow[Words]:
     outcomes = {call.name: call.error is None for call in tried}  # A later try may make a failure good.
     if tried and all(outcomes.values()):
         done = next(iter((yield from step.weigh("Done:", [" yes", " no"]))))  # Tools return failures too.
-        return Words(f"Done: {done}\n{label}")
+        # Shown a message of which it did only a part, the model says that it did it all.
+        return Words(f"Done: {done}\n{label}", prompt="" if step.notes.exact else step.without_message())
     label = f"Done: no\n{label}"
     if tried:
         return Words(label, f" {phrases.failed}")
-    opening = f" {phrases.nothing_done}"
     if step.notes.condition and not step.notes.met:
-        return Words(label, opening)
-    # The model would go on to say that it has done it, or will. A question can do neither.
-    question = yield from _write(step, f"{label}{opening} {phrases.asking}")
+        return Words(label, f" {phrases.nothing_done}")
+    return (yield from _question(step, label, phrases))
+
+
+def _question(step: Step, label: str, phrases: Phrases) -> Flow[Words]:
+    """Left to go on, the model would say that it has done it, or will. A question can do neither."""
+    question = yield from _write(step, f"{label} {phrases.nothing_done} {phrases.asking}")
     asked, mark, _ = question.text.strip().partition(phrases.question_mark)
     text = f"{asked[:1].upper()}{asked[1:]}{mark}" if mark else phrases.tell_me
-    return Words(label, f"{opening} {text}", whole=True)
+    return Words(label, f" {phrases.nothing_done} {text}", whole=True)
 
 
 def recalculate(step: Step, words: Words) -> Flow[Words]:
@@ -77,7 +85,7 @@ def finish(step: Step, words: Words) -> Flow[tuple[str, bool]]:
         yield Text(shown)
     if words.whole:
         return shown, False
-    prompt = step.text + words.label + words.text
+    prompt = (words.prompt or step.text) + words.label + words.text
     limit = step.model.output_limit or _LONGEST
     trim = not shown and not step.turn.continuing
     rest = yield from step.model.complete(prompt, limit, schema=step.request.output, show=True, trim=trim)

@@ -17,7 +17,7 @@ _MOST_AT_ONCE = 12
 _NOTHING = ("[]", "{}", "null", "")  # results
 # How likely a call must be, its tool included, for it to be made.
 EAGER, _READY, _EVEN = 0.05, 0.3, 0.5
-_CERTAIN = 0.9
+_CLEAR, _CERTAIN = 0.8, 0.9
 
 
 def next_calls(step: Step, least: float | None = None) -> Flow[list[Call]]:
@@ -129,7 +129,8 @@ def _new(step: Step, offered: Sequence[str], least: float) -> Flow[Draft | None]
     share = yield from _call_share(step)
     if least <= EAGER and step.turn.calls and share < _READY:
         # Having looked something up, the model may believe that it has done the deed.
-        step.notes.sure, share = False, _READY
+        step.notes.sure &= share > EAGER
+        share = _READY
     draft = yield from _choose(step, offered, share, least)
     if draft and draft.is_among(step.turn.calls):
         others = [name for name in offered if name != draft.call.name]
@@ -151,7 +152,8 @@ def _choose(
     name, chance = next(iter((yield from step.weigh("Call:", [f" {name}(" for name in offered])).items()))
     if share * chance < least or name in barred:
         return None
-    return (yield from draft_call(step, name))
+    draft = yield from draft_call(step, name)
+    return draft._replace(clear_choice=chance >= _CLEAR)
 
 
 def _look_for(step: Step, lacking: Draft) -> Flow[Draft | None]:
@@ -162,9 +164,13 @@ def _look_for(step: Step, lacking: Draft) -> Flow[Draft | None]:
     if any(is_choice(properties.get(key)) for key in lacking.missing):
         return None  # Only the person can make a choice.
     share = (yield from _call_share(step)) if step.turn.calls else 1.0
-    return (
-        yield from _choose(step, [name for name in _unused(step) if name != lacking.call.name], share, _EVEN)
-    )
+    draft: Draft | None = lacking
+    names = _unused(step)
+    for _ in range(2):  # The first choice may want the very same id.
+        if draft and draft.missing:
+            names = [name for name in names if name != draft.call.name]
+            draft = yield from _choose(step, names, share, _EVEN)
+    return draft
 
 
 def _unused(step: Step) -> list[str]:
@@ -174,4 +180,5 @@ def _unused(step: Step) -> list[str]:
 def _can_join(step: Step, draft: Draft, calls: Sequence[Call]) -> bool:
     if draft.missing or draft.is_among([*calls, *step.turn.calls]):
         return False
-    return not (draft.inferred and any(call.doubt for call in calls))  # One guess leads it into more.
+    # Once it has guessed at a record, it goes on through all the others.
+    return not (draft.inferred and any(call.doubt and call.name == draft.call.name for call in calls))

@@ -15,7 +15,7 @@ from treadle.guided.step import Step, logger
 from treadle.guided.transcript import call_line
 
 _MEANT = 0.6
-_CONFIRMED = 0.68  # Small models lean to yes.
+_CONFIRMED, _EXACT = 0.68, 0.8  # Small models lean to yes.
 
 
 class Draft(NamedTuple):
@@ -23,6 +23,7 @@ class Draft(NamedTuple):
     missing: list[str]
     inferred: list[str]
     confidence: float  # in its least likely value
+    clear_choice: bool = True  # no other tool came close
 
     def is_among(self, calls: Sequence[Call]) -> bool:
         return any((call.name, call.arguments) == (self.call.name, self.call.arguments) for call in calls)
@@ -54,8 +55,12 @@ def draft_call(step: Step, name: str) -> Flow[Draft]:
 def with_doubt(step: Step, draft: Draft) -> Flow[Call]:
     """The call, marked for the person's approval if it changes things and rests on the model's judgement."""
     call, notes = draft.call, step.notes
-    if call.name not in step.actions or call.problem or step.tools[call.name].proactive:
+    if call.name not in step.actions or call.problem:
         return call
+    if step.tools[call.name].proactive:
+        notes.exact = True
+        return call
+    notes.exact = False
     reasons = []
     if notes.condition:
         reasons.append(f"The model judged that this holds: {notes.condition}.")
@@ -63,11 +68,14 @@ def with_doubt(step: Step, draft: Draft) -> Flow[Call]:
         reasons.append(f"The model chose the value of {' and '.join(draft.inferred)} itself.")
     if notes.wants != "action":
         reasons.append("You did not ask for this; the model took it from its instructions.")
-    if not reasons and not (yield from _is_confirmed(step, call)):
+    if not reasons and not (draft.clear_choice and (yield from _is_confirmed(step, call))):
         reasons.append("The model is not sure that this is what you asked for.")
     return replace(call, doubt=" ".join(reasons) or None)
 
 
 def _is_confirmed(step: Step, call: Call) -> Flow[bool]:
-    question = "Is that exactly what I asked you to do?"
-    return step.notes.sure and (yield from step.ask(question, call_line(call).rstrip())) >= _CONFIRMED
+    if not step.notes.sure:
+        return False
+    chance = yield from step.ask("Is that exactly what I asked you to do?", call_line(call).rstrip())
+    step.notes.exact = chance >= _EXACT
+    return chance >= _CONFIRMED

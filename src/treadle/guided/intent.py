@@ -28,7 +28,7 @@ def read_intent(step: Step) -> Flow[None]:
     else:
         least = _LIKELY
     notes.wants = "action" if action > least else next(iter(shares))
-    notes.near_action = action > _UNLIKELY
+    notes.action = action
     notes.sure = action >= _SURE
     step.lines += f"Wants: {notes.wants}\n"
     if notes.wants == "action":

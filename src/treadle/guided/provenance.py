@@ -11,7 +11,7 @@ from treadle.guided.step import Step
 from treadle.guided.values import Source, Value, is_code, is_prose, leaves, stems
 
 # A value that the model works out, such as 18:00 from "six in the evening", is likelier than a guess.
-_GUESS, _CERTAIN = 0.4, 0.8
+_MISPLACED, _GUESS, _CERTAIN = 0.35, 0.4, 0.8
 
 Kind = Literal["given", "inferred", "missing"]
 
@@ -36,9 +36,11 @@ def trace(step: Step, written: Written, key: str) -> Origin:
 
 
 def _trace(step: Step, written: Written, key: str, value: Value, listed: bool) -> Origin:
-    if step.told.supports(value):
-        return Origin("given")
     confidence = written.confidence(value)
+    if step.told.supports(value):
+        # Lacking a value, the model may fill its place with any other from the message.
+        misplaced = written.call.name in step.actions and not is_prose(value) and 0 < confidence < _MISPLACED
+        return Origin("missing" if misplaced else "given")
     if not listed and (origin := _in_results(step, key, value)):
         guessed = origin == Origin("inferred") and confidence < _GUESS
         return Origin("missing") if guessed else origin

@@ -10,9 +10,11 @@ from treadle.core.effects import Flow
 from treadle.core.messages import Call
 from treadle.core.request import Request
 from treadle.guided.prompt import conversation
-from treadle.guided.transcript import read_turns, readable
+from treadle.guided.transcript import Turn, call_line, read_turns, readable, result_lines
 from treadle.guided.values import Source
 from treadle.models.selfhosted.completion import Completer, Frame
+
+_SHORT = 400  # characters of a result that are worth reading again
 
 logger = logging.getLogger("treadle.guided")
 
@@ -30,6 +32,7 @@ class Step:
         self.notes = self.turn.notes
         self.lines = ""  # what this reply has added to the prompt
         self._frame = frame
+        self._prefix = prefix
         self._start = prefix + conversation(frame, self.turns)
         self._weighed: dict[tuple[str, ...], dict[str, float]] = {}
 
@@ -56,6 +59,18 @@ class Step:
     def known(self) -> Source:
         """What people and tools have said."""
         return Source(self.request.instructions, *(turn.said for turn in self.turns), *self.results)
+
+    def without_message(self) -> str:
+        """The prompt with the record of this turn in place of its message, to be retold."""
+        last_action = max(map(self.turn.calls.index, self.tried))
+        calls = [
+            call
+            for index, call in enumerate(self.turn.calls)
+            if index >= last_action or call.name in self.actions or len(call.content or "") < _SHORT
+        ]
+        lines = f"Language: {self.notes.language}\n{''.join(map(call_line, calls))}{result_lines(calls)}"
+        turn = Turn(f"Tell me in {self.notes.language} what you have just done.", lines=lines)
+        return self._prefix + conversation(self._frame, [*self.turns[:-1], turn])
 
     def weigh(self, start: str, options: Sequence[str]) -> Flow[dict[str, float]]:
         """How likely each option is to follow `start`, likeliest first."""

@@ -24,7 +24,8 @@ class Notes:
     language: str = ""
     wants: str = ""
     sure: bool = True  # that an action is wanted
-    near_action: bool = False  # The model may take it for one, and reply as if it had acted.
+    action: float = 0.0  # the chance that it wants one
+    exact: bool = False  # the model is certain that one call does all that was asked
     condition: str = ""
     met: bool = False
     lacking: bool = False  # an action could not be made for lack of a value
@@ -47,7 +48,7 @@ def read_turns(messages: Sequence[Message]) -> list[Turn]:
     for message in messages:
         if isinstance(message, Results):
             turns[-1].calls += message.calls
-            turns[-1].lines += RESULTS_START + "".join(map(_result_lines, message.calls)) + RESULTS_END
+            turns[-1].lines += result_lines(message.calls)
         elif isinstance(message, Reply):
             _add_reply(turns[-1], message)
         elif message.by == "treadle" and message.text == CONTINUE and turns:
@@ -87,7 +88,11 @@ def _literal(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False) if isinstance(value, str) else repr(value)
 
 
-def _result_lines(call: Call) -> str:
+def result_lines(calls: Sequence[Call]) -> str:
+    return RESULTS_START + "".join(map(_result_line, calls)) + RESULTS_END
+
+
+def _result_line(call: Call) -> str:
     text = readable(call)
     return ("Result:\n" if "\n" in text else "Result: ") + f"{text}\n"
 
