@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     import httpx2
 
     from treadle.guided import Guidance
+    from treadle.local import Engine
 
 
 class Model(LanguageModel):
@@ -73,6 +74,7 @@ class Model(LanguageModel):
         self._guidance: Guidance | None = None
         self._chosen_window = window or _server_type(VENDORS[self._prefix]).window_in(self._settings)
         self._server: Server | None = None
+        self._engine: Engine | None = None
         self.name = name
         self.window = self._chosen_window
         self.max_tools = VENDORS[self._prefix].max_tools
@@ -130,6 +132,8 @@ class Model(LanguageModel):
             self._server = None
 
     def _ready(self, tokens: int) -> Flow[Server]:
+        if self._engine and not self._engine.running:  # It crashed, or this is a forked child.
+            self._server = self._engine = None
         if self._server is None:
             fresh = yield from self._connect()
             self._server = self._server or fresh  # Another run may have got there first.
@@ -148,7 +152,7 @@ class Model(LanguageModel):
         if self._prefix == "local":
             from treadle.local import start
 
-            engine = yield Invoke(partial(start, self._model, self._chosen_window))
+            engine = self._engine = yield Invoke(partial(start, self._model, self._chosen_window))
             address, key, socket = f"{engine.base_url}/v1", engine.api_key, engine.socket
             self.window = engine.window
         prefix, vendor = find_vendor(self._prefix, self._model, address)

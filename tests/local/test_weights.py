@@ -16,6 +16,7 @@ import pytest
 from local.tiny_model import write_model
 
 from treadle import Agent, ModelError, UsageError
+from treadle.evaluation.runner import warm_up
 from treadle.local import convert, engine, find_weights, hub, prefixes, start
 from treadle.local.weights import choose_gguf
 
@@ -119,6 +120,15 @@ def test_without_a_socket_the_engine_listens_on_loopback_with_a_key(tmp_path, mo
     assert running.base_url.startswith("http://127.0.0.1:")
     assert httpx2.get(f"{running.base_url}/props", trust_env=False).status_code == 401
     running.close()
+
+
+def test_a_model_whose_engine_has_gone_starts_another(tmp_path, either_engine):
+    write_model(tmp_path)
+    agent = Agent(f"local:{tmp_path}")
+    warm_up(agent)
+    start(str(tmp_path)).close()
+    warm_up(agent)
+    assert engine._engines[find_weights(str(tmp_path))].running
 
 
 def test_a_damaged_gguf_is_a_clear_error(tmp_path, either_engine):

@@ -184,7 +184,7 @@ class Tool(Generic[P, R]):
             schemas.without_secrets(self.parameters),
             self.read_only,
             recovery,
-            self.name, self.description, self.parameters, self.read_only, recovery, self.proactive
+            self.proactive,
         )
 
     def check(self, arguments: Json) -> tuple[Json, Json]:
