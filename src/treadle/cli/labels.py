@@ -22,10 +22,8 @@ def signature(call: Call, value_length: int = 200) -> str:
 
 
 def outcome(call: Call, length: int) -> str:
-    """The start of what the model was told, and how much more there was."""
-    text = (call.content or "").strip()
-    if call.error and text.startswith(f"{call.name}("):  # The call itself is on the line above.
-        text = text.partition(") failed: ")[2] or text
+    """The start of its result or of why it failed, and how much more there was."""
+    text = (call.cause or call.content or "").strip()
     lines = text.count("\n") + 1
     more = f" ({lines:,} lines)" if lines > 1 else ""
     return fit(one_line(text, length) or "(nothing)", max(10, length - len(more))) + more

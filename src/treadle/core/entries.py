@@ -131,6 +131,7 @@ class Finished:
     seconds: float = 0.0
     unknown: bool = False  # the model cannot tell from this how much of its effect it had, if any
     handoff: str = ""  # the name of its tool, if that passes the conversation to another agent
+    cause: str = ""  # why it failed, where `content` says more than that
     value: Any = field(default=UNSAVED, compare=False)  # what the tool returned; never saved
 
     def outcome_of(self, call: Call) -> Call:
@@ -143,6 +144,7 @@ class Finished:
             call.native,
             result=result if self.error is None else None,
             error=self.error,
+            cause=self.cause,
             content=self.content,
             images=self.images,
             files=self.files,

@@ -45,6 +45,7 @@ class Call:
     doubt: str | None = field(default=None, repr=False)
     # Set on a call that waits for approval once more, because what it would act on has changed.
     outdated: bool = field(default=False, repr=False, compare=False)
+    cause: str = field(default="", repr=False, compare=False)  # of its failure, with no traceback
 
     @property
     def warning(self) -> str:

@@ -62,8 +62,9 @@ def failed(
         isinstance(error, Retry) and not error.recover
     ):
         recover_with = None
-    content = notes.failed(call, f"{why} {caution}" if caution else why, recover_with)
-    return Finished(call.id, encodable(content), detail, seconds=seconds, unknown=bool(caution))
+    cause = f"{why} {caution}" if caution else why
+    content = encodable(notes.failed(call, cause, recover_with))
+    return Finished(call.id, content, detail, seconds=seconds, unknown=bool(caution), cause=cause)
 
 
 def _presentable(text: str, length: int) -> str:
