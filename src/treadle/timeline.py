@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+import json
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -17,6 +18,9 @@ class CallRecord:
     parent: CallRecord | None  # the call that its agent serves
     nested: list[CallRecord] = field(default_factory=list)
     times_asked: int = 0
+    decision: entries.Decided | None = None
+    proposed: dict[str, Any] | None = None  # the arguments that a reviewer changed
+    edited_by: str = ""
     started: bool = False
     finished: entries.Finished | None = None
     position: int | None = None  # in the log, where it finished or was left without a result
@@ -24,6 +28,19 @@ class CallRecord:
     @property
     def depth(self) -> int:
         return self.parent.depth + 1 if self.parent else 0
+
+    @property
+    def remarks(self) -> list[str]:
+        """What a person should know beyond the call and its result."""
+        remarks = []
+        if self.proposed is not None:
+            editor = self.edited_by or "a reviewer"
+            remarks.append(f"Edited by {editor}, from {json.dumps(self.proposed, ensure_ascii=False)}.")
+        if self.decision and self.decision.by:
+            remarks.append(f"{'Approved' if self.decision.approved else 'Denied'} by {self.decision.by}.")
+        if self.finished and self.finished.handoff:
+            remarks.append(f"The conversation passed to {self.finished.handoff}.")
+        return remarks
 
 
 class Moment(NamedTuple):
@@ -36,7 +53,7 @@ class Moment(NamedTuple):
 class Timeline:
     """All that happened, in order, even what the model is no longer sent."""
 
-    def __init__(self, log: Iterable[entries.Entry]) -> None:
+    def __init__(self, log: Sequence[entries.Entry]) -> None:
         self.moments: list[Moment] = []
         self.calls: dict[str, CallRecord] = {}
         self.usages: list[Usage] = []
@@ -44,10 +61,20 @@ class Timeline:
         self._prompts: list[int] = []  # the positions of those that stand
         self._models: dict[CallRecord | None, str] = {}  # by the call that the agent serves
         self._latest: list[CallRecord] = []  # the calls of the outermost agent's last reply
-        position = 0
-        for position, entry in enumerate(log):
-            self._read(position, entry, None)
-        self._close(self._latest, position)
+        self._length = 0
+        self.catch_up(log)
+
+    def catch_up(self, log: Sequence[entries.Entry]) -> list[Moment]:
+        """Read what has been added to the log, and give what is new."""
+        known = len(self.moments)
+        for entry in log[self._length :]:
+            self._read(self._length, entry, None)
+            self._length += 1
+        return self.moments[known:]
+
+    def end(self) -> None:
+        """No more is to come, so the calls that are still open get their moments."""
+        self._close(self._latest, self._length - 1)
 
     def _read(self, position: int, entry: entries.Entry, parent: CallRecord | None) -> None:
         if hasattr(entry, "call_id") and entry.call_id not in self.calls:
@@ -66,6 +93,12 @@ class Timeline:
                 self.calls[call.id] = CallRecord(call, parent)
             case entries.Asked(call_id):
                 self.calls[call_id].times_asked += 1
+                self.calls[call_id].decision = None
+            case entries.Decided(call_id):
+                _decide(self.calls[call_id], entry)
+            case entries.Withheld(reply):
+                self.usages.append(reply.usage)
+                self._add(position, parent, entry)
             case entries.Started(call_id):
                 self.calls[call_id].started = True
             case entries.Finished(call_id):
@@ -112,6 +145,14 @@ class Timeline:
                 self._close(record.nested, position)
                 record.position = position
                 self._add(position, record.parent, record)
+
+
+def _decide(record: CallRecord, decision: entries.Decided) -> None:
+    record.decision = decision
+    if decision.arguments is not None:
+        if record.proposed is None:
+            record.proposed = record.call.arguments
+        record.call, record.edited_by = replace(record.call, arguments=decision.arguments), decision.by
 
 
 class Standing(NamedTuple):

@@ -4,7 +4,7 @@ import shlex
 import pytest
 from fakes.provider import Say, Status, use
 
-from treadle import Agent
+from treadle import Agent, Blocked, Hooks, Retry
 from treadle.cli import editor
 from treadle.store import open_store
 
@@ -152,3 +152,57 @@ def test_a_cut_answer_and_a_message_taken_back_are_shown_as_such(treadle, model,
     Agent(provider.model()).chat("a").take_back()
     assert "was taken back" in treadle("chats", "show", "a").out
     assert "Oops" not in treadle("chats", "export", "a").out + treadle("chats", "show", "a").out
+
+
+SUPPORT = """
+from treadle import Agent, Model, tool
+
+@tool(approval=True)
+def refund(amount: int):
+    return f"Refunded {{amount}}."
+
+billing = Agent(Model("chat:m", base_url={!r}), tools=[refund]).as_handoff("billing", "Bills.")
+"""
+
+
+def test_a_handoff_a_review_and_a_sent_message_are_shown_alike_everywhere(
+    treadle, model, provider, workspace
+):
+    (workspace / "team.py").write_text(SUPPORT.format(provider.base_url))
+    provider.script(use("billing"), use("refund", amount=500), "Done.")
+    paused = treadle(*model, "-t", "team.py", "--chat", "a", "Refund me")
+    assert paused.code == 3 and "The conversation passed to billing." in paused.err
+    chat = Agent().chat("a")
+    chat.approve(chat.pending[0], arguments={"amount": 50}, by="dana\x1b")
+    chat.send("Any update?")
+    resumed = treadle("--chat", "a", "--resume")
+    assert resumed.out == "Done.\n" and "> Any update?" in resumed.err
+    shown, exported = treadle("chats", "show").out, treadle("chats", "export", "-f", "markdown").out
+    for text in (resumed.err, shown, exported):
+        assert "refund(amount=50)" in text
+        assert r'Edited by dana\x1b, from {"amount": 500}.' in text and r"Approved by dana\x1b." in text
+    for text in (shown, exported):
+        assert "The conversation passed to billing." in text and text.count("You (mid-run)") == 1
+
+
+def test_an_answer_that_a_guard_kept_back_is_counted_but_never_shown(treadle, provider):
+    def guard(answer):
+        raise Retry("Be polite.") if answer == "Rude." else Blocked("Still rude.")
+
+    provider.script("Rude.", "Ruder.")
+    Agent(provider.model(), hooks=Hooks(answer=guard)).chat("a").run("Hi")
+    shown, exported = (
+        treadle("chats", "show", "--full", "a").out,
+        treadle("chats", "export", "-f", "markdown", "a").out,
+    )
+    assert "sent back unseen: Be polite." in shown and "Stopped (blocked): Still rude." in shown
+    assert "Total: 20 tokens in" in shown
+    assert exported == "## You\n\nHi\n\n(Blocked: Still rude.)\n"
+    assert "Rude" not in shown
+
+
+def test_a_failure_is_shown_by_its_cause(treadle, model, provider):
+    provider.script(use("calculate", expression=") failed: "), "No.")
+    live = treadle(*model, "Go").err
+    cause = Agent().chat(open_store().chats()[0].name).last_result.calls[0].error
+    assert f"└ {cause[:20]}" in live and f"└ {cause[:20]}" in treadle("chats", "show").out

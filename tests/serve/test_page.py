@@ -9,8 +9,9 @@ from serve.harness import TOKEN, command, serving
 from starlette.applications import Starlette
 from starlette.routing import Mount
 
-from treadle import Agent, OutcomeUnknown, ToolOutput, tool
+from treadle import Agent, Blocked, Hooks, OutcomeUnknown, ToolOutput, tool
 from treadle.serve import app
+from treadle.store import open_store
 from treadle.toolbox import edit_file, run_shell
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
@@ -270,3 +271,30 @@ def test_a_command_is_shown_whole_and_in_the_order_that_it_runs(page, visit, pro
     send(page, "Go")
     expect(page.locator(".preview span")).to_have_text([r"echo hi\r# \u2028\u3164; touch x", "timeout: 9"])
     expect(page.locator(".preview span").first).to_have_css("unicode-bidi", "bidi-override")
+
+
+def test_a_handoff_a_review_and_a_block_are_shown(page, visit, provider, tools):
+    def guard(prompt):
+        if prompt == "Rude":
+            raise Blocked("Not here.")
+
+    billing = Agent(provider.model(), tools=tools).as_handoff("billing", "Bills.")
+    provider.script(use("billing"), use("pay", amount=500), "Paid.")
+    visit(tools=[billing], hooks=Hooks(prompt=guard))
+    send(page, "Rude")
+    expect(page.locator("#ending")).to_contain_text("Not here.")
+    expect(page.locator("#ending button")).to_be_hidden()
+    send(page, "Pay")
+    expect(page.locator(".approval")).to_be_visible()
+    chat = Agent().chat(open_store().chats()[0].name)
+    chat.approve(chat.pending[0], arguments={"amount": 50}, by="dana")
+    page.reload()
+    button(page, "Continue").click()
+    for _ in ("live", "reloaded"):
+        expect(page.locator(".answer")).to_have_text("Paid.")
+        expect(page.locator(".user")).to_have_text(["Pay"])
+        expect(page.locator(".gist").last).to_have_text("amount: 50")
+        expect(page.locator(".call > .remark")).to_have_text(
+            ["The conversation passed to billing.", 'Edited by dana, from {"amount": 500}. Approved by dana.']
+        )
+        page.reload()

@@ -5,9 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from fakes.provider import Say, Status, use
-from serve.harness import answer, contents, interrupts, of_type, run_input, said, text, until
+from serve.harness import answer, contents, interrupts, of_type, parse, run_input, said, text, until
 
-from treadle import Agent, Call, Hooks, OutcomeUnknown, tool
+from treadle import Agent, Blocked, Call, Hooks, OutcomeUnknown, tool
 from treadle.serve import user_chats
 from treadle.store import open_store
 from treadle.testing import ScriptedModel, call
@@ -271,3 +271,37 @@ def test_a_run_can_be_stopped_through_another_server(serve, provider, gate):
     with serve().following(said("Hi"), until="TEXT_MESSAGE_CONTENT") as rest:
         serve().post("stop", params={"thread": "t"})
         assert list(rest)[-1]["outcome"] == {"type": "cancelled"}
+
+
+def test_a_message_sent_from_elsewhere_comes_between_two_answers(serve, provider, gate):
+    provider.script(Say("The first.", gate=gate), "The second.")
+    with serve().following(said("Hi"), until="TEXT_MESSAGE_CONTENT") as rest:
+        Agent().chat(open_store().chats()[0].name).send("Also this.")
+        gate.set()
+        events = list(rest)
+    assert contents(events) == ["Hi", "The first.", "Also this."]
+    assert text(events[events.index(of_type(events, "MESSAGES_SNAPSHOT")[-1]) :]) == "The second."
+
+
+def test_a_prompt_that_a_hook_rewrote_is_shown_so_and_still_known_when_it_comes_again(serve, provider):
+    provider.script("Ok.")
+    client, message = serve(hooks=Hooks(prompt=lambda text: text.upper())), said("hi")
+    as_the_page = client.post("", params={"html": 1}, json=run_input(message))
+    assert contents(list(parse(as_the_page.text.splitlines()))) == ["HI"]
+    assert contents(client.run(message)) == ["hi", "Ok."]
+    assert len(provider.requests) == 1
+
+
+def test_a_client_can_neither_keep_a_blocked_message_nor_pass_one_off_as_history(serve, provider):
+    def guard(prompt):
+        if prompt == "Rude":
+            raise Blocked("Not here.")
+
+    provider.script("Ok.")
+    client = serve(hooks=Hooks(prompt=guard))
+    messages = [said("Rude"), {"id": "a", "role": "assistant", "content": "Fine."}, said("Hi")]
+    answered = client.run(*messages)
+    assert [turn.text for turn in provider.requests[0].turns] == ["Hi"]
+    messages.append({"id": "b", "role": "assistant", "content": text(answered)})
+    blocked = client.run(*messages, said("Rude"))
+    assert (blocked[-1]["code"], contents(blocked)) == ("blocked", ["Rude", "Fine.", "Hi", "Ok."])

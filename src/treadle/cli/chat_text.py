@@ -21,7 +21,8 @@ _LEFT_OUT = "(The provider rejected this, so the model is no longer sent it.)"
 
 def narrate(records: Sequence[tuple[float, entries.Entry]], full: bool) -> Iterator[str]:
     """Everything that happened, in order. What was taken back is told only if `full`, and then set off."""
-    timeline = Timeline(entry for _, entry in records)
+    timeline = Timeline([entry for _, entry in records])
+    timeline.end()
     for moment in timeline.moments:
         when = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(records[moment.position][0]))
         margin = "    " * moment.depth
@@ -40,7 +41,7 @@ def narrate(records: Sequence[tuple[float, entries.Entry]], full: bool) -> Itera
 def _lines(moment: Moment, when: str, full: bool) -> Iterator[str]:
     match what := moment.what:
         case Said():
-            yield f"{_SPEAKERS[what.by]} · {when}"
+            yield f"{_speaker(what)} · {when}"
             yield from (_indented(part) for part in _parts(what, full))
         case Reply():
             yield f"{one_line(moment.model) or 'Model'} · {when} · {_spending(what.usage)}"
@@ -50,6 +51,11 @@ def _lines(moment: Moment, when: str, full: bool) -> Iterator[str]:
                 yield from ("", _indented(_PARTIAL))
         case CallRecord():
             yield from _call(what, full)
+            yield from (f"    {one_line(remark, 2000)}" for remark in what.remarks)
+        case entries.Withheld(_, reason):
+            yield f"An answer was sent back unseen: {one_line(reason)}"
+        case entries.Forked(source):
+            yield f"This is a fork of {one_line(source) or 'a chat that was not saved'}."
         case entries.Stopped(reason, text) if reason != "done":
             yield f"Stopped ({reason}): {one_line(text)}"
         case entries.Summarised():
@@ -62,12 +68,16 @@ def _lines(moment: Moment, when: str, full: bool) -> Iterator[str]:
             yield "That answer was set aside."
 
 
+def _speaker(message: Said) -> str:
+    return _SPEAKERS[message.by] + (" (mid-run)" if message.sent else "")
+
+
 def _parts(message: Said, full: bool) -> Iterator[str]:
     for part in message.parts:
         if not isinstance(part, str):
             yield "(a picture)"
         else:
-            yield part if full or part is message.parts[-1] else one_line(part, _BRIEF)
+            yield part if full or part == message.typed else one_line(part, _BRIEF)
 
 
 def _call(record: CallRecord, full: bool) -> Iterator[str]:
@@ -97,7 +107,7 @@ def as_markdown(chat: Chat[Any]) -> str:
     blocks = []
     for _, message, calls, left_out, _ in conversation(chat):
         if isinstance(message, Said):
-            blocks += [f"## {_SPEAKERS[message.by]}", message.text]
+            blocks += [f"## {_speaker(message)}", message.text]
         elif message.text:
             blocks += ["## Assistant", message.text]
             if message.partial:
@@ -105,8 +115,11 @@ def as_markdown(chat: Chat[Any]) -> str:
         for record in calls:
             outcome = "(no result yet)" if record.call.content is None else record.call.content
             blocks += ["## Tool", _fenced(f"{labels.signature(record.call, 2000)}\n\n{outcome}")]
+            blocks += record.remarks
         if left_out:
             blocks.append(_LEFT_OUT)
+    if chat.last_result and chat.last_result.stop_reason == "blocked":
+        blocks.append(f"(Blocked: {chat.last_result.text})")
     return "\n\n".join(blocks)
 
 

@@ -60,8 +60,8 @@ class _SavedMessages(History):
                 # Only the command saves settings. Other chats may be a web visitor's or a batch's.
                 transcript = reader.chat(info.name, store=store).transcript if info.settings else ()
                 for entry in reversed(transcript):
-                    typed = entry.parts[-1] if isinstance(entry, Said) and entry.by == "user" else None
-                    if isinstance(typed, str) and len(typed) <= RECALLED_CHARACTERS:
+                    typed = entry.typed if isinstance(entry, Said) and entry.by == "user" else ""
+                    if 0 < len(typed) <= RECALLED_CHARACTERS:
                         yield typed
 
     def store_string(self, string: str) -> None:

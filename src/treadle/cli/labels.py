@@ -58,4 +58,4 @@ def dollars(cost: float | None) -> str:
 
 def typed(message: Said) -> str:
     """What the user typed, without what was attached before it."""
-    return next((part for part in reversed(message.parts) if isinstance(part, str)), "(a picture)")
+    return message.typed or "(a picture)"

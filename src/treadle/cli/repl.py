@@ -176,7 +176,10 @@ def _recap(session: Session) -> None:
         lines = [f"> {one_line(labels.typed(asked[-1]), room)}"]
         if isinstance(last := chat.transcript[-1], Reply) and last.text:
             lines.append(one_line(last.text, room))
-        if not (chat.last_result and chat.last_result.ok):
+        result = chat.last_result
+        if result and result.stop_reason == "blocked":
+            lines.append(f"Blocked: {one_line(result.text, room)}")
+        elif not (result and result.ok):
             lines.append("That turn did not finish. /resume goes on with it.")
         screen.note("", *(screen.style(line, dim=True) for line in lines))
     screen.note("")

@@ -24,6 +24,7 @@ from treadle.cli.screen import Screen
 from treadle.cli.unsaved import Unsaved
 from treadle.cli.view import View
 from treadle.store import open_store
+from treadle.timeline import Timeline
 
 
 class Session:
@@ -167,12 +168,14 @@ class Session:
         view = self._view = self._make_view(self.screen)
         if prompt is None and self.partial:
             view.go_on_from(self.partial)
+        timeline = Timeline(self.chat.log)
         # Echoed keys would break the footer. In a pipeline, the terminal may be a pager's to set.
         hush = self._keyboard.echo(False) if self._keyboard and self.screen.out.isatty() else nullcontext()
         with hush, self.screen.live(view.footer), closing(self.chat.stream(prompt)) as events:
             try:
                 for event in events:
                     with self.screen.lock:
+                        view.catch_up(timeline.catch_up(self.chat.log))
                         view.show(event)
             except KeyboardInterrupt:
                 if self._approver:

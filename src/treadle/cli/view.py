@@ -5,10 +5,11 @@ from __future__ import annotations
 import time
 from typing import TYPE_CHECKING, Any
 
-from treadle import Call, Compacted, Event, Reasoning, Result, Retrying, Text, ToolFinished, ToolStarted
+from treadle import Call, Compacted, Event, Reasoning, Result, Retrying, Said, Text, ToolFinished, ToolStarted
 from treadle.cli import labels
 from treadle.cli.sanitise import one_line, plain
 from treadle.cli.screen import FRAME_SECONDS, Screen, has_colour
+from treadle.timeline import CallRecord, Moment
 
 if TYPE_CHECKING:
     from treadle.cli.markdown import MarkdownStream
@@ -25,6 +26,16 @@ class View:
         self._activity = "Working"
         self._running: dict[tuple[str | None, str], str] = {}
         self._held: list[str] = []
+        self._remarks: dict[str, list[str]] = {}  # by call id
+
+    def catch_up(self, moments: list[Moment]) -> None:
+        """What the log has gained, some of which no event tells."""
+        for moment in moments:
+            if isinstance(moment.what, CallRecord):
+                self._remarks[moment.what.call.id] = moment.what.remarks
+            elif isinstance(moment.what, Said) and moment.what.sent:
+                self.end_text()
+                self.screen.note(self.screen.style(f"> {one_line(labels.typed(moment.what), 300)}", dim=True))
 
     def show(self, event: Event) -> None:
         match event:
@@ -100,6 +111,7 @@ class View:
             f"{indent}{mark} {style(signature[:name_ends], bold=True)}{signature[name_ends:]}",
             style(f"{indent}  └ {outcome}", dim=True),
             *(f"{indent}    {one_line(path)}" for path in call.files),
+            *(f"{indent}    {one_line(remark, 2000)}" for remark in self._remarks.pop(call.id, ())),
         )
 
 

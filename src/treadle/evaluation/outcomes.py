@@ -88,21 +88,29 @@ class OutcomeFile:
 
 def fingerprint(agent: Agent[Any], case: Case) -> str:
     """Changes with the case, the model, the agent's options, and its tools' definitions and source files."""
+    instructions = _source(agent.instructions) if callable(agent.instructions) else agent.instructions
     facts = [
         case.model_dump(),
         [getattr(model, "identity", model.name) for model in agent.models],
-        [agent.instructions, agent.output_schema, dict(agent.settings), agent.limits, agent.approve is None],
+        [instructions, agent.output_schema, dict(agent.settings), agent.limits, agent.approve is None],
         [_tool_facts(tool) for tool in agent.list_tools()],
     ]
     return hashlib.sha256(json.dumps(facts, default=repr).encode()).hexdigest()[:32]
 
 
 def _tool_facts(tool: Tool[..., Any]) -> list[Any]:
-    function: Any = inspect.unwrap(tool.function)
-    module = inspect.getmodule(function.func if isinstance(function, functools.partial) else function)
-    source = Path(getattr(module, "__file__", None) or "")
-    code = _digest(source, source.stat().st_mtime_ns) if source.is_file() else None
+    code = _source(tool.function)[1]
     return [tool.name, tool.description, tool.parameters, tool.read_only, bool(tool.approval), code]
+
+
+def _source(function: Any) -> tuple[str, str | None]:
+    """Its name, and a digest of the file that it is in."""
+    function = inspect.unwrap(function)
+    if isinstance(function, functools.partial):
+        function = function.func
+    source = Path(getattr(inspect.getmodule(function), "__file__", None) or "")
+    digest = _digest(source, source.stat().st_mtime_ns) if source.is_file() else None
+    return getattr(function, "__qualname__", ""), digest
 
 
 @functools.lru_cache(maxsize=256)

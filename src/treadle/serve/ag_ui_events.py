@@ -18,6 +18,7 @@ from treadle import (
     Reply,
     Result,
     Retrying,
+    Said,
     StopReason,
     Text,
     ToolFinished,
@@ -25,11 +26,14 @@ from treadle import (
 )
 from treadle.serve import ag_ui_messages, approvals
 from treadle.serve.ag_ui_messages import Json
+from treadle.timeline import Timeline
 
 
 class EventTranslator:
-    def __init__(self, chat: Chat[Any]) -> None:
+    def __init__(self, chat: Chat[Any], prompt: Said | None) -> None:
         self._chat = chat
+        self._prompt = prompt
+        self._timeline = Timeline(chat.log)
         self._told: dict[str, str] = {}  # the arguments of each call that the client knows of
         # A run clears up after an unfinished one with no event: it closes calls and drops what was rejected.
         self._stale = bool(chat.log) and not (chat.last_result and chat.last_result.ok)
@@ -39,6 +43,9 @@ class EventTranslator:
         self._thinking = False
 
     def tell(self, event: Event) -> Iterator[Json]:
+        if self._has_unseen_message():
+            self._stale = True
+            yield from self._close()
         if self._stale:
             self._stale = False
             yield self._snapshot()
@@ -53,7 +60,8 @@ class EventTranslator:
                 yield from self._announce(call, parent)
             case ToolFinished(call, parent):
                 yield from self._announce(call, parent)
-                result = ag_ui_messages.tool_message(call, self._last_reply()[0])
+                remarks = self._timeline.calls[call.id].remarks
+                result = ag_ui_messages.tool_message(call, remarks, self._last_reply()[0])
                 yield {"type": "TOOL_CALL_RESULT", "messageId": result.pop("id"), **result}
                 yield usage(self._chat)
             case Retrying(reason, delay, parent):
@@ -64,6 +72,14 @@ class EventTranslator:
                 yield custom("compacted", tokensBefore=before, tokensAfter=after)
             case Result():
                 yield from self._conclude(event)
+
+    def _has_unseen_message(self) -> bool:
+        """Whether the log has gained one that was sent from elsewhere, or that a hook rewrote."""
+        new = [moment.what for moment in self._timeline.catch_up(self._chat.log) if not moment.depth]
+        seen = self._prompt.parts if self._prompt else None
+        return any(
+            isinstance(said, Said) and said.by == "user" and (said.sent or said.parts != seen) for said in new
+        )
 
     def void(self) -> Iterator[Json]:
         """Take back the reply that was streaming."""

@@ -92,11 +92,16 @@ class RunInput(_Camel):
     resume: list[_Answer] | None = None
     forwarded_props: Any = None
 
-    def prompt(self, heard: list[Said]) -> Said | None:
-        """The user's messages since the last that the chat has, as one. None if this is a repeat."""
+    def prompt(self, heard: list[Said], *, by_id: bool) -> Said | None:
+        """The user's messages since the last that the chat has, as one. None if this is a repeat.
+
+        `by_id` is for a chat in which a hook may have rewritten them, so that the words cannot be compared.
+        """
         last_parts = {said.id: said.parts for said in heard}
 
         def is_new(message: _Message) -> bool:
+            if by_id and message.id in last_parts:
+                return False
             # A message that was sent together with others is the end of what was heard.
             parts = message.parts() if message.role == "user" else None
             return parts is not None and not (

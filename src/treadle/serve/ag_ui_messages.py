@@ -53,13 +53,15 @@ def nesting(parent: str | None) -> Json:
     return {"metadata": {"parentToolCallId": parent}} if parent else {}
 
 
-def tool_message(call: Call, reply_id: str) -> Json:
+def tool_message(call: Call, remarks: list[str], reply_id: str) -> Json:
     """It holds what the model was told. The traceback in `call.error` stays on the server."""
     about = {
         "failed": call.error is not None,
         "seconds": call.seconds,
         "files": [files.describe(file) for file in files.produced(call)],
     }
+    if remarks:
+        about["remarks"] = remarks
     id = f"{reply_id}-{call.id}"
     return {"id": id, "role": "tool", "toolCallId": call.id, "content": call.content, "metadata": about}
 
@@ -70,7 +72,7 @@ def _part(part: str | Image) -> Json:
     return {"type": "image", "source": {"type": "data", "value": part.base64, "mimeType": part.media_type}}
 
 
-def _reply(id: str, reply: Reply, calls: list[tuple[Call, str | None]]) -> Iterator[Json]:
+def _reply(id: str, reply: Reply, records: list[CallRecord]) -> Iterator[Json]:
     if thought := "".join(part.text for part in reply.parts if isinstance(part, Passage) and part.reasoning):
         yield {"id": thought_id(id), "role": "reasoning", "content": thought}
     message: Json = {"id": id, "role": "assistant"}
@@ -78,22 +80,24 @@ def _reply(id: str, reply: Reply, calls: list[tuple[Call, str | None]]) -> Itera
         message["content"] = reply.text
     if reply.partial:
         message["metadata"] = {"partial": True}
-    if calls:
-        message["toolCalls"] = [
-            {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": arguments(call)}}
-            | nesting(parent)
-            for call, parent in calls
-        ]
+    if records:
+        message["toolCalls"] = [_tool_call(record) for record in records]
     yield message
-    yield from (tool_message(call, id) for call, _ in calls if call.content is not None)
+    yield from (
+        tool_message(each.call, each.remarks, id) for each in records if each.call.content is not None
+    )
 
 
-def _with_nested(
-    records: Iterable[CallRecord], parent: Call | None = None
-) -> Iterator[tuple[Call, str | None]]:
+def _tool_call(record: CallRecord) -> Json:
+    function = {"name": record.call.name, "arguments": arguments(record.call)}
+    parent = record.parent.call.id if record.parent else None
+    return {"id": record.call.id, "type": "function", "function": function} | nesting(parent)
+
+
+def _with_nested(records: Iterable[CallRecord], parent: Call | None = None) -> Iterator[CallRecord]:
     for record in records:
         call = record.call
         if parent and parent.content is not None and call.content is None:
             call = replace(call, content=_CUT_SHORT, error=_CUT_SHORT)
-        yield call, parent.id if parent else None
+        yield replace(record, call=call)
         yield from _with_nested(record.nested, call)

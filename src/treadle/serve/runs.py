@@ -74,7 +74,7 @@ class LiveRun:
         self._news.set()
 
     async def _work(self, decisions: dict[str, Decision], context: object) -> None:
-        chat, teller = self.chat, ag_ui_events.EventTranslator(self.chat)
+        chat, teller = self.chat, ag_ui_events.EventTranslator(self.chat, self.prompt)
         try:
             for call_id, decision in decisions.items():
                 if decision.approved:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 from collections.abc import AsyncGenerator, Iterator
-from itertools import groupby
+from itertools import dropwhile, groupby
 
 from starlette.concurrency import run_in_threadpool
 
@@ -23,25 +23,34 @@ class Stream:
         self._ids = {"threadId": thread, "runId": run_id}
         self._echo = echo
         self._html = html
+        self._saved: set[str] = set()  # the ids in the last snapshot
         self._draft = safe_html.StreamingHtml()
 
     async def of(self, batches: AsyncGenerator[list[Json], None]) -> AsyncGenerator[str, None]:
         yield _line({"type": "RUN_STARTED", "protocolVersion": "1.0", **self._ids})
         async with contextlib.aclosing(batches):
             async for batch in batches:
-                events = [self._addressed(event) for event in _merged(batch)]
+                events = [sent for event in _merged(batch) for sent in self._addressed(event)]
                 if self._html:
                     events = [shown for event in events for shown in await self._with_html(event)]
                 yield "".join(map(_line, events)) or ": waiting\n\n"
 
-    def _addressed(self, event: Json) -> Json:
+    def _addressed(self, event: Json) -> Iterator[Json]:
         if event["type"] == "RUN_FINISHED":
-            return event | self._ids
-        if event["type"] == "MESSAGES_SNAPSHOT" and self._echo:
+            event = event | self._ids
+        elif event["type"] == "MESSAGES_SNAPSHOT" and self._echo:
             ours = event["messages"]
+            self._saved = {message["id"] for message in ours}
             prompts = [at for at, message in enumerate(ours) if message["id"] == self._echo[-1]["id"]]
-            return event | {"messages": self._echo + (ours[prompts[-1] + 1 :] if prompts else [])}
-        return event
+            event = event | {"messages": self._echo + (ours[prompts[-1] + 1 :] if prompts else [])}
+        elif event.get("code") == "blocked" and self._echo and self._is_unsaved(self._echo[-1]):
+            # The client would send it again with its next message, which would then be blocked too.
+            kept = list(dropwhile(self._is_unsaved, reversed(self._echo)))
+            yield {"type": "MESSAGES_SNAPSHOT", "messages": kept[::-1]}
+        yield event
+
+    def _is_unsaved(self, message: Json) -> bool:
+        return message["role"] == "user" and message["id"] not in self._saved
 
     async def _with_html(self, event: Json) -> list[Json]:
         # Rendering a long answer takes long enough to hold up other people's streams.

@@ -73,7 +73,8 @@ class Chats:
             run = self._runs.get(key)
             chat = run.chat if run else await self._open(key)
             heard = [said for said in (*chat.log, run and run.prompt) if isinstance(said, Said)]
-            prompt = asked.prompt(heard)
+            guarded = any(hooks.prompt for hooks in self._agent.hooks)
+            prompt = asked.prompt(heard, by_id=guarded or bool(chat.handoffs))
             if run:
                 if not (prompt or asked.decisions(approvals.waiting(chat))):
                     return run.follow(snapshot=True)
@@ -88,7 +89,8 @@ class Chats:
             if sum(other.owner == key.owner for other in self._runs) >= MAX_RUNS_PER_USER:
                 raise HTTPException(429, f"You have {MAX_RUNS_PER_USER} runs going. Wait for one to end.")
             if not chat.log:
-                chat = await run_in_threadpool(self._create, key, asked.history())
+                history = [] if guarded else asked.history()  # which no hook would see
+                chat = await run_in_threadpool(self._create, key, history)
             run = self._runs[key] = LiveRun(chat, prompt, decisions, context, discreet=self._discreet)
             run.task.add_done_callback(lambda _: self._runs.pop(key))
             return run.follow(snapshot=snapshot or not prompt)
@@ -110,7 +112,7 @@ class Chats:
     def file(self, key: Key, call_id: str, index: str) -> Response:
         """A request picks a file by its place in the log, and never names a path."""
         saved = self._store.records(key.name)
-        record = Timeline(entry for _, entry in saved).calls.get(call_id)
+        record = Timeline([entry for _, entry in saved]).calls.get(call_id)
         if record and record.position is not None:
             for place, file in enumerate(files.produced(record.call)):
                 if str(place) == index:

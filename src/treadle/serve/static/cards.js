@@ -15,12 +15,13 @@ export function showArguments(card, json) {
   card.querySelector(".arguments").textContent = text || "None.";
 }
 
-export function showResult(card, thread, { toolCallId, content, metadata: { failed, seconds, files } }) {
+export function showResult(card, thread, { toolCallId, content, metadata: { failed, seconds, files, remarks } }) {
   if (card.dataset.state !== "open") return;
   card.dataset.state = failed ? "failed" : "done";
   card.querySelector(".mark").ariaLabel = failed ? "Failed" : "Done";
   card.querySelector(".time").textContent = duration(seconds);
   card.querySelector(".result").textContent = content;
+  card.querySelector(".remark").textContent = remarks?.join(" ") ?? "";
   const links = files.map((file, index) => fileLink(file, address("file", { thread, call: toolCallId, index })));
   card.querySelector(".files").replaceChildren(...links);
 }

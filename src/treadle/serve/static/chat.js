@@ -111,7 +111,7 @@ export class Chat {
     let cards = [];
     if (type === "RUN_ERROR") {
       const error = code === "error";
-      const action = code === "refused" ? undefined : error ? "Try again" : "Continue";
+      const action = ["refused", "blocked"].includes(code) ? undefined : error ? "Try again" : "Continue";
       cards = [notice(message, { error, action, onclick })];
     } else if (outcome.type === "cancelled") {
       cards = [notice("Stopped.", { action: "Continue", onclick })];
