@@ -18,7 +18,7 @@ from local.tiny_model import write_model
 from treadle import Agent, ModelError, UsageError
 from treadle.evaluation.runner import warm_up
 from treadle.local import convert, engine, find_weights, hub, prefixes, start
-from treadle.local.weights import choose_gguf
+from treadle.local.gguf_files import choose_gguf
 
 
 @pytest.fixture(autouse=True)

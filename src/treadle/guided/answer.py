@@ -50,7 +50,9 @@ def _account(step: Step, label: str, phrases: Phrases) -> Flow[Words]:
     if tried and all(outcomes.values()):
         done = next(iter((yield from step.weigh("Done:", [" yes", " no"]))))  # Tools return failures too.
         # Shown a message of which it did only a part, the model says that it did it all.
-        return Words(f"Done: {done}\n{label}", prompt="" if step.notes.exact else step.without_message())
+        # A lookup that comes last is for a question in it, though, which needs its answer.
+        hide = not step.notes.exact and step.turn.calls[-1].name in step.actions
+        return Words(f"Done: {done}\n{label}", prompt=step.without_message() if hide else "")
     label = f"Done: no\n{label}"
     if tried:
         return Words(label, f" {phrases.failed}")

@@ -14,8 +14,6 @@ from treadle.guided.transcript import Turn, call_line, read_turns, readable, res
 from treadle.guided.values import Source
 from treadle.models.selfhosted.completion import Completer, Frame
 
-_SHORT = 400  # characters of a result that are worth reading again
-
 logger = logging.getLogger("treadle.guided")
 
 
@@ -61,13 +59,8 @@ class Step:
         return Source(self.request.instructions, *(turn.said for turn in self.turns), *self.results)
 
     def without_message(self) -> str:
-        """The prompt with the record of this turn in place of its message, to be retold."""
-        last_action = max(map(self.turn.calls.index, self.tried))
-        calls = [
-            call
-            for index, call in enumerate(self.turn.calls)
-            if index >= last_action or call.name in self.actions or len(call.content or "") < _SHORT
-        ]
+        """The prompt with this turn's actions in place of its message, to be retold."""
+        calls = self.tried
         lines = f"Language: {self.notes.language}\n{''.join(map(call_line, calls))}{result_lines(calls)}"
         turn = Turn(f"Tell me in {self.notes.language} what you have just done.", lines=lines)
         return self._prefix + conversation(self._frame, [*self.turns[:-1], turn])

@@ -16,8 +16,8 @@ from tqdm import tqdm
 
 from treadle.core.errors import Failure, UsageError
 from treadle.local.convert import check
+from treadle.local.gguf_files import choose_gguf
 from treadle.local.progress import progress_line
-from treadle.local.weights import choose_gguf
 
 _DESCRIPTIONS = ("config.json", "tokenizer.json", "tokenizer_config.json", "chat_template.jinja")
 

@@ -17,6 +17,7 @@ from pathlib import Path
 
 from treadle.core.errors import UsageError
 from treadle.folders import cache_folder
+from treadle.local.gguf_files import choose_gguf
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM3-3B"
 DEFAULT_GGUF = "ggml-org/SmolLM3-3B-GGUF"  # a third of the download, where the hub or its mirror has it
@@ -58,18 +59,6 @@ def _on_disk(path: Path) -> Path:
     if not stamps:
         raise UsageError(f"{path} holds neither a .gguf nor a .safetensors file.")
     return _cached(path.name, f"{path} {stamps}", lambda folder: _convert(path, folder))
-
-
-def choose_gguf(files: list[str], pick: str | None) -> list[str]:
-    """The parts of one model, by its file name or quantisation. Without a pick, the usual favourites."""
-    models = sorted(file for file in files if file.endswith(".gguf") and "mmproj" not in file)
-    for wanted in [pick] if pick else ["Q4_K_M", "Q8_0", ""]:
-        if matches := [file for file in models if wanted.lower() in file.lower()]:
-            stem = re.sub(r"-\d+-of-\d+\.gguf$", "", matches[0])
-            return [file for file in models if re.sub(r"-\d+-of-\d+\.gguf$", "", file) == stem]
-    if pick:
-        raise UsageError(f"No GGUF file matches {pick!r}. There are: {', '.join(models) or 'none'}.")
-    return []
 
 
 def _cached(label: str, identity: str, fill: Callable[[Path], None]) -> Path:
