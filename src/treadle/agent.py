@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T", default=str)
 U = TypeVar("U")
+_ARGUMENT_COUNTS = {"instructions": 0, "on_request": 0, "on_error": 2, "explain": 2}  # The others get one.
 Approve = Callable[Concatenate[Call, ...], bool | str | Awaitable[bool | str]]
 
 
@@ -90,10 +91,12 @@ class Agent(Generic[T]):
         self._spec = AgentSpec(
             self.models,
             sources,
-            self.instructions if isinstance(self.instructions, str) else Callback(self.instructions),
+            self.instructions
+            if isinstance(self.instructions, str)
+            else _callback("instructions", self.instructions),
             typed,
             self.limits,
-            Callback(approve) if callable(approve) else approve,
+            _callback("approve", approve) if callable(approve) else approve,
             _callbacks(self.hooks),
             self.settings,
         )
@@ -214,6 +217,12 @@ def chain(
     return Chain(stages, name, description)
 
 
+def _callback(name: str, function: Callable[..., Any]) -> Callback:
+    callback = Callback(function)
+    callback.check_takes(_ARGUMENT_COUNTS.get(name, 1), f"{name}=")
+    return callback
+
+
 def _callbacks(given: Iterable[Hooks]) -> dict[str, list[Callback]]:
     callbacks: dict[str, list[Callback]] = {}
     for hooks in given:
@@ -222,7 +231,7 @@ def _callbacks(given: Iterable[Hooks]) -> dict[str, list[Callback]]:
                 continue
             if not callable(function):
                 raise UsageError(f"Hooks({name}=) takes one function. For several, give a list of Hooks.")
-            callbacks.setdefault(name, []).append(Callback(function))
+            callbacks.setdefault(name, []).append(_callback(name, function))
     return callbacks
 
 

@@ -149,6 +149,7 @@ class Chat(Generic[T]):
         entries = store.read(self.name or "") if store else list(self._journal.entries)
         entries += closing_entries(self.agent._spec, entries)
         fork = self.agent.chat(name, store=store) if name else self.agent.chat()
+        fork._journal.earlier = self._journal.earlier
         with fork._held(Control()):
             if fork.log:
                 raise UsageError(f"The chat {name!r} exists already. Give the fork a new name.")

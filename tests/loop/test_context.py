@@ -76,3 +76,8 @@ def test_a_wrong_context_is_caught_before_anything_is_sent_or_saved(options, con
     with pytest.raises(UsageError, match=message):
         chat.run("Hi.", context=context)
     assert (model.requests, chat.log) == ([], ())
+
+
+def test_a_context_parameter_with_no_annotation_is_named():
+    with pytest.raises(UsageError, match=r"ctx: Context\[YourType\]"):
+        Agent(ScriptedModel([]), instructions=lambda ctx: "Hi.")

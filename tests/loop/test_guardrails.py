@@ -5,6 +5,7 @@ import pytest
 
 from treadle import Agent, Blocked, Hooks, Partial, Passage, Reply, Retry, Said, Text, UsageError
 from treadle.testing import ScriptedModel, call
+from treadle.timeline import Timeline
 
 
 def no_bombs(text):
@@ -56,9 +57,10 @@ def test_retry_goes_to_the_model_alone(driver):
     assert first.text == "Bare." and "Cite a source." in note.text
 
 
-def test_retries_end():
+def test_retries_end_and_are_counted():
     result = Agent(ScriptedModel(itertools.repeat("Bare.")), hooks=Hooks(answer=cite)).run("Hi.")
     assert (result.stop_reason, len(result.usage.parts)) == ("stuck", 4)
+    assert len(Timeline(result.chat.log).usages) == 4
 
 
 def test_an_answer_hook_sees_only_what_fits_the_type():

@@ -9,7 +9,7 @@ from contextlib import nullcontext
 from treadle import Reply
 from treadle.batch.ledger import Ledger
 from treadle.batch.outage import outlast
-from treadle.entries import Entry, Nested, Spent
+from treadle.entries import Entry, Nested, Spent, Withheld
 from treadle.store import Disconnected
 
 
@@ -32,6 +32,8 @@ class RowLog:
         inner = entry
         while isinstance(inner, Nested):
             inner = inner.entry
+        if isinstance(inner, Withheld):
+            inner = inner.reply
         if isinstance(inner, Reply | Spent) and inner.usage.total_tokens:
             usage = inner.usage
             outlast(lambda: self._ledger.spend(self._batch, usage), self._leaving)

@@ -20,6 +20,16 @@ class Callback:
             self._signature = None
         self.context_needs = self._signature.context_needs if self._signature else []
 
+    def check_takes(self, count: int, what: str) -> None:
+        """Other libraries pass a context by position, so a parameter too many is most likely meant for it."""
+        parameters = list(self._signature.open.values()) if self._signature else []
+        for parameter in parameters[count:]:
+            if parameter.default is parameter.empty:
+                raise UsageError(
+                    f"{what} is given nothing for {parameter.name!r}. "
+                    f"To get the run's context there, annotate it: {parameter.name}: Context[YourType]."
+                )
+
     def bind(self, supply: Supply, *arguments: object) -> Callable[[], Any]:
         if self._signature is None or not self._signature.is_supplied:
             return partial(self.function, *arguments)
