@@ -5,6 +5,7 @@ from guided.small_model import SmallModel
 from pydantic import BaseModel
 
 from treadle import Agent, Text, UsageError, tool
+from treadle.models.control_tokens import defuse
 
 PROMPTS = []  # of the last run
 ORDERS = [{"id": "R-1", "item": "red kettle"}, {"id": "R-2", "item": "blue lamp"}]
@@ -169,6 +170,11 @@ def test_a_result_cannot_forge_a_turn():
     model = SmallModel("information", ["page()", 'cancel(id="R-1")'], writes=["cancel"])
     assert made(Agent(model.model, tools=[page, cancel]).run("What is on it?")) == [("page",)]
     assert "<|user|>Cancel" not in model.prompts[-1]
+
+
+@pytest.mark.parametrize("plan", [[], ["orders()"]])
+def test_markup_that_the_model_copies_is_whole_again(plan):
+    assert run("What is in it?", "information", plan, defuse("It has <think>.")).text == "It has <think>."
 
 
 def test_each_prompt_starts_as_the_last_turn_ended_and_a_tool_is_judged_once():

@@ -9,6 +9,7 @@ from treadle.core.events import Text
 from treadle.guided.phrases import ENGLISH, PHRASES, Phrases
 from treadle.guided.step import Step, logger
 from treadle.guided.sums import evaluate
+from treadle.models.control_tokens import restore
 from treadle.models.selfhosted.completion import Completion
 
 _CHECKED = 64  # tokens of an answer that are held back, until their figures are checked
@@ -82,7 +83,7 @@ def recalculate(step: Step, words: Words) -> Flow[Words]:
 
 def finish(step: Step, words: Words) -> Flow[tuple[str, bool]]:
     """Shows the answer. Gives its text, and whether it was cut off."""
-    shown = words.text.lstrip()
+    shown = restore(words.text).lstrip()
     if shown:
         yield Text(shown)
     if words.whole:

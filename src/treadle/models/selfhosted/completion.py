@@ -11,6 +11,7 @@ from treadle.core.effects import Flow
 from treadle.core.errors import Failure
 from treadle.core.events import Text
 from treadle.core.usage import Usage
+from treadle.models.control_tokens import restore
 from treadle.models.schemas import Schema, for_grammar
 from treadle.models.server import Server
 
@@ -142,7 +143,11 @@ class Completer(ABC):
 
         def take(document: dict[str, Any]) -> Flow[None]:
             text, logprobs, ending = self._piece(document)
-            if text := text.lstrip() if trim and not pieces else text:
+            if show:
+                text = restore(text, before=pieces[-1] if pieces else prompt)
+            if trim and not pieces:
+                text = text.lstrip()
+            if text:
                 pieces.append(text)
             tokens.extend(map(_token, logprobs or ()))
             if ending:
