@@ -189,7 +189,7 @@ class Chat(Generic[T]):
         self._journal.earlier = earlier
 
     def tool_for(self, call: Call) -> AnyTool | None:
-        """The tool that an open call, a nested agent's too, would run; None if it is a server's."""
+        """The tool that an open call, a nested agent's too, would run; None if only a toolset can tell."""
         return find_tool(self.agent._spec, self._state, call.id)
 
     @property
@@ -256,7 +256,8 @@ class Chat(Generic[T]):
 
     @property
     def _current(self) -> AgentSpec:
-        return handoffs.follow_fixed(self.agent._spec, self._state.handoffs)
+        """For estimates only: where a toolset offered a handoff, the first agent stands in."""
+        return handoffs.follow_fixed(self.agent._spec, self._state.handoffs) or self.agent._spec
 
     def _instructions(self, with_schema: bool) -> str:
         agent, state = self._current, self._state

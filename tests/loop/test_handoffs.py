@@ -1,6 +1,6 @@
 import pytest
 
-from treadle import Agent, Blocked, Hooks, Toolset, UsageError
+from treadle import Agent, Blocked, Hooks, Toolset, UsageError, tool
 from treadle.testing import ScriptedModel, call
 
 
@@ -61,3 +61,38 @@ def test_a_toolset_can_hand_back():
 def test_the_output_type_cannot_change():
     with pytest.raises(UsageError, match="same output="):
         Agent(ScriptedModel([]), tools=[Agent(ScriptedModel([]), output=int).as_handoff("count", "Counts.")])
+
+
+class Desks(Toolset):
+    """Two agents that each have a `close`, and a handoff that can be withdrawn."""
+
+    name = "desks"
+
+    def __init__(self, *front):
+        self.closed, self.offered = [], True
+        self.billing = Agent(ScriptedModel([call("close", id=1)]), tools=[self.closer("ticket")])
+        self.front = Agent(ScriptedModel([call("billing"), *front]), tools=[self.closer("account"), self])
+
+    def closer(self, what):
+        return tool(lambda id: self.closed.append(what), name="close", approval=True)
+
+    def tools(self):
+        return [self.billing.as_handoff("billing", "Bills.")] if self.offered else []
+
+
+@pytest.mark.parametrize("comes_back", [False, True])
+def test_a_call_is_run_only_by_the_agent_that_made_it(driver, tmp_path, comes_back):
+    desks = Desks(call("close", id=2), "Closed.")
+    chat = desks.front.chat("a", store=tmp_path / "db")
+    chat.approve(driver.run(chat, "Close it.").pending[0])
+    desks.offered = False
+    result = driver.resume(chat)
+    assert (desks.closed, chat.handoffs) == ([], ()) and result.calls[-1].error
+    chat.approve(result.pending[0])
+    desks.offered = comes_back
+    assert driver.resume(desks.front.chat("a", store=tmp_path / "db")).ok and desks.closed == ["account"]
+
+
+def test_a_reviewer_is_never_shown_another_agents_tool():
+    chat = Desks().front.chat()
+    assert chat.tool_for(chat.run("Close it.").pending[0]) is None

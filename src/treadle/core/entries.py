@@ -216,6 +216,16 @@ class Forked:
     length: int
 
 
+@dataclass(frozen=True)
+class HandoffLost:
+    """A handoff is no longer offered, so the agent that made it has the conversation again.
+
+    The open calls were another agent's, and are closed unrun.
+    """
+
+    kept: int  # how many handoffs came before it
+
+
 Entry = (
     Said
     | Reply
@@ -240,4 +250,5 @@ Entry = (
     | Narrowed
     | Withheld
     | Forked
+    | HandoffLost
 )

@@ -22,6 +22,7 @@ from treadle.core.entries import (
     Decided,
     Entry,
     Finished,
+    HandoffLost,
     InstructionsImported,
     Narrowed,
     Nested,
@@ -174,6 +175,9 @@ class State:
                 self.window.append(Said((notes.CONTINUE,), by="treadle"))
             case Withheld():
                 self._withhold(entry)
+            case HandoffLost(kept):
+                self._close_all()
+                self.handoffs = self.handoffs[:kept]
             case Rejected():
                 self._rejected = True
             case Narrowed(start):

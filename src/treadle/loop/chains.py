@@ -103,8 +103,11 @@ def _guards_an_agent(step: AnyTool) -> bool:
 
 
 def find_tool(agent: AgentSpec, state: State, call_id: str) -> AnyTool | None:
-    """The tool of an open call at any depth, unless it is a toolset's."""
-    catalog = follow_fixed(agent, state.handoffs).tools.fixed
+    """The tool of an open call at any depth, unless the way to it is through a toolset."""
+    current = follow_fixed(agent, state.handoffs)
+    if current is None:
+        return None
+    catalog = current.tools.fixed
     if call_id in state.slots:
         return catalog.find(state.slots[call_id].call.name)
     for outer_id, stages in state.nested.items():

@@ -35,14 +35,17 @@ def recorded(entry: Finished, tool: AnyTool | None) -> Finished:
     return replace(entry, handoff=tool.name) if isinstance(tool, Handoff) and entry.error is None else entry
 
 
-def follow(agent: AgentSpec, catalog: Catalog, name: str) -> AgentSpec:
-    """An agent that no longer has this handoff keeps the conversation."""
+def follow(agent: AgentSpec, catalog: Catalog, name: str) -> AgentSpec | None:
+    """None if there is no such handoff. No other agent may stand in: its tools could have the same names."""
     tool = catalog.tools.get(name)
-    return agent.hand_to(tool.target) if isinstance(tool, Handoff) else agent
+    return agent.hand_to(tool.target) if isinstance(tool, Handoff) else None
 
 
-def follow_fixed(agent: AgentSpec, names: Iterable[str]) -> AgentSpec:
-    """For use outside a run, where no toolset can be asked."""
+def follow_fixed(agent: AgentSpec, names: Iterable[str]) -> AgentSpec | None:
+    """For use outside a run, where no toolset can be asked. None if only a run can tell."""
     for name in names:
-        agent = follow(agent, agent.tools.fixed, name)
+        target = follow(agent, agent.tools.fixed, name)
+        if target is None:
+            return None
+        agent = target
     return agent

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from treadle.core.effects import Flow, Invoke
+from treadle.core.entries import HandoffLost
 from treadle.core.messages import Transcript
 from treadle.core.state import State
 from treadle.core.writes import Write
@@ -90,8 +91,14 @@ class Run:
     def follow_handoffs(self) -> Flow[None]:
         """Become the agent that the log says has the conversation."""
         for name in self.state.handoffs[self.handoffs_followed :]:
-            catalog = yield from self.refresh_tools()
-            self.agent = handoffs.follow(self.agent, catalog, name)
+            catalog = self.agent.tools.fixed
+            if name not in catalog.tools:
+                catalog = yield from self.refresh_tools()
+            target = handoffs.follow(self.agent, catalog, name)
+            if target is None:
+                self.journal.append(HandoffLost(self.handoffs_followed))
+                return
+            self.agent = target
             self.models = list(self.agent.models)
             self.catalog = self.agent.tools.fixed
             self.instructions = None
