@@ -1,4 +1,5 @@
 import itertools
+import json
 from dataclasses import dataclass
 
 import pytest
@@ -71,7 +72,7 @@ def test_an_answer_hook_sees_only_what_fits_the_type():
     seen = []
     agent = Agent(ScriptedModel(["Three.", '{"n": 3}']), output=Count, hooks=Hooks(answer=seen.append))
     *events, result = agent.stream("Hi.")
-    assert (seen, result.output) == (['{"n": 3}'], Count(3))
+    assert (seen, result.output) == (["3"], Count(3))
     assert [event.output for event in events if isinstance(event, Partial)] == [Count(3)]
 
 
@@ -100,3 +101,19 @@ def test_a_summary_can_be_changed(driver):
     for _ in range(6):
         driver.run(chat, "word " * 150)
     assert any("Ticket 7" in message.text for message in model.requests[-1].messages)
+
+
+@pytest.mark.parametrize("text", ["Card:\n4111", "remboursé", 'a "b" \\ c', "😀"])
+def test_an_answer_hook_sees_the_values_that_the_user_gets(text):
+    seen, value = [], {text: [text, 7]}
+    model = ScriptedModel([json.dumps({"value": [value]})])
+    agent = Agent(model, output=list[dict[str, list[str | int]]], hooks=Hooks(answer=seen.append))
+    assert (agent.run("Hi.").output, seen) == ([value], [text, text, "7"])
+
+
+def test_a_typed_answer_is_rewritten_by_value_and_loses_its_unchecked_prose():
+    model = ScriptedModel(['A bomb.\n```json\n["\\u0034111", "ok"]\n```', '["\\u0062omb"]'])
+    agent = Agent(model, output=list[str], hooks=Hooks(answer=no_bombs))
+    *events, result = agent.stream("Hi.")
+    assert (shown(events), result.output) == ('["[card]", "ok"]', ["[card]", "ok"])
+    assert agent.run("Hi.").stop_reason == "blocked"

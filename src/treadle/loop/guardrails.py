@@ -73,7 +73,7 @@ def check_answer(run: Run, reply: Reply) -> Flow[Reply | Stopped | None]:
     try:
         if problem := _mismatch(run, reply.text):
             raise Retry(notes.mismatched(problem))
-        text = yield from through_hooks(run, "answer", reply.text)
+        text = yield from _guarded_answer(run, reply.text)
     except Retry as retry:
         reason = mask(encodable(str(retry))) or "Try differently."
         run.journal.append(Withheld(reply, reason))
@@ -87,6 +87,19 @@ def check_answer(run: Run, reply: Reply) -> Flow[Reply | Stopped | None]:
     if problem := _mismatch(run, text):
         raise UsageError(f"An answer hook's text must still fit the output type: {problem}")
     return replace(reply, parts=(Passage(text),), issuer="")
+
+
+def _guarded_answer(run: Run, text: str) -> Flow[str]:
+    """The hooks see what the user gets: of a typed answer, each value, and not its spelling in JSON."""
+    if run.agent.output is None:
+        return (yield from through_hooks(run, "answer", text))
+    written = []
+    for piece in run.agent.output.split(text):
+        if isinstance(piece, str):
+            written.append(piece)
+        else:
+            written.append(piece.rewritten((yield from through_hooks(run, "answer", piece.text))))
+    return "".join(written)
 
 
 def _mismatch(run: Run, text: str) -> str | None:

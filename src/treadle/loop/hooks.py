@@ -26,6 +26,7 @@ class Hooks(NamedTuple):
     prompt: gets each text of a message, before it is saved. Returns a new text, or None to keep it.
         `Blocked` stops the run; anything else that it raises reaches the caller.
     answer: likewise for the answer, before it is saved or streamed. `Retry` sends it back to the model.
+        Of a typed answer it gets each string and number, as a text.
     compact: gets a summary before it is saved. Returns a new one, or None to keep it.
     """
 

@@ -5,11 +5,23 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from treadle.core import notes
 from treadle.core.errors import UsageError
 from treadle.tools.schema import Invalid, of_type
+
+_SCALAR = re.compile(r'("(?:[^"\\]|\\.)*+")(\s*:)?|-?\d[\d.eE+-]*')
+
+
+class Value(NamedTuple):
+    """A string or a number in an answer."""
+
+    written: str  # as the answer spells it
+    text: str  # as the user gets it
+
+    def rewritten(self, text: str) -> str:
+        return self.written if text == self.text else json.dumps(text, ensure_ascii=False)
 
 
 class Output:
@@ -42,10 +54,26 @@ class Output:
                 problems.append(problem)
         raise problems[0]
 
-    def _readings(self, text: str) -> Iterator[str]:
-        if not text.startswith(("{", "[")):
-            fenced = re.findall(r"```(?:json)?(.*?)```", text, re.DOTALL | re.IGNORECASE)
-            text = fenced[0].strip() if len(fenced) == 1 else text
+    def split(self, answer: str) -> list[str | Value]:
+        """An answer that fits, as its values and the JSON between them. Prose around it is left out."""
+        text = _unfenced(answer.strip())
+        try:
+            json.loads(text)
+        except ValueError:  # A bare word, for a choice.
+            return [Value(text, text)]
+        fields = _field_names(self.schema)
+        pieces: list[str | Value] = []
+        end = 0
+        for found in _SCALAR.finditer(text):
+            string, is_key = found.groups()
+            value = Value(string, json.loads(string)) if string else Value(found[0], found[0])
+            if value.text.strip() and not (is_key and value.text in fields):
+                pieces += [text[end : found.start()], value]
+                end = found.start() + len(value.written)
+        return [*pieces, text[end:]]
+
+    def _readings(self, answer: str) -> Iterator[str]:
+        text = _unfenced(answer)
         if self.wrapped:
             try:
                 value = json.loads(text)
@@ -55,3 +83,19 @@ class Output:
                 if isinstance(value, dict) and value.keys() == {"value"}:
                     yield json.dumps(value["value"])
         yield text
+
+
+def _unfenced(text: str) -> str:
+    if text.startswith(("{", "[")):
+        return text
+    fenced: list[str] = re.findall(r"```(?:json)?(.*?)```", text, re.DOTALL | re.IGNORECASE)
+    return fenced[0].strip() if len(fenced) == 1 else text
+
+
+def _field_names(schema: object) -> set[str]:
+    """The keys that the program chose. Any other is the model's own text."""
+    if isinstance(schema, list):
+        return {name for item in schema for name in _field_names(item)}
+    if isinstance(schema, dict):
+        return {*schema.get("properties", ()), *_field_names(list(schema.values()))}
+    return set()
