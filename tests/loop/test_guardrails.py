@@ -117,3 +117,13 @@ def test_a_typed_answer_is_rewritten_by_value_and_loses_its_unchecked_prose():
     *events, result = agent.stream("Hi.")
     assert (shown(events), result.output) == ('["[card]", "ok"]', ["[card]", "ok"])
     assert agent.run("Hi.").stop_reason == "blocked"
+
+
+def test_text_beside_a_call_does_not_get_round_the_guard(driver):
+    def look():
+        return "Seen."
+
+    model = ScriptedModel([["A bomb.", call("look")], "Fine."])
+    *events, result = driver.stream(Agent(model, tools=[look], hooks=Hooks(answer=no_bombs)), "Hi.")
+    assert (shown(events), result.calls[0].result) == ("Fine.", "Seen.")
+    assert "bomb" not in str(result.chat.log)

@@ -63,6 +63,12 @@ def _guarded(run: Run, said: Said) -> Flow[Said]:
     return replace(said, parts=tuple(parts))
 
 
+def without_text(reply: Reply) -> Reply:
+    """Text beside a call is no answer, so no hook can pass it."""
+    kept = [part for part in reply.parts if not isinstance(part, Passage) or part.reasoning]
+    return replace(reply, parts=tuple(kept))
+
+
 def check_answer(run: Run, reply: Reply) -> Flow[Reply | Stopped | None]:
     """The answer as it is to be saved; None if the model is to try again. Raises `Blocked`."""
     if reply.finish != "stop":  # No hook can pass half an answer, so none of it is kept.

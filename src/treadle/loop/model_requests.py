@@ -51,7 +51,9 @@ class ModelRequests:
         refused = reply.finish == "refusal"
         if refused:
             reply = replace(reply, parts=tuple(part for part in reply.parts if isinstance(part, Passage)))
-        if guarded and not reply.calls and reply.text.strip():
+        if guarded and reply.calls:
+            reply = guardrails.without_text(reply)
+        elif guarded and reply.text.strip():
             checked = yield from guardrails.check_answer(self._run, reply)
             if not isinstance(checked, Reply):
                 return checked
