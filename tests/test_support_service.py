@@ -76,6 +76,7 @@ def test_a_refund_is_edited_and_approved_after_a_restart(start, database, provid
     assert first.say("Card 4111 1111 1111 1111")[-1]["status"] == "blocked"
     assert first.say("Refund order 1.")[-1]["status"] == "approval"
     assert first.say("Any update?")[-1]["status"] == "approval"
+    assert first.say("Card 4111 1111 1111 1111")[-1]["status"] == "blocked"
     first.kill()
 
     second, dana = start(), {"X-Reviewer": "dana"}

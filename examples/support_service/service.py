@@ -131,9 +131,15 @@ def bad_request(request: object, error: UsageError) -> JSONResponse:
     return JSONResponse({"detail": str(error)}, 409 if isinstance(error, ChatBusy) else 400)
 
 
+@app.exception_handler(Blocked)
+def blocked(request: object, error: Blocked) -> JSONResponse:
+    return JSONResponse({"status": "blocked", "message": str(error)})
+
+
 @app.post("/chats/{topic}/messages")
 def say(chat: OwnChat, user: User, text: Annotated[str, Body(embed=True)]) -> StreamingResponse:
-    chat.send(text)  # Unlike a prompt, this leaves a refund that waits for review as it is.
+    # Unlike a prompt, this leaves a refund that waits for review as it is.
+    chat.send(text, context=Customer(user))
     return StreamingResponse(lines(chat, Customer(user)), media_type="application/x-ndjson")
 
 

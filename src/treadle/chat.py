@@ -15,7 +15,7 @@ from typing_extensions import TypeVar
 
 from treadle.core.effects import Flow
 from treadle.core.entries import Decided, Entry, Forked, Rewound, Stopped, StopReason, TakenBack
-from treadle.core.errors import ChatBusy, ModelError, StoreError, UsageError
+from treadle.core.errors import Blocked, ChatBusy, ModelError, StoreError, UsageError
 from treadle.core.image import Image
 from treadle.core.messages import Call, Passage, Reply, Said, Transcript
 from treadle.core.secrets import mask
@@ -25,7 +25,7 @@ from treadle.core.text import encodable, estimate_tokens
 from treadle.core.usage import Usage
 from treadle.drivers import threads
 from treadle.drivers.control import Control
-from treadle.loop import handoffs, tool_errors, validation
+from treadle.loop import guardrails, handoffs, tool_errors, validation
 from treadle.loop.agent_loop import CANCELLED, run_agent
 from treadle.loop.chains import find_tool
 from treadle.loop.forks import closing_entries
@@ -135,18 +135,21 @@ class Chat(Generic[T]):
             slot = self._waiting(call, by)
             self._journal.append(Decided(slot.call.id, False, encodable(reason), encodable(by)))
 
-    def send(self, prompt: Prompt) -> None:
+    def send(self, prompt: Prompt, *, context: object = None) -> None:
         """Add a message before the next request, from any thread, task or process. It denies nothing.
 
-        If no run is going, the message waits for the next one.
+        If no run is going, the message waits for the next one. The `prompt` hooks run here, and what
+        they raise, `Blocked` too, reaches the caller.
         """
-        said = _said(prompt)
-        self._journal.send(replace(said, id=said.id or os.urandom(12).hex(), sent=True))
+        threads.finish(*self._send(_said(prompt), context))
+
+    async def asend(self, prompt: Prompt, *, context: object = None) -> None:
+        await _afinish(*self._send(_said(prompt), context))
 
     def fork(self, name: str | None = None) -> Chat[T]:
         """A copy that goes its own way, saved beside this chat if it has a name. Open calls stay here."""
         store = self._journal.store
-        entries = store.read(self.name or "") if store else list(self._journal.entries)
+        entries = self._journal.snapshot().entries
         entries += closing_entries(self.agent._spec, entries)
         fork = self.agent.chat(name, store=store) if name else self.agent.chat()
         fork._journal.earlier = self._journal.earlier
@@ -281,6 +284,8 @@ class Chat(Generic[T]):
 
     def _step(self, said: Said | None, context: object) -> tuple[Flow[Reply], Control]:
         def conclude(run: Run, stopped: Stopped | None) -> Reply:
+            if stopped and stopped.reason is StopReason.BLOCKED:
+                raise Blocked(stopped.text)
             if stopped and stopped.reason is not StopReason.DONE:
                 raise ModelError(stopped.text)
             reply = next(
@@ -296,6 +301,15 @@ class Chat(Generic[T]):
         return self._flow(
             Run(self.agent._spec, self._journal, control, context, by_hand=True), said, conclude
         ), control
+
+    def _send(self, said: Said, context: object) -> tuple[Flow[None], Control]:
+        def flow() -> Flow[None]:
+            run = Run(self.agent._spec, self._journal.snapshot(), control, context)
+            checked = yield from guardrails.check_prompt(run, said)
+            self._journal.send(replace(checked, id=said.id or os.urandom(12).hex(), sent=True))
+
+        control = Control()
+        return flow(), control
 
     def _flow(self, run: Run, said: Said | None, conclude: Callable[[Run, Stopped | None], Any]) -> Flow[Any]:
         with self._held(run.control), self._journal.cancellable(run.control):

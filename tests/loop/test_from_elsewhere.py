@@ -1,8 +1,10 @@
 """Sending, reviewing and forking, each through another handle on a saved chat."""
 
+import asyncio
+
 import pytest
 
-from treadle import Agent, Blocked, Hooks, Said, StoreError, UsageError, chain, tool
+from treadle import Agent, Blocked, Context, Hooks, Said, StoreError, UsageError, chain, tool
 from treadle.entries import Decided, Forked
 from treadle.store import open_store
 from treadle.testing import ScriptedModel, call
@@ -93,13 +95,42 @@ def test_a_message_sent_during_the_last_reply_is_answered(driver, shop, saved):
     assert (driver.run(chat, "Hi.").text, typed(chat)) == ("Two.", ["Hi.", "And this."])
 
 
-def test_sent_messages_are_guarded_and_come_once_and_in_order(shop):
-    chat = shop.open("Hello.", hooks=Hooks(prompt=lambda text: Blocked("No.") if text == "Bad." else None))
-    for message in ["One.", "Bad.", Said(("Two.",), id="2"), Said(("Two.",), id="2")]:
+def test_sent_messages_come_once_and_in_order(shop):
+    chat = shop.open("Hello.")
+    for message in ["One.", Said(("Two.",), id="2"), Said(("Two.",), id="2")]:
         chat.send(message)
-    assert chat.run("Three.").stop_reason == "blocked"
+    chat.run("Three.")
     chat.send(Said(("Two.",), id="2"))
     assert chat.resume().ok and typed(chat) == ["One.", "Two.", "Three."]
+
+
+@pytest.mark.parametrize("asynchronous", [False, True])
+def test_a_blocked_message_is_its_senders_news_alone(shop, asynchronous):
+    async def guard(text, user: Context[str]):
+        return Blocked("No.") if text == "Bad." else f"{user}: {text}"
+
+    def send(text, **options):
+        return asyncio.run(chat.asend(text, **options)) if asynchronous else chat.send(text, **options)
+
+    chat = shop.open(call("refund", amount=9), "Done.", hooks=Hooks(prompt=guard))
+    [waiting] = chat.run("Refund.", context="ada").pending
+    send("Any update?", context="bo")
+    with pytest.raises(Blocked, match="No"):
+        send("Bad.", context="bo")
+    with pytest.raises(UsageError, match="context"):
+        send("Who am I?")
+    assert [said.text for said in shop.store.inbox("a")] == ["bo: Any update?"]
+    chat.approve(waiting)
+    assert chat.resume(context="ada").text == "Done."
+    assert typed(chat) == ["ada: Refund.", "bo: Any update?"]
+
+
+def test_a_sent_message_meets_the_hooks_of_the_agent_that_has_the_chat_now(shop):
+    billing = Agent(ScriptedModel(["Hello."]), hooks=Hooks(prompt=lambda text: Blocked("No.")))
+    early = shop.open(call("billing"), tools=[billing.as_handoff("billing", "Bills.")])
+    shop.again().run("Hi.")
+    with pytest.raises(Blocked):
+        early.send("Bad.")
 
 
 def test_deleting_a_chat_deletes_what_was_sent(shop):

@@ -127,3 +127,8 @@ def test_text_beside_a_call_does_not_get_round_the_guard(driver):
     *events, result = driver.stream(Agent(model, tools=[look], hooks=Hooks(answer=no_bombs)), "Hi.")
     assert (shown(events), result.calls[0].result) == ("Fine.", "Seen.")
     assert "bomb" not in str(result.chat.log)
+
+
+def test_a_blocked_step_is_no_failure_of_the_provider(driver):
+    with pytest.raises(Blocked, match="Not that"):
+        driver.step(Agent(ScriptedModel(["A bomb."]), hooks=Hooks(answer=no_bombs)).chat(), "Hi.")

@@ -7,7 +7,7 @@ TreadleError
         ChatBusy  another run has the chat
 Retry             raised by a tool, and only ever seen by the model
 OutcomeUnknown    likewise
-Blocked           raised by a hook, to stop the run
+Blocked           raised by a hook, to stop the run; `send` and `step`, which give no `Result`, raise it on
 """
 
 from __future__ import annotations

@@ -51,16 +51,15 @@ def run_agent(run: Run, said: Said | None, within: tracing.Span | None = None) -
 
 
 def _begin(run: Run, said: Said | None) -> Flow[None]:
-    messages = [said] if said else []
-    if not run.ancestors and (said or not run.state.transcript):  # What was sent earlier comes first.
-        messages = run.journal.root.undelivered() + messages
     try:
-        if messages:
-            yield from run.follow_handoffs()  # for the hooks of the agent that has the conversation
-            yield from guardrails.admit(run, messages)
+        checked = (yield from guardrails.check_prompt(run, said)) if said else None
     except (Blocked, Halt):
         run.journal.append(Began())
         raise
+    if not run.ancestors and (checked or not run.state.transcript):  # What was sent earlier comes first.
+        run.journal.root.deliver()
+    if checked:
+        run.journal.append(checked)
     run.journal.append(Began())
 
 
@@ -70,8 +69,7 @@ def _loop(run: Run, calls: ToolCalls) -> Flow[Stopped | None]:
         if run.handoffs_followed < len(run.state.handoffs):
             yield from run.follow_handoffs()
         action = next_action(run.state, run.agent.limits, lambda: _mismatch(run))
-        if takes_messages(run.state, action) and (messages := run.journal.root.undelivered()):
-            yield from guardrails.admit(run, messages)
+        if takes_messages(run.state, action) and run.journal.root.deliver():
             continue
         match action:
             case Ask(may_call):

@@ -5,7 +5,6 @@ So what is in the log has passed, and nothing needs checking again after a crash
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 from treadle.core import notes
@@ -39,23 +38,14 @@ def through_hooks(run: Run, name: str, text: str) -> Flow[str]:
     return text
 
 
-def admit(run: Run, messages: Sequence[Said]) -> Flow[None]:
-    """Log each message that passes. Then raises `Blocked` if any did not."""
-    blocked = None
-    for said in messages:
-        try:
-            run.journal.append((yield from _guarded(run, said)))
-        except Blocked as error:
-            blocked = error
-        if said.sent:
-            run.journal.root.inbox.remove(said.id)
-    if blocked:
-        raise blocked
-
-
-def _guarded(run: Run, said: Said) -> Flow[Said]:
+def check_prompt(run: Run, said: Said) -> Flow[Said]:
+    """The message as it is to be saved, in the log or the inbox. Raises `Blocked`."""
+    yield from run.follow_handoffs()  # for the hooks of the agent that has the conversation
     if not run.has_hooks("prompt"):
         return said
+    for hook in run.hooks("prompt"):
+        for need in hook.context_needs:
+            need.check(run.context)
     parts = list(said.parts)
     for index, part in enumerate(parts):
         if isinstance(part, str):

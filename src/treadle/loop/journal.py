@@ -79,6 +79,20 @@ class Journal:
         """A message is logged before it leaves the inbox, so after a crash it may be in both."""
         return [said for said in self.inbox.read() if said.id not in self.state.delivered]
 
+    def deliver(self) -> bool:
+        """Move what was sent into the log. Gives whether there was anything."""
+        messages = self.undelivered()
+        for said in messages:
+            self.append(said)
+            self.inbox.remove(said.id)
+        return bool(messages)
+
+    def snapshot(self) -> Journal:
+        """An unsaved copy of the chat as it is now. Safe beside a run."""
+        copy = Journal()
+        copy._start_over(self.store.read(self._name, 0) if self.store else list(self.entries))
+        return copy
+
     def catch_up(self) -> None:
         """Take in what other processes saved, and put right an append that Ctrl-C cut in two."""
         if self._torn:
