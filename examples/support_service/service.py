@@ -122,7 +122,7 @@ async def lines(chat: Chat[Answer], customer: Customer) -> AsyncIterator[str]:
                     yield json.dumps({"partial": asdict(event.output)}) + "\n"
                 elif isinstance(event, Result):
                     yield json.dumps(outcome(event)) + "\n"
-    except ChatBusy:  # The run that has the chat takes the message.
+    except ChatBusy:  # The run that has the chat answers it, unless that is stopped.
         yield json.dumps({"status": "queued"}) + "\n"
 
 

@@ -43,6 +43,7 @@ if TYPE_CHECKING:
     from treadle.tools.catalog import AnyTool
 
 T = TypeVar("T", default=Any)
+U = TypeVar("U")
 Prompt = str | Image | Sequence[str | Image] | Said
 
 
@@ -278,9 +279,28 @@ class Chat(Generic[T]):
             return self._result(stopped, lambda: output)
 
         control = Control()
-        return self._flow(
-            Run(self.agent._spec, self._journal, control, context, streamed=streamed), said, conclude
-        ), control
+        new_run = partial(Run, self.agent._spec, self._journal, control, context, streamed=streamed)
+        return self._until_answered(new_run, said, conclude), control
+
+    def _until_answered(
+        self,
+        new_run: Callable[[], Run],
+        said: Said | None,
+        conclude: Callable[[Run, Stopped | None], Result[T]],
+    ) -> Flow[Result[T]]:
+        """A sender who finds the chat busy relies on its holder, so look once more after letting go."""
+        run = new_run()
+        with self._held(run.control):
+            result: Result[T] = yield from self._flow(run, said, conclude)
+        while result.ok and self.inbox:
+            with contextlib.ExitStack() as stack:
+                try:
+                    stack.enter_context(self._held(run.control))
+                except ChatBusy:  # It falls to the new holder.
+                    break
+                if self.inbox:
+                    result = yield from self._flow(new_run(), None, conclude)
+        return result
 
     def _step(self, said: Said | None, context: object) -> tuple[Flow[Reply], Control]:
         def conclude(run: Run, stopped: Stopped | None) -> Reply:
@@ -297,10 +317,13 @@ class Chat(Generic[T]):
                 reply, parts=(*(part for part in reply.parts if isinstance(part, Passage)), *checked)
             )
 
+        def flow() -> Flow[Reply]:
+            run = Run(self.agent._spec, self._journal, control, context, by_hand=True)
+            with self._held(control):
+                return (yield from self._flow(run, said, conclude))
+
         control = Control()
-        return self._flow(
-            Run(self.agent._spec, self._journal, control, context, by_hand=True), said, conclude
-        ), control
+        return flow(), control
 
     def _send(self, said: Said, context: object) -> tuple[Flow[None], Control]:
         def flow() -> Flow[None]:
@@ -311,8 +334,9 @@ class Chat(Generic[T]):
         control = Control()
         return flow(), control
 
-    def _flow(self, run: Run, said: Said | None, conclude: Callable[[Run, Stopped | None], Any]) -> Flow[Any]:
-        with self._held(run.control), self._journal.cancellable(run.control):
+    def _flow(self, run: Run, said: Said | None, conclude: Callable[[Run, Stopped | None], U]) -> Flow[U]:
+        """One run, of a chat that is held."""
+        with self._journal.cancellable(run.control):
             if not (said or self._state.transcript or self.inbox):
                 raise UsageError("This chat is empty, so there is nothing to go on with. Give it a prompt.")
             unanswered = [call.name for call in self.open_calls if call.content is None]

@@ -1,10 +1,11 @@
 """Sending, reviewing and forking, each through another handle on a saved chat."""
 
 import asyncio
+import contextlib
 
 import pytest
 
-from treadle import Agent, Blocked, Context, Hooks, Said, StoreError, UsageError, chain, tool
+from treadle import Agent, Blocked, ChatBusy, Context, Hooks, Said, StoreError, UsageError, chain, tool
 from treadle.entries import Decided, Forked
 from treadle.store import open_store
 from treadle.testing import ScriptedModel, call
@@ -173,3 +174,23 @@ def test_half_a_fork_does_not_open(shop):
     shop.store.append("b", 0, Forked("a", 3))
     with pytest.raises(StoreError, match="not whole"):
         shop.again("b")
+
+
+@pytest.mark.parametrize("overtaken", [False, True])
+def test_a_message_sent_as_the_run_lets_go_is_answered_once(driver, shop, monkeypatch, overtaken):
+    chat, hold = shop.open("One.", "Two."), shop.store.hold
+
+    @contextlib.contextmanager
+    def last_moment(name):
+        monkeypatch.setattr(shop.store, "hold", hold)
+        with hold(name):
+            yield
+            shop.again().send("And this.")
+            with pytest.raises(ChatBusy):
+                shop.again().resume()
+        if overtaken:
+            shop.again().resume()
+
+    monkeypatch.setattr(shop.store, "hold", last_moment)
+    assert driver.run(chat, "Hi.").text == ("One." if overtaken else "Two.")
+    assert (typed(shop.again()), shop.store.inbox("a")) == (["Hi.", "And this."], [])
