@@ -155,7 +155,7 @@ class Chat(Generic[T]):
         fork = self.agent.chat(name, store=store) if name else self.agent.chat()
         fork._journal.earlier = self._journal.earlier
         with fork._held(Control()):
-            if fork.log:
+            if fork._journal.exists():
                 raise UsageError(f"The chat {name!r} exists already. Give the fork a new name.")
             for entry in (Forked(self.name or "", len(entries)), *entries):
                 fork._journal.append(entry)

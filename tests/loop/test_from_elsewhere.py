@@ -194,3 +194,16 @@ def test_a_message_sent_as_the_run_lets_go_is_answered_once(driver, shop, monkey
     monkeypatch.setattr(shop.store, "hold", last_moment)
     assert driver.run(chat, "Hi.").text == ("One." if overtaken else "Two.")
     assert (typed(shop.again()), shop.store.inbox("a")) == (["Hi.", "And this."], [])
+
+
+@pytest.mark.parametrize("trace", ["message", "owner"])
+def test_a_fork_takes_no_name_that_is_in_use(shop, trace):
+    chat = shop.open("Hello.")
+    chat.run("Hi.")
+    if trace == "message":
+        shop.again("b").send("Private.")
+    else:
+        shop.store.describe("b", owner="bo")
+    with pytest.raises(UsageError, match="exists already"):
+        chat.fork("b")
+    assert shop.store.read("b") == []

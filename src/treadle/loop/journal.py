@@ -87,6 +87,12 @@ class Journal:
             self.inbox.remove(said.id)
         return bool(messages)
 
+    def exists(self) -> bool:
+        """Whether anything is kept under this name: entries, messages that wait, or labels."""
+        if self.entries or self.inbox.read():
+            return True
+        return bool(self.store and hasattr(self.store, "info") and self.store.info(self._name))
+
     def snapshot(self) -> Journal:
         """An unsaved copy of the chat as it is now. Safe beside a run."""
         copy = Journal()
