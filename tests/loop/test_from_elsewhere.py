@@ -5,7 +5,19 @@ import contextlib
 
 import pytest
 
-from treadle import Agent, Blocked, ChatBusy, Context, Hooks, Said, StoreError, UsageError, chain, tool
+from treadle import (
+    Agent,
+    Blocked,
+    ChatBusy,
+    Context,
+    Hooks,
+    Said,
+    StoreError,
+    Toolset,
+    UsageError,
+    chain,
+    tool,
+)
 from treadle.entries import Decided, Forked
 from treadle.store import open_store
 from treadle.testing import ScriptedModel, call
@@ -207,3 +219,24 @@ def test_a_fork_takes_no_name_that_is_in_use(shop, trace):
     with pytest.raises(UsageError, match="exists already"):
         chat.fork("b")
     assert shop.store.read("b") == []
+
+
+class Offered(Toolset):
+    name = "offered"
+
+    def __init__(self, tools):
+        self.given = list(tools)
+
+    def tools(self):
+        return self.given.copy()
+
+
+def test_a_bad_edit_of_a_toolsets_call_is_asked_about_again(driver, shop):
+    chat = shop.open(call("refund", amount=90), "Done.")
+    chat.agent = shop.agent = shop.agent.replace(tools=[Offered(shop.agent.tools)])
+    chat.approve(driver.run(chat, "Refund.").pending[0], arguments={"amont": 3})
+    assert driver.resume(chat).stop_reason == "approval"
+    [waiting] = shop.again().pending
+    assert waiting.arguments == {"amount": 90} and "amount" in waiting.warning
+    chat.approve(waiting, arguments={"amount": 3})
+    assert driver.resume(chat).ok and shop.paid == [3]

@@ -84,6 +84,7 @@ class Asked:
     call_id: str
     repeat: bool = False  # it may do again what a call of unknown outcome did
     fingerprint: str = ""  # of what it would act on, as its tool gives it
+    bad_edit: str = ""  # why a reviewer's arguments did not suit the tool; the call is as it was before them
 
 
 @dataclass(frozen=True)

@@ -45,6 +45,8 @@ class Call:
     doubt: str | None = field(default=None, repr=False)
     # Set on a call that waits for approval once more, because what it would act on has changed.
     outdated: bool = field(default=False, repr=False, compare=False)
+    # Set on a call that waits for approval once more, because an edit did not suit its tool: the problem.
+    bad_edit: str = field(default="", repr=False, compare=False)
     cause: str = field(default="", repr=False, compare=False)  # of its failure, with no traceback
 
     @property
@@ -52,7 +54,8 @@ class Call:
         """What a person who is asked to approve this call should know, beyond what it does."""
         repeat = "The same call may already have had its effect." if self.may_have_run else None
         changed = "What it acts on has changed since you were first asked." if self.outdated else None
-        return " ".join(filter(None, [repeat, changed, self.doubt]))
+        undone = f"An edit did not suit the tool, and was undone: {self.bad_edit}." if self.bad_edit else None
+        return " ".join(filter(None, [repeat, changed, undone, self.doubt]))
 
 
 @dataclass(frozen=True)

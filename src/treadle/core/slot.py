@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+from typing import Any
+
 from treadle.core import notes
 from treadle.core.entries import Asked, Decided, Finished
 from treadle.core.messages import Call
@@ -18,6 +21,7 @@ class Slot:
         self.decision: Decided | None = None
         self.is_step = False  # of a chain: its input is the output of the step before
         self.edited = False  # a reviewer changed its arguments
+        self._before_edit = (call, call, False, False)
         self.handoff = ""  # as its `Finished` says
         self.started = False
         self.write: Write | None = None  # its own
@@ -47,6 +51,15 @@ class Slot:
         if self.waiting:
             return [self.call]
         return [call for child in self.children for call in child.pending]
+
+    def edit(self, arguments: dict[str, Any]) -> None:
+        """It is another call now: the hooks have not seen it, and nobody was warned that it is a repeat."""
+        self._before_edit = (self.call, self.runnable, self.edited, self.validated)
+        self.call = replace(self.call, arguments=arguments, may_have_run=False, bad_edit="")
+        self.runnable, self.edited, self.validated = self.call, True, False
+
+    def undo_edit(self) -> None:
+        self.call, self.runnable, self.edited, self.validated = self._before_edit
 
     def abandoned(self) -> Finished:
         """Its result, if the conversation moves on without it."""

@@ -302,15 +302,15 @@ class State:
     def _decide(self, slot: Slot, decision: Decided) -> None:
         slot.decision = decision
         if decision.arguments is not None:
-            # It is another call now: the hooks have not seen it, and nobody was warned that it is a repeat.
-            slot.call = replace(slot.call, arguments=decision.arguments, may_have_run=False)
-            slot.runnable, slot.edited, slot.validated = slot.call, True, False
+            slot.edit(decision.arguments)
 
     def _ask(self, slot: Slot, question: Asked) -> None:
+        if question.bad_edit:
+            slot.undo_edit()
         # Format 1 did not save `repeat`, and knew only of calls that were the same word for word.
         repeat = question.repeat or bool(self.writes.repeated_by(slot.call))
         outdated = slot.asked is not None and slot.asked.fingerprint != question.fingerprint
-        slot.call = replace(slot.call, may_have_run=repeat, outdated=outdated)
+        slot.call = replace(slot.call, may_have_run=repeat, outdated=outdated, bad_edit=question.bad_edit)
         slot.asked, slot.decision = question, None
 
     def _start(self, slot: Slot, entry: Started) -> None:

@@ -15,6 +15,7 @@ from treadle.core.text import encodable
 from treadle.loop import repeats, tool_errors
 from treadle.loop.run import Run
 from treadle.loop.validation import Valid
+from treadle.tools.schema import Invalid
 
 
 def needs_approval(run: Run, call: Call, valid: Valid) -> bool:
@@ -48,6 +49,20 @@ def seek_approval(run: Run, slot: Slot, valid: Valid, may_ask: bool) -> Flow[Non
     with run.control.clock_stopped():  # The time that a person takes to answer is not the run's.
         answer = yield run.invoke(approve, shown)
     run.journal.append(_decision(slot.call, answer))
+
+
+def return_bad_edit(run: Run, slot: Slot) -> bool:
+    """Ask again if a reviewer's arguments do not suit the tool. Only a run can tell that of a toolset's."""
+    edit = slot.decision.arguments if slot.decision else None
+    if edit is None or slot.asked is None or slot.under_way:
+        return False
+    try:
+        if tool := run.catalog.find(slot.call.name):
+            tool.check(edit)
+    except Invalid as problem:
+        run.journal.append(replace(slot.asked, bad_edit=str(problem)))
+        return True
+    return False
 
 
 def is_outdated(run: Run, slot: Slot, valid: Valid) -> Flow[bool]:

@@ -79,6 +79,8 @@ class ToolCalls:
 
     def _take_up(self, slot: Slot, behind_pause: bool, last: bool) -> Flow[None]:
         run = self._run
+        if approval.return_bad_edit(run, slot):
+            return None
         valid = yield from validation.validate_with_hooks(run, slot)
         if isinstance(valid, Exception):
             entry = yield from self._failed(slot.call, valid)
