@@ -21,6 +21,7 @@ class CallRecord:
     decision: entries.Decided | None = None
     proposed: dict[str, Any] | None = None  # the arguments that a reviewer changed
     edited_by: str = ""
+    before_edit: CallRecord | None = field(default=None, repr=False)  # as it was before the latest one
     started: bool = False
     finished: entries.Finished | None = None
     position: int | None = None  # in the log, where it finished or was left without a result
@@ -92,8 +93,7 @@ class Timeline:
             case entries.Stepped(call):  # Its outcome is its chain's.
                 self.calls[call.id] = CallRecord(call, parent)
             case entries.Asked(call_id):
-                self.calls[call_id].times_asked += 1
-                self.calls[call_id].decision = None
+                _ask(self.calls[call_id], entry)
             case entries.Decided(call_id):
                 _decide(self.calls[call_id], entry)
             case entries.Withheld(reply):
@@ -147,9 +147,17 @@ class Timeline:
                 self._add(position, record.parent, record)
 
 
+def _ask(record: CallRecord, question: entries.Asked) -> None:
+    record.times_asked += 1
+    record.decision = None
+    if question.bad_edit and (before := record.before_edit):
+        record.call, record.proposed, record.edited_by = before.call, before.proposed, before.edited_by
+
+
 def _decide(record: CallRecord, decision: entries.Decided) -> None:
     record.decision = decision
     if decision.arguments is not None:
+        record.before_edit = replace(record)
         if record.proposed is None:
             record.proposed = record.call.arguments
         record.call, record.edited_by = replace(record.call, arguments=decision.arguments), decision.by

@@ -21,6 +21,7 @@ from treadle import (
 from treadle.entries import Decided, Forked
 from treadle.store import open_store
 from treadle.testing import ScriptedModel, call
+from treadle.timeline import Timeline
 
 
 class Shop:
@@ -238,5 +239,7 @@ def test_a_bad_edit_of_a_toolsets_call_is_asked_about_again(driver, shop):
     assert driver.resume(chat).stop_reason == "approval"
     [waiting] = shop.again().pending
     assert waiting.arguments == {"amount": 90} and "amount" in waiting.warning
+    record = Timeline(chat.log).calls[waiting.id]
+    assert (record.call.arguments, record.remarks) == ({"amount": 90}, [])
     chat.approve(waiting, arguments={"amount": 3})
     assert driver.resume(chat).ok and shop.paid == [3]

@@ -43,4 +43,6 @@ EVERY_KIND = [
     e.Decided("1", True, by=ODD, arguments=LIKE_OURS),
     e.Finished("1", ODD, handoff="billing"),
     Said((ODD, "attached"), id="message 2", typed_at=0, sent=True),
+    e.HandoffLost(1),
+    e.Asked("1", bad_edit=ODD),
 ]
