@@ -13,6 +13,7 @@ from treadle.chat import Chat, Prompt
 from treadle.core.errors import UsageError
 from treadle.core.limits import Limits
 from treadle.core.messages import Call
+from treadle.drivers import threads
 from treadle.loop.chains import Chain, NestedAgent
 from treadle.loop.handoffs import Handoff
 from treadle.loop.hooks import Hooks
@@ -166,7 +167,7 @@ class Agent(Generic[T]):
 
         A toolset that takes a `Context` is listed only if it is given one.
         """
-        return list(self._spec.tools.current(context).tools.values())
+        return list(threads.finish(self._spec.tools.current(context)).tools.values())
 
     @overload
     def replace(self, *, output: None, **changes: Any) -> Agent[str]: ...

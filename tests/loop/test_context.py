@@ -81,3 +81,17 @@ def test_a_wrong_context_is_caught_before_anything_is_sent_or_saved(options, con
 def test_a_context_parameter_with_no_annotation_is_named():
     with pytest.raises(UsageError, match=r"ctx: Context\[YourType\]"):
         Agent(ScriptedModel([]), instructions=lambda ctx: "Hi.")
+
+
+@pytest.mark.filterwarnings("error")
+def test_toolsets_may_be_async(driver):
+    class Mine(Toolset):
+        def __init__(self, name):
+            self.name = name
+
+        async def tools(self, user: Context[str]):
+            return [tool(lambda: user, name=self.name)]
+
+    agent = Agent(ScriptedModel([call("b"), "Done."]), tools=[Mine("a"), Mine("b")])
+    assert driver.run(agent, "Hi.", context="ada").calls[0].result == "ada"
+    assert [each.name for each in agent.list_tools(context="bo")] == ["a", "b"]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import partial
 from typing import Any
 
 from treadle.core.effects import Flow, Invoke
@@ -84,7 +83,7 @@ class Run:
 
     def refresh_tools(self) -> Flow[Catalog]:
         if self.agent.tools.sets:
-            self.catalog = yield Invoke(partial(self.agent.tools.current, self.context))
+            self.catalog = yield from self.agent.tools.current(self.context)
             self.check_context()
         return self.catalog
 

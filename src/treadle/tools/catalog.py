@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import contextlib
+import inspect
 import json
 import threading
 import zlib
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from treadle.core.effects import Flow, Invoke
 from treadle.core.errors import UsageError
 from treadle.core.request import ToolSpec
 from treadle.core.text import estimate_tokens, safe_name
@@ -31,8 +33,8 @@ class Toolset(ABC):
     name: str  # goes in front of a tool's name where two would clash
 
     @abstractmethod
-    def tools(self, *args: Any, **kwargs: Any) -> Sequence[AnyTool]:
-        """Called before each step, from any thread. May block. The same list means no change.
+    def tools(self, *args: Any, **kwargs: Any) -> Sequence[AnyTool] | Awaitable[Sequence[AnyTool]]:
+        """Called before each step, from any thread. May block, or be async. The same list means no change.
 
         It is given nothing, unless it has a parameter typed `Context[T]`.
         """
@@ -90,10 +92,11 @@ class Catalog:
 
 def _warm_up(list_tools: Callable[[], object]) -> None:
     with contextlib.suppress(Exception):  # It fails again, aloud, when its turn comes.
-        list_tools()
+        if inspect.iscoroutine(listing := list_tools()):
+            listing.close()  # It belongs on the run's event loop.
 
 
-def _bound(lister: Callback, context: object) -> Callable[[], Sequence[AnyTool]]:
+def _bound(lister: Callback, context: object) -> Callable[[], object]:
     if context is None and any(need.required for need in lister.context_needs):
         return tuple
     return lister.bind(lambda what: context if what == "context" else None)
@@ -113,13 +116,15 @@ class ToolSources:
     def context_needs(self) -> list[ContextNeed]:
         return [need for lister in self._listers for need in lister.context_needs]
 
-    def current(self, context: object) -> Catalog:
-        """Blocks while the sets are asked. One that needs a context has no tools without it."""
+    def current(self, context: object) -> Flow[Catalog]:
+        """Asks the sets. One that needs a context has no tools without it."""
         known, catalog = self._latest
         listers = [_bound(lister, context) for lister in self._listers]
         for lister in () if known else listers[1:]:  # Servers are slow to start, so they start together.
             threading.Thread(target=_warm_up, args=(lister,), daemon=True).start()
-        lists = [lister() for lister in listers]
+        lists: list[Sequence[AnyTool]] = []
+        for lister in listers:
+            lists.append((yield Invoke(lister)))
         if lists != known:
             catalog = Catalog([*self.fixed.tools.values(), *self._named_apart(lists)])
             self._latest = lists, catalog
