@@ -243,3 +243,12 @@ def test_a_bad_edit_of_a_toolsets_call_is_asked_about_again(driver, shop):
     assert (record.call.arguments, record.remarks) == ({"amount": 90}, [])
     chat.approve(waiting, arguments={"amount": 3})
     assert driver.resume(chat).ok and shop.paid == [3]
+
+
+def test_a_call_to_a_withdrawn_tool_is_told_what_is_left(shop):
+    chat = shop.open(call("refund", amount=90), "Done.")
+    offered = Offered(shop.agent.tools)
+    chat.agent = shop.agent.replace(tools=[offered])
+    chat.approve(chat.run("Refund.").pending[0])
+    offered.given.clear()
+    assert "The tools are: none." in chat.resume().calls[0].error

@@ -38,7 +38,8 @@ def validate(run: Run, call: Call) -> Valid:
     if found is None and run.by_hand and not catalog.tools:
         found = _as_it_is  # The caller keeps the tools, and we have no schema to hold a call to.
     if found is None:
-        raise Retry(f"there is no such tool. The tools are: {', '.join(offered) or 'none'}.")
+        left = [name for name in offered if name in catalog.tools or name in tool_selection.OWN]
+        raise Retry(f"there is no such tool. The tools are: {', '.join(left) or 'none'}.")
     if call.problem:
         raise Retry(call.problem)
     try:
