@@ -50,7 +50,7 @@ def test_a_toolset_can_hand_back():
         def tools(self):
             return [front.as_handoff("front", "All else.")]
 
-    billing = Agent(ScriptedModel([call("front")]), tools=[Back()])
+    billing = Agent(ScriptedModel([call("front")]), tools=[Back()], hooks=Hooks(answer=str.upper))
     front = Agent(
         ScriptedModel([call("billing"), "One.", "Two."]), tools=[billing.as_handoff("billing", "Bills.")]
     )

@@ -32,6 +32,9 @@ class AgentSpec:
     approve: Callback | Literal[True] | None
     hooks: Mapping[str, Sequence[Callback]]  # by their name in `Hooks`; only the names that are in use
     settings: Mapping[str, Any]
+    # After handoffs: each agent that passed the conversation on, as it was defined and as it then stood.
+    handed_by: tuple[tuple[AgentSpec, AgentSpec], ...] = ()
+    defined: AgentSpec | None = None  # this agent without what the handoffs added
 
     @cached_property
     def context_needs(self) -> list[ContextNeed]:
@@ -45,7 +48,14 @@ class AgentSpec:
         return needs + self.tools.context_needs
 
     def hand_to(self, other: AgentSpec) -> AgentSpec:
-        """The other agent, still bound by what this one promised: its guards, limits and output type."""
+        """The other agent, still bound by what this one promised: its guards, limits and output type.
+
+        Handing back to an earlier agent undoes the handoffs since, and what they promised.
+        """
+        handed_by = (*self.handed_by, (self.defined or self, self))
+        for defined, as_it_stood in handed_by:
+            if defined is other:
+                return as_it_stood
         if other.output and (self.output is None or other.output.hint != self.output.hint):
             raise UsageError(
                 "After a handoff the answer keeps the first agent's output type. Give both agents the "
@@ -56,7 +66,13 @@ class AgentSpec:
             for name in {*other.hooks, *self.hooks}
         }
         return replace(
-            other, hooks=hooks, approve=other.approve or self.approve, limits=self.limits, output=self.output
+            other,
+            hooks=hooks,
+            approve=other.approve or self.approve,
+            limits=self.limits,
+            output=self.output,
+            handed_by=handed_by,
+            defined=other,
         )
 
     def system_prompt(self, instructions: str, imported: str) -> str:
