@@ -1,5 +1,6 @@
 from dataclasses import dataclass
 
+import pytest
 from fakes.provider import Say
 from pydantic import BaseModel
 
@@ -35,3 +36,17 @@ def test_a_nested_union_and_no_partials_for_plain_text(driver):
     *events, result = driver.stream(agent, "Plan.")
     partials = [event for event in events if isinstance(event, Partial)]
     assert partials == [Partial(Stop("Faro", 2), result.calls[0].id)]
+
+
+@pytest.mark.parametrize(
+    ("output", "answer", "halfway"),
+    [
+        (Trip | Stop, '{"city": "Faro", "days": 2}', Stop("Fa", None)),
+        (list[Stop], '[{"city": "Faro", "days": 2}]', [Stop("Fa", None)]),
+    ],
+)
+def test_an_answer_without_its_wrapper_grows_too(provider, output, answer, halfway):
+    provider.script(Say(answer, piece=1))
+    *events, result = Agent(provider.model("chat"), output=output).stream("Plan.")
+    outputs = [event.output for event in events if isinstance(event, Partial)]
+    assert halfway in outputs and outputs[-1] == result.output

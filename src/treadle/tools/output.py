@@ -54,6 +54,11 @@ class Output:
                 problems.append(problem)
         raise problems[0]
 
+    def unwrapped(self, data: Any) -> Any:
+        """An answer may come with the wrapper that its schema asks for, or bare."""
+        has_wrapper = self.wrapped and isinstance(data, dict) and data.keys() == {"value"}
+        return data["value"] if has_wrapper else data
+
     def split(self, answer: str) -> list[str | Value]:
         """An answer that fits, as its values and the JSON between them. Prose around it is left out."""
         text = _unfenced(answer.strip())
@@ -80,8 +85,8 @@ class Output:
             except (ValueError, RecursionError):
                 yield json.dumps(text)  # A bare word, for a choice.
             else:
-                if isinstance(value, dict) and value.keys() == {"value"}:
-                    yield json.dumps(value["value"])
+                if (inner := self.unwrapped(value)) is not value:
+                    yield json.dumps(inner)
         yield text
 
 

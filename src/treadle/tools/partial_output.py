@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import re
 import types
 import typing
 from typing import Any
@@ -19,6 +20,7 @@ _GROWTH = 1.01  # Each reading is of the whole text, so a long one is read less 
 class PartialReader:
     def __init__(self, output: Output) -> None:
         self._output = output
+        self._opening = re.compile(r"[{\[]" if output.wrapped else r"{")  # It may be in a code fence.
         self._text = ""
         self._read_at = 0
         self._data: Any = None
@@ -26,16 +28,17 @@ class PartialReader:
     def feed(self, piece: str) -> Any:
         """The answer so far; None if this piece has added nothing to it."""
         self._text += piece
-        start = self._text.find("{")  # It may be in a code fence.
-        if start < 0 or len(self._text) < self._read_at * _GROWTH:
+        opening = self._opening.search(self._text)
+        if opening is None or len(self._text) < self._read_at * _GROWTH:
             return None
         self._read_at = len(self._text)
         try:
-            data = from_json(self._text[start:].encode(errors="replace"), allow_partial="trailing-strings")
+            data = from_json(
+                self._text[opening.start() :].encode(errors="replace"), allow_partial="trailing-strings"
+            )
         except ValueError:
             return None
-        if self._output.wrapped:
-            data = data.get("value")
+        data = self._output.unwrapped(data)
         if data in (None, {}, self._data):
             return None
         self._data = data
