@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Iterable, Mapping, Sequence
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, Concatenate, Generic, Literal, Self, overload
+from typing import TYPE_CHECKING, Any, Concatenate, Generic, Literal, Self, TypedDict, Unpack, overload
 
 from typing_extensions import TypeVar
 
@@ -30,10 +30,29 @@ if TYPE_CHECKING:
     from treadle.instructions import Instructions
     from treadle.store.base import LogStore
 
+    AnyInstructions = str | Instructions | Callable[..., str | Instructions | Awaitable[str | Instructions]]
+
 T = TypeVar("T", default=str)
 U = TypeVar("U")
 _ARGUMENT_COUNTS = {"instructions": 0, "on_request": 0, "on_error": 2, "explain": 2}  # The others get one.
 Approve = Callable[Concatenate[Call, ...], bool | str | Awaitable[bool | str]]
+
+
+class _Changes(TypedDict, total=False):
+    """`Agent`'s arguments, but for `output`."""
+
+    model: str | LanguageModel | Sequence[str | LanguageModel]
+    tools: Iterable[Callable[..., Any] | Toolset]
+    instructions: AnyInstructions | None
+    max_steps: int
+    token_budget: int | None
+    cost_budget: float | None
+    timeout: float | None
+    approve: Approve | Literal[True] | None
+    hooks: Hooks | Iterable[Hooks]
+    base_url: str | None
+    api_key: str | None
+    settings: Mapping[str, Any] | None
 
 
 class Agent(Generic[T]):
@@ -54,10 +73,7 @@ class Agent(Generic[T]):
         model: str | LanguageModel | Sequence[str | LanguageModel] = "local",
         *,
         tools: Iterable[Callable[..., Any] | Toolset] = (),
-        instructions: str
-        | Instructions
-        | Callable[..., str | Instructions | Awaitable[str | Instructions]]
-        | None = None,
+        instructions: AnyInstructions | None = None,
         output: TypeForm[T] = str,  # type: ignore[assignment]
         max_steps: int = 25,
         token_budget: int | None = None,
@@ -170,11 +186,11 @@ class Agent(Generic[T]):
         return list(threads.finish(self._spec.tools.current(context)).tools.values())
 
     @overload
-    def replace(self, *, output: None, **changes: Any) -> Agent[str]: ...
+    def replace(self, *, output: None, **changes: Unpack[_Changes]) -> Agent[str]: ...
     @overload
-    def replace(self, *, output: TypeForm[U], **changes: Any) -> Agent[U]: ...
+    def replace(self, *, output: TypeForm[U], **changes: Unpack[_Changes]) -> Agent[U]: ...
     @overload
-    def replace(self, **changes: Any) -> Agent[T]: ...
+    def replace(self, **changes: Unpack[_Changes]) -> Agent[T]: ...
     def replace(self, **changes: Any) -> Agent[Any]:
         """A copy with some of the constructor's arguments changed."""
         kept = ("tools", "instructions", "output", "approve", "hooks", "settings")

@@ -44,6 +44,8 @@ assert_type(typed.replace(max_steps=3).run("").output, Refund)
 assert_type(typed.replace(output=Refusal).run("").output, Refusal)
 assert_type(typed.replace(output=None).run("").output, str)
 print(typed.run("").output.why)  # type: ignore
+typed.replace(max_stepz=3)  # type: ignore
+typed.replace(max_steps="3")  # type: ignore
 Hooks(prompt=allow)  # type: ignore
 
 for event in typed.stream(""):
