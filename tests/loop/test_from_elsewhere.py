@@ -252,3 +252,12 @@ def test_a_call_to_a_withdrawn_tool_is_told_what_is_left(shop):
     chat.approve(chat.run("Refund.").pending[0])
     offered.given.clear()
     assert "The tools are: none." in chat.resume().calls[0].error
+
+
+def test_a_cancel_from_another_process_reaches_a_prompt_in_its_hook(driver, shop):
+    chat = shop.open(
+        "One.", hooks=Hooks(prompt=lambda text: shop.store.cancel("a") if text == "Slow." else None)
+    )
+    assert driver.run(chat, "Slow.").stop_reason == "cancelled"
+    assert driver.run(chat, "Hi.").text == "One."
+    assert driver.run(chat, "Slow.").stop_reason == "cancelled"

@@ -41,6 +41,7 @@ from treadle import (
     toolbox,
 )
 from treadle.core import recovery
+from treadle.entries import Received
 from treadle.store import from_json, to_json
 from treadle.testing import ScriptedModel, call
 
@@ -99,6 +100,7 @@ class Disk:
         return [from_json(json.loads(row)) for row in self.rows[start:]]
 
     def append(self, name, position, entry):
+        self.room += isinstance(entry, Received)  # A kill is aimed past the prompt, which follows this.
         if len(self.rows) >= self.room:
             raise Killed
         assert position == len(self.rows)

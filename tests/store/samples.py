@@ -44,5 +44,6 @@ EVERY_KIND = [
     e.Finished("1", ODD, handoff="billing"),
     Said((ODD, "attached"), id="message 2", typed_at=0, sent=True),
     e.HandoffLost(1),
+    e.Received(),
     e.Asked("1", bad_edit=ODD),
 ]

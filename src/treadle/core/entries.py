@@ -227,6 +227,11 @@ class HandoffLost:
     kept: int  # how many handoffs came before it
 
 
+@dataclass(frozen=True)
+class Received:
+    """A prompt came, and is being checked. A cancel from here on is for its run."""
+
+
 Entry = (
     Said
     | Reply
@@ -251,5 +256,6 @@ Entry = (
     | Narrowed
     | Withheld
     | Forked
+    | Received
     | HandoffLost
 )

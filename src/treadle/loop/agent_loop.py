@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 
 from treadle.core.effects import Flow
-from treadle.core.entries import Began, Continued, Stopped, StopReason
+from treadle.core.entries import Began, Continued, Received, Stopped, StopReason
 from treadle.core.errors import Blocked, Retry
 from treadle.core.events import Retrying, ToolFinished
 from treadle.core.messages import Said
@@ -51,6 +51,8 @@ def run_agent(run: Run, said: Said | None, within: tracing.Span | None = None) -
 
 
 def _begin(run: Run, said: Said | None) -> Flow[None]:
+    if said and guardrails.may_check_prompt(run):  # A cancel finds its run by the length of the log.
+        run.journal.append(Received())
     try:
         checked = (yield from guardrails.check_prompt(run, said)) if said else None
     except (Blocked, Halt):

@@ -38,6 +38,10 @@ def through_hooks(run: Run, name: str, text: str) -> Flow[str]:
     return text
 
 
+def may_check_prompt(run: Run) -> bool:
+    return run.has_hooks("prompt") or bool(run.state.handoffs)
+
+
 def check_prompt(run: Run, said: Said) -> Flow[Said]:
     """The message as it is to be saved, in the log or the inbox. Raises `Blocked`."""
     yield from run.follow_handoffs()  # for the hooks of the agent that has the conversation
