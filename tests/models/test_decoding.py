@@ -11,7 +11,7 @@ from fakes.provider import PROTOCOLS, Say, Use
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from treadle.core.effects import Disconnected
+from treadle.core.effects import TransportError
 from treadle.core.events import Reasoning
 from treadle.core.messages import Said
 from treadle.core.request import Request, ToolSpec
@@ -91,7 +91,7 @@ def test_any_one_sign_of_the_end_is_enough(kept):
 @each_protocol
 def test_a_connection_lost_after_the_finish_reason_loses_nothing(protocol):
     pieces = events(protocol, Say("Five."))[: len(events(protocol, Say("Five."), ending=False)) + 1]
-    assert decode(protocol, [*pieces, Disconnected("dropped", "reset")]).reply.text == "Five."
+    assert decode(protocol, [*pieces, TransportError("dropped", "reset")]).reply.text == "Five."
 
 
 def test_a_garbled_chunk_voids_the_reply():
@@ -406,12 +406,12 @@ def test_silence_is_cut_short_only_where_a_healthy_server_keeps_talking(protocol
 
 
 def test_the_short_limit_yields_to_the_users_own_and_is_not_tried_twice():
-    dying = [*events("chat", Say("The total"), ending=False), Disconnected("stalled", "")]
+    dying = [*events("chat", Say("The total"), ending=False), TransportError("stalled", "")]
     model, request = model_for("chat"), ask()
     assert [play(model, dying, one).stall for one in (request, request, ask())] == [45, None, 45]
     assert play(model_for("chat", stall=600), dying).stall is None
 
 
 def test_a_finished_reply_waits_only_briefly_for_its_end_marker():
-    outcome = decode("chat", [*chat_stream({"content": "Five."})[:-1], Disconnected("stalled", "")])
+    outcome = decode("chat", [*chat_stream({"content": "Five."})[:-1], TransportError("stalled", "")])
     assert (outcome.reply.text, outcome.stall) == ("Five.", 10)

@@ -19,7 +19,7 @@ Flow = Generator[Any, Any, T]
 
 
 class Send(NamedTuple):
-    """Make an HTTP request, closing the response before it. Gives a `Head`, or raises `Disconnected`."""
+    """Make an HTTP request, closing the response before it. Gives a `Head`, or raises `TransportError`."""
 
     url: str
     headers: Mapping[str, str]
@@ -35,7 +35,7 @@ class Head(NamedTuple):
 
 
 class Read(NamedTuple):
-    """Gives the response's next bytes, b"" at its end, or raises `Disconnected`."""
+    """Gives the response's next bytes, b"" at its end, or raises `TransportError`."""
 
     stall: float | None = None  # for this read, if it is to be less than the request's
 
@@ -76,7 +76,7 @@ class Wait(NamedTuple):
     seconds: float | None = None
 
 
-class Disconnected(Exception):
+class TransportError(Exception):
     """The request got no whole response."""
 
     def __init__(self, how: Literal["unreachable", "stalled", "dropped"], detail: str) -> None:

@@ -14,7 +14,7 @@ from typing import Any, Generic, TypeVar
 
 import httpx2
 
-from treadle.core.effects import Disconnected, Send
+from treadle.core.effects import Send, TransportError
 from treadle.core.errors import UsageError
 
 DRAIN_SECONDS = 0.2  # for a response to end after its end marker, before the connection is dropped
@@ -59,7 +59,7 @@ class Pool(Generic[Transport]):
             transport = self._make(verify=verify, limits=_ONE_CONNECTION, proxy=proxy, uds=send.socket)
         except (ImportError, ValueError, httpx2.InvalidURL) as error:
             problem = f"the proxy in HTTPS_PROXY, HTTP_PROXY or ALL_PROXY is unusable: {error}"
-            raise Disconnected("unreachable", problem) from None
+            raise TransportError("unreachable", problem) from None
         return Line(transport, address)
 
     def put_back(self, line: Line[Transport]) -> list[Line[Transport]]:
@@ -103,13 +103,13 @@ def own_client(send: Send, kind: type[Client]) -> Client | None:
     raise UsageError(f"This way of running needs http_client to be an httpx2.{kind.__name__}.")
 
 
-def disconnected(error: Exception) -> Disconnected:
+def disconnected(error: Exception) -> TransportError:
     detail = str(error) or type(error).__name__
     if "CERTIFICATE_VERIFY_FAILED" in detail:
         detail += "; SSL_CERT_FILE can name a certificate to trust"
     if isinstance(error, _NEVER_CONNECTED):
-        return Disconnected("unreachable", detail)
-    return Disconnected("stalled" if isinstance(error, httpx2.TimeoutException) else "dropped", detail)
+        return TransportError("unreachable", detail)
+    return TransportError("stalled" if isinstance(error, httpx2.TimeoutException) else "dropped", detail)
 
 
 @functools.lru_cache(maxsize=256)
@@ -117,7 +117,7 @@ def _parse(url: str) -> httpx2.URL:
     try:
         return httpx2.URL(url)
     except httpx2.InvalidURL as error:
-        raise Disconnected("unreachable", str(error)) from None
+        raise TransportError("unreachable", str(error)) from None
 
 
 @functools.cache
@@ -126,7 +126,7 @@ def _tls(needed: bool, trusted: str | None) -> ssl.SSLContext:
     try:
         return httpx2.create_ssl_context() if needed else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     except OSError as error:
-        raise Disconnected("unreachable", f"SSL_CERT_FILE={trusted} is unusable: {error}") from None
+        raise TransportError("unreachable", f"SSL_CERT_FILE={trusted} is unusable: {error}") from None
 
 
 def _proxy_for(url: httpx2.URL) -> str | None:

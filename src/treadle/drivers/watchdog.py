@@ -9,7 +9,7 @@ from collections.abc import Callable
 from time import monotonic
 from typing import Any
 
-from treadle.core.effects import Disconnected
+from treadle.core.effects import TransportError
 
 _TICK = 0.5  # It looks now and then, since a timer for each chunk would cost more than the chunk.
 
@@ -31,7 +31,7 @@ class Watchdog:
         """The read is over. Raises if that was our doing."""
         self._due = math.inf
         if self._fired:
-            raise Disconnected("stalled", "it fell silent")
+            raise TransportError("stalled", "it fell silent")
 
     def look(self) -> None:
         if self.socket and monotonic() < self._due:

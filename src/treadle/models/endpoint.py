@@ -43,7 +43,7 @@ class Endpoint:
         self._headers |= headers
 
     def send(self, url: str, body: bytes | None, stall: float | None = None) -> Flow[Head]:
-        """Raises `Refused` or `Disconnected` unless there is a good response to read."""
+        """Raises `Refused` or `TransportError` unless there is a good response to read."""
         if self._query:
             url += ("&" if "?" in url else "?") + self._query
         head: Head = yield Send(url, self._headers, body, stall or self.stall, self._socket, self._client)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from time import monotonic
 from typing import Any
 
-from treadle.core.effects import READ, RELEASE, Disconnected, Flow, Read
+from treadle.core.effects import READ, RELEASE, Flow, Read, TransportError
 from treadle.core.errors import Failure
 from treadle.core.messages import Call, Passage
 from treadle.core.request import Request
@@ -37,7 +37,7 @@ def read_reply(
             read = READ
         try:
             data = yield read
-        except Disconnected:
+        except TransportError:
             if not decoder.whole:
                 raise
             break
@@ -61,7 +61,7 @@ def read_reply(
         elif not idle_since:
             idle_since = monotonic()
         elif monotonic() - idle_since > stall * _STALLS_OF_KEEP_ALIVE:
-            raise Disconnected("stalled", "it sent only keep-alives")
+            raise TransportError("stalled", "it sent only keep-alives")
 
     decoder.take_end(streamed=bool(framing.events))
     if not decoder.whole:
@@ -81,7 +81,7 @@ def read_body(limit: int) -> Flow[Any]:
     try:
         while len(body) < limit and (data := (yield READ)):
             body += data
-    except Disconnected:
+    except TransportError:
         pass  # The status is known, and says more than the lost connection does.
     try:
         return load(bytes(body).strip().removeprefix(b"data:"))

@@ -9,7 +9,7 @@ from importlib import import_module
 from typing import Any
 from weakref import WeakValueDictionary
 
-from treadle.core.effects import READ, Disconnected, Flow, Head
+from treadle.core.effects import READ, Flow, Head, TransportError
 from treadle.core.errors import Failure
 from treadle.core.messages import Message, Reply
 from treadle.core.request import Request
@@ -145,12 +145,12 @@ class Server:
     def _worded(self) -> Iterator[None]:
         try:
             yield
-        except Disconnected as error:
+        except TransportError as error:
             raise self._lost(error) from None
         except Refused as refusal:
             raise self._reworded(refusal) from None
 
-    def _lost(self, error: Disconnected) -> Failure:
+    def _lost(self, error: TransportError) -> Failure:
         return wording.on_disconnection(error, self.vendor, self.endpoint.place, self.endpoint.has_answered)
 
     def _reworded(self, refusal: Refused) -> Failure:
@@ -176,7 +176,7 @@ class Server:
             head = yield from self.endpoint.send(self.endpoint.place + encoder.path(), body)
             self._check_head(head, request)
             parts = yield from read_reply(decoder, request, self.endpoint.stall, self._pause(request), quiet)
-        except Disconnected as error:
+        except TransportError as error:
             if error.how == "stalled":
                 self._stalled[id(request.messages[-1])] = request.messages[-1]
             raise self._lost(error) from None

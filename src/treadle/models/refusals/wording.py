@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from treadle.core.effects import Disconnected
+from treadle.core.effects import TransportError
 from treadle.core.errors import Failure
 from treadle.models.refusals.causes import Refused
 from treadle.models.vendors import Vendor
 
 
-def on_disconnection(error: Disconnected, vendor: Vendor, place: str, has_answered: bool) -> Failure:
+def on_disconnection(error: TransportError, vendor: Vendor, place: str, has_answered: bool) -> Failure:
     if error.how == "stalled":
         return Failure("transient", f"{place} stalled. If it is only slow, raise Model(stall=).")
     if error.how == "dropped":
