@@ -15,6 +15,7 @@ from typing import Any
 
 from treadle import Agent, Tool, UsageError
 from treadle.evaluation.cases import Case
+from treadle.jsonl import Record, read_records
 
 _LINE_START = b'{"fingerprint": "'
 
@@ -47,16 +48,15 @@ class OutcomeFile:
             path.parent.mkdir(parents=True, exist_ok=True)
             with path.open("a+b") as file:
                 file.seek(0)
-                for line in file:
-                    if not line.endswith(b"\n") and _LINE_START.startswith(line[: len(_LINE_START)]):
-                        file.truncate(file.tell() - len(line))  # Cut short by a crash.
-                    elif line.strip():
-                        fields = json.loads(line)
-                        key = fields.pop("fingerprint")
-                        self._outcomes[key] = replace(Outcome(**fields), resumed=True)
+                whole, newline, rest = file.read().rpartition(b"\n")
+                if rest and _LINE_START.startswith(rest[: len(_LINE_START)]):
+                    file.truncate(len(whole + newline))  # Cut short by a crash.
+            for record in self._records():
+                key = record.value.pop("fingerprint")
+                self._outcomes[key] = replace(Outcome(**record.value), resumed=True)
         except OSError as error:
             raise UsageError(f"Cannot keep outcomes in {path}: {error.strerror}.") from None
-        except (ValueError, LookupError, TypeError, AttributeError):
+        except (UsageError, ValueError, LookupError, TypeError, AttributeError):
             raise UsageError(f"{path} holds something other than outcomes. Name another file.") from None
 
     def get(self, key: str) -> Outcome | None:
@@ -74,13 +74,20 @@ class OutcomeFile:
         with self._path.open("a", encoding="utf-8") as file:
             file.write(json.dumps(fields) + "\n")
 
+    def _records(self) -> list[Record]:
+        """Lines are added to this file, so it may hold nothing else, though the reader would allow it."""
+        with self._path.open(encoding="utf-8") as file:
+            lines = [line for line in file if line.strip()]
+        records = list(read_records(lines, str(self._path)))
+        if len(records) != len(lines) or any(record.in_array for record in records):
+            raise ValueError("not one record to a line")
+        return records
+
     def _drop_superseded(self) -> None:
         path = self._path.resolve()
-        lines = filter(bytes.strip, path.read_bytes().splitlines(keepends=True))
-        with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as draft:
-            draft.writelines(
-                line for line in lines if json.loads(line)["fingerprint"] not in self._superseded
-            )
+        kept = [record for record in self._records() if record.value["fingerprint"] not in self._superseded]
+        with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=path.parent, delete=False) as draft:
+            draft.writelines(json.dumps(record.value) + "\n" for record in kept)
         shutil.copymode(path, draft.name)
         Path(draft.name).replace(path)
         self._superseded.clear()
