@@ -190,3 +190,26 @@ def test_a_file_of_format_1_still_opens_and_goes_on(tmp_path):
     chat.approve(chat.pending[0])
     result = chat.resume()
     assert (result.text, result.calls[-1].content) == ("Enjoy.", "Booked Lisbon.")
+
+
+@pytest.mark.parametrize("name", ["paused", "nested"])
+def test_a_pause_of_the_first_release_is_listed_and_takes_a_send_an_edit_and_a_fork(released, name):
+    assert {found.name for found in released.chats(waiting=True)} == {
+        "paused",
+        "nested",
+        "repeat",
+        "new file",
+    }
+    paid = []
+    chat = format_1.agent("Done.", inner=["Paid."], paid=paid).chat(name, store=released)
+    chat.send("Any update?")
+    first, *others = chat.pending
+    chat.approve(first, arguments={"amount": 40}, by="dana")
+    for other in others:
+        chat.deny(other)
+    chat.fork("copy")
+    assert (chat.resume().text, paid) == ("Done.", [40])
+    assert chat.transcript[-2].text == "Any update?"
+    fork = format_1.agent("Copied.", paid=paid).chat("copy", store=released)
+    assert (fork.resume().text, fork.transcript[0].text, paid) == ("Copied.", "Go.", [40])
+    assert {name, "copy"}.isdisjoint(found.name for found in released.chats(waiting=True))
