@@ -190,9 +190,12 @@ def test_one_model_is_chosen_from_a_repository():
 
 def test_saved_prompts_are_private_and_the_oldest_go_first(tmp_path, monkeypatch):
     monkeypatch.setattr(prefixes, "MOST_BYTES", 25)
-    for age, name in enumerate("abc"):
+    (tmp_path / "verdict").write_bytes(b"no")
+    (tmp_path / "verdict").chmod(0o600)
+    os.utime(tmp_path / "verdict", (0, 0))
+    for age, name in enumerate("abc", 1):
         (tmp_path / "draft").write_bytes(bytes(10))
         os.utime(tmp_path / "draft", (age, age))
         prefixes._keep(tmp_path / "draft", tmp_path / name)
     kept = {file.name: stat.S_IMODE(file.stat().st_mode) for file in tmp_path.iterdir()}
-    assert kept == {"b": 0o600, "c": 0o600}
+    assert kept == {"verdict": 0o600, "b": 0o600, "c": 0o600}

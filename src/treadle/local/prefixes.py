@@ -38,6 +38,10 @@ class CachingCompleter(LlamaCppCompleter):
             with suppress(Failure, OSError):
                 yield from self._save(prefix, tokens)
             read = prefix
+        if not loaded.issuperset(prefixes):
+            # The shortest is shared by every agent and the slowest to make again, so it is the last to go.
+            with suppress(OSError):
+                yield Invoke(lambda: os.utime(self._path(prefixes[0])))
         loaded.update(prefixes)
 
     def recall(self, question: str, ask: Flow[bool]) -> Flow[bool]:
@@ -88,6 +92,7 @@ def _keep(draft: Path, path: Path) -> None:
     draft.replace(path)
     total = 0
     for file in sorted(path.parent.iterdir(), key=lambda file: -file.stat().st_mtime_ns):
-        total += file.stat().st_size
-        if total > MOST_BYTES:
+        size = file.stat().st_size
+        total += size
+        if total > MOST_BYTES and size > len(b"yes"):  # A verdict on a tool takes no room.
             file.unlink(missing_ok=True)
