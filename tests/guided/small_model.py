@@ -52,6 +52,12 @@ class SmallModel:
             token = {"token": word, "logprob": logprob}
             events.append({"content": word, "completion_probabilities": [token | {"top_logprobs": [token]}]})
         events.append({"stop": True, "stop_type": "limit" if len(words) > body["n_predict"] else "eos"})
+        if not body["stream"]:
+            content = "".join(event.get("content", "") for event in events)
+            tokens = [token for event in events[:-1] for token in event["completion_probabilities"]]
+            return httpx2.Response(
+                200, json=events[-1] | {"content": content, "completion_probabilities": tokens}
+            )
         return httpx2.Response(200, text="".join(f"data: {json.dumps(event)}\n\n" for event in events))
 
     def go_on(self, prompt, limit):

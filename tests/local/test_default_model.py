@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from toolbox.stand_ins import Services
 
-from treadle import Agent, toolbox
+from treadle import Agent, Retrying, toolbox
 from treadle.folders import cache_folder
 from treadle.local import find_weights
 
@@ -86,7 +86,8 @@ def set_alarm(time: str):
     ],
 )
 def test_only_what_is_asked_is_done(message, done):
-    result = Agent(tools=[cancel_repair, book_wash, set_alarm]).run(message)
+    *events, result = Agent(tools=[cancel_repair, book_wash, set_alarm]).stream(message)
+    assert not any(isinstance(event, Retrying) for event in events)
     assert result.ok
     assert [call.arguments for call in result.calls] == done
 

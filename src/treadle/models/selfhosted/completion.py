@@ -137,6 +137,8 @@ class Completer(ABC):
         `trim` drops the spaces that it starts with.
         """
         path, body = self._request(prompt, limit, stop, schema and for_grammar(schema), candidates)
+        # llama-server hangs up after a stream without saying so, which would fail the request that is next.
+        body["stream"] = show
         pieces: list[str] = []
         tokens: list[Token] = []
         endings: list[Ending] = []

@@ -32,7 +32,7 @@ class LlamaCppCompleter(Completer):
     def _request(
         self, prompt: str, limit: int, stop: Sequence[str], schema: Schema | None, candidates: int
     ) -> tuple[str, dict[str, Any]]:
-        body = {"model": self.server.model, "prompt": prompt, "stream": True, "temperature": 0}
+        body = {"model": self.server.model, "prompt": prompt, "temperature": 0}
         body |= {"n_predict": limit, "stop": stop, "n_probs": candidates}
         return "/completion", body | ({"json_schema": schema} if schema else {})
 
