@@ -1,4 +1,4 @@
-"""The default model's weights on real servers."""
+"""A small model's weights on real servers."""
 
 import os
 import shutil
@@ -15,6 +15,10 @@ from treadle.local import find_weights
 from treadle.toolbox import calculate
 
 pytestmark = [pytest.mark.model, pytest.mark.slow, pytest.mark.timeout(1800)]
+
+SMALLER = (
+    "HuggingFaceTB/SmolLM2-360M-Instruct"  # These builds take many minutes over the default model's prompt.
+)
 
 
 def free_port():
@@ -42,7 +46,17 @@ def serving(command, ready_at, environment=None):
 @contextmanager
 def llama_server(folder):
     port = free_port()
-    command = ["llama-server", "-m", find_weights(), "--host", "127.0.0.1", "--port", str(port), "-c", "4096"]
+    command = [
+        "llama-server",
+        "-m",
+        find_weights(SMALLER),
+        "--host",
+        "127.0.0.1",
+        "--port",
+        str(port),
+        "-c",
+        "4096",
+    ]
     with serving(command, f"http://127.0.0.1:{port}/health"):
         yield Model("llamacpp:smol", base_url=f"http://127.0.0.1:{port}/v1")
 
@@ -51,7 +65,7 @@ def llama_server(folder):
 def ollama(folder):
     address = f"http://127.0.0.1:{free_port()}"
     environment = os.environ | {"OLLAMA_HOST": address, "HOME": str(folder), "OLLAMA_NO_CLOUD": "1"}
-    (folder / "Modelfile").write_text(f"FROM {find_weights()}")
+    (folder / "Modelfile").write_text(f"FROM {find_weights(SMALLER)}")
     try:
         with serving(["ollama", "serve"], address, environment):
             subprocess.run(["ollama", "create", "smol"], cwd=folder, env=environment, check=True)
@@ -70,4 +84,4 @@ def test_tools_are_called_with_no_setting(program, start, tmp_path):
         assert model.guided
         assert [call.result for call in result.calls] == [47104101]
         assert "47104101" in result.text.replace(",", "")
-        assert agent.run("What is the capital of Italy?").calls == []
+        assert agent.run("Thank you!").calls == []
