@@ -90,7 +90,7 @@ def test_a_proactive_tool_follows_the_instructions():
         ("Transfer 50", ["transfer(amount=5000)"]),
         ("Transfer 50", ["balance()", "transfer(amount=5000)"]),
         ("Transfer 5000,5", ["transfer(amount=500)"]),
-        ("Set an alarm", ['alarm(time="07:30")']),
+        ("Wake me at eight", ['alarm(time="08:00")']),
     ],
 )
 def test_a_value_that_nobody_gave_goes_to_the_person(prompt, plan):
@@ -106,8 +106,11 @@ def test_a_made_up_id_is_neither_used_nor_shown_back_and_nothing_is_claimed():
     assert not any("R-11" in prompt for prompt in PROMPTS)
 
 
-def test_a_guess_becomes_a_question():
-    result = run("Set an alarm", "action", ['alarm(time="07:30")'], "for when? I set it.", confidence=0.2)
+@pytest.mark.parametrize(("time", "confidence"), [("09:00", 0.2), ("07:30", 0.99)])
+def test_a_guess_or_the_docstrings_example_becomes_a_question(time, confidence):
+    result = run(
+        "Set an alarm", "action", [f'alarm(time="{time}")'], "for when? I set it.", confidence=confidence
+    )
     assert (result.pending, result.text) == ([], "I have not changed anything. For when?")
 
 
@@ -148,6 +151,11 @@ def test_unless_it_did_exactly_what_was_asked_the_model_retells_only_the_record(
 def test_a_failure_is_stated_from_the_record_and_not_tried_again():
     result = run("Cancel R-9", "action", ['cancel(id="R-9")'] * 3, "Sorry.")
     assert (len(result.calls), result.text) == (1, "I could not complete that. Sorry.")
+
+
+def test_an_order_that_only_a_lookup_can_meet_gets_its_answer():
+    model = SmallModel("action", ["orders()"], "Two orders.")
+    assert Agent(model.model, tools=[orders]).run("Count my orders").text == "Two orders."
 
 
 def test_a_sum_is_worked_out_and_not_guessed():

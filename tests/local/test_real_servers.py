@@ -16,9 +16,8 @@ from treadle.toolbox import calculate
 
 pytestmark = [pytest.mark.model, pytest.mark.slow, pytest.mark.timeout(1800)]
 
-SMALLER = (
-    "HuggingFaceTB/SmolLM2-360M-Instruct"  # These builds take many minutes over the default model's prompt.
-)
+# These builds take many minutes over the default model's prompt.
+SMALLER = "HuggingFaceTB/SmolLM2-360M-Instruct"
 
 
 def free_port():

@@ -39,8 +39,13 @@ def begin(step: Step) -> Flow[Words]:
         if notes.action > _IN_DOUBT and notes.wants == "talk":
             return (yield from _question(step, label, phrases))
         return Words(label, f" {phrases.nothing_done}")
+    if notes.sure and not step.actions and not step.turn.calls:
+        return Words(label, f" {phrases.nothing_done}")
     if not step.turn.calls:
         return Words(label)
+    shares = yield from step.weigh("", ["Call", "Done", "Reply", "Math"])
+    if shares["Done"] > shares["Reply"]:  # It would say that it has looked, and not what it found.
+        label = f"Reply in {notes.language}, saying what the results hold:"
     start = yield from _write(step, label)
     return Words(label, start.text, not start.cut_off, unfounded=bool(step.known.lacks_numbers(start.text)))
 

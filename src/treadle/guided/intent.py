@@ -21,13 +21,12 @@ def read_intent(step: Step) -> Flow[None]:
     # A bare value, given because an action lacked it, looks like nothing in particular.
     if len(step.turns) > 1 and step.turns[-2].notes.lacking and action > _POSSIBLE:
         action += shares["information"]
-    if not step.actions:
-        least = _SURE  # "Calculate the area" sounds like one too.
-    elif shares["talk"] < _UNLIKELY:
-        least = _POSSIBLE  # It comes with a question, as in "Move A, and how many B are left?"
-    else:
-        least = _LIKELY
-    notes.wants = "action" if action > least else next(iter(shares))
+    # With little chance of talk, it may be an action with a question: "Move A, and how many B are left?"
+    least = _POSSIBLE if shares["talk"] < _UNLIKELY else _LIKELY
+    if action <= least:
+        notes.wants = next(iter(shares))
+    else:  # "Calculate the area" sounds like an action too, and needs its answer.
+        notes.wants = "action" if step.actions else "information"
     notes.action = action
     notes.sure = action >= _SURE
     step.lines += f"Wants: {notes.wants}\n"

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from treadle.guided.arguments import Written
-from treadle.guided.signatures import is_choice, parameters
+from treadle.guided.signatures import is_choice, parameters, signature
 from treadle.guided.step import Step
 from treadle.guided.values import Source, Value, is_code, is_prose, leaves, stems
 
@@ -50,7 +50,8 @@ def _trace(step: Step, written: Written, key: str, value: Value, listed: bool) -
         return Origin("given" if confidence >= _CERTAIN else "missing")
     if is_prose(value):
         return Origin("given" if step.known.supports(value) else "inferred")
-    if is_code(value) or confidence < _GUESS:
+    is_example = Source(signature(step.tools[written.call.name])).holds(value)
+    if is_code(value) or confidence < _GUESS or (is_example and isinstance(value, str)):
         return Origin("missing")
     if isinstance(value, str) and confidence >= _CERTAIN and step.told.has_most_numbers(value):
         return Origin("given")  # a date or a time in another notation
