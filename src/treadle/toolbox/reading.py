@@ -1,5 +1,6 @@
 """Reading a file, a page at a time."""
 
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -27,21 +28,27 @@ def may_show_secret(path: str, encoding: str) -> bool:
 
 
 @tool(read_only=True, approval=may_show_secret)
-def read_file(path: str, start_line: int = 1, start_column: int = 1, encoding: str = "") -> str:
-    """Read a text file."""
+def read_file(
+    path: str, start_line: int = 1, start_column: int = 1, encoding: str = "", end_line: int = 0
+) -> str:
+    """Read a text file, or its lines start_line to end_line."""
     line, column = max(start_line, 1), max(start_column, 1)
+    if 0 < end_line < line:
+        raise Retry(f"end_line is the number of the last line to read, so it cannot be below {line}.")
     with open_text(locate(path), path, encoding) as file:
         text, start, lines = _excerpt(file.stretches(), path, line, column)
     if lines == 0:
         return f"{path} is empty."
     end = _end_of_page(text, start)
+    if end_line > 0:
+        end = start + len("".join(re.findall(r".*\n?", text[start:end])[: end_line - line + 1]))
     page = masked_part(text, start, end, looks_secret(path)).removesuffix("\n")
     last = line + page.count("\n")
     extent = f"Lines {line}-{last}" + (f" of {lines}." if lines else ".")
     if end == len(text):
         position = extent if start else ""
     elif text[end - 1] == "\n":
-        position = f"{extent} For more, use start_line={last + 1}."
+        position = extent if last == end_line else f"{extent} For more, use start_line={last + 1}."
     else:
         column += end - start
         position = f"Line {line} goes on. For more, use start_line={line}, start_column={column}."
