@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, Generic, Literal, Self, Type
 
 from typing_extensions import TypeVar
 
-from treadle.chat import Chat, Prompt
+from treadle.chat import Chat
 from treadle.core.errors import UsageError
 from treadle.core.limits import Limits
 from treadle.core.messages import Call
@@ -19,6 +19,7 @@ from treadle.loop.handoffs import Handoff
 from treadle.loop.hooks import Hooks
 from treadle.loop.spec import AgentSpec, as_instructions
 from treadle.models.base import LanguageModel
+from treadle.prompts import Prompt
 from treadle.result import Event, Result
 from treadle.tools.callback import Callback
 from treadle.tools.catalog import AnyTool, Toolset, ToolSources
