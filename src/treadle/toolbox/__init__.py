@@ -7,11 +7,11 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from treadle import UsageError, needs_extra
+from treadle.documents.charsets import decode_text as decode_text
 
 if TYPE_CHECKING:
     from treadle import Tool
     from treadle.toolbox.arithmetic import calculate as calculate
-    from treadle.toolbox.charsets import decode_text as decode_text
     from treadle.toolbox.clock import get_current_time as get_current_time
     from treadle.toolbox.contacts import record_unknown_question as record_unknown_question
     from treadle.toolbox.contacts import record_user_details as record_user_details
@@ -46,7 +46,6 @@ DEFAULT_SETS = ("time", "math", "read")
 
 _MODULES = {
     "calculate": "arithmetic",
-    "decode_text": "charsets",
     "edit_file": "writing",
     "fetch_page": "web_fetch",
     "get_current_time": "clock",
@@ -91,4 +90,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return ["DEFAULT", "DEFAULT_SETS", "SETS", "tool_set", *_MODULES]
+    return ["DEFAULT", "DEFAULT_SETS", "SETS", "decode_text", "tool_set", *_MODULES]

@@ -7,7 +7,7 @@ import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 
 from treadle import Retry, tool
-from treadle.toolbox.charsets import codec_named
+from treadle.documents.charsets import codec_named
 from treadle.toolbox.listing import files_under, folder_and_pattern
 from treadle.toolbox.masks import masked_part
 from treadle.toolbox.text_file import Stretch, can_disguise_secrets, open_text

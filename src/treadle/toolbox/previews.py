@@ -6,7 +6,7 @@ from difflib import unified_diff
 from typing import Any
 
 from treadle import Call, Retry, Tool, UsageError, toolbox
-from treadle.toolbox.charsets import checked
+from treadle.documents.charsets import checked
 from treadle.toolbox.masks import Masked
 from treadle.toolbox.workspace import explained
 from treadle.toolbox.writing import PLANS, Change

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from treadle import UsageError
+from treadle.documents.charsets import checked, codec_named, decode, title
 from treadle.secrets import LONGEST
-from treadle.toolbox.charsets import checked, codec_named, decode, title
 from treadle.toolbox.workspace import MAX_FILE_BYTES, opened, unix_newlines
 
 UTF_8 = "utf-8-sig"

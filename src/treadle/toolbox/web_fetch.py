@@ -9,7 +9,7 @@ from contextlib import aclosing, suppress
 from typing import TYPE_CHECKING
 
 from treadle import Retry, UsageError, tool
-from treadle.toolbox.charsets import GUESSED, checked, decode, title
+from treadle.documents.charsets import GUESSED, checked, decode, title
 from treadle.toolbox.url_policy import is_unsupplied, resolve, with_scheme
 
 if TYPE_CHECKING:

@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from treadle import OutcomeUnknown, Retry, Tool, UsageError, tool
+from treadle.documents.charsets import GUESSED, checked, codec_named, decode, title
 from treadle.secrets import MASK
-from treadle.toolbox.charsets import GUESSED, checked, codec_named, decode, title
 from treadle.toolbox.masks import Masked
 from treadle.toolbox.workspace import explained, locate, looks_secret, read_bytes, unix_newlines
 

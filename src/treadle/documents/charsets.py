@@ -7,7 +7,7 @@ import re
 import warnings
 from typing import TYPE_CHECKING
 
-from treadle import UsageError
+from treadle.core.errors import UsageError
 
 if TYPE_CHECKING:
     from charset_normalizer import CharsetMatch
