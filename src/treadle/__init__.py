@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from treadle.agent import Agent, chain
     from treadle.chat import Chat
+    from treadle.core.attachments import File, Image
     from treadle.core.entries import StopReason
     from treadle.core.errors import (
         Blocked,
@@ -22,7 +23,6 @@ if TYPE_CHECKING:
         needs_extra,
     )
     from treadle.core.events import Compacted, Partial, Reasoning, Retrying, Text, ToolFinished, ToolStarted
-    from treadle.core.image import Image
     from treadle.core.messages import Call, Passage, Reply, Results, Said, Transcript
     from treadle.core.request import Request
     from treadle.core.secrets import redact
@@ -48,6 +48,7 @@ __all__ = [
     "Context",
     "CustomModel",
     "Event",
+    "File",
     "Hooks",
     "Image",
     "Instructions",
@@ -91,7 +92,7 @@ _HOMES = {
         "Blocked ChatBusy ModelError OutcomeUnknown Retry StoreError TreadleError UsageError needs_extra"
     ),
     "core.events": "Compacted Partial Reasoning Retrying Text ToolFinished ToolStarted",
-    "core.image": "Image",
+    "core.attachments": "File Image",
     "core.messages": "Call Passage Reply Results Said Transcript",
     "core.request": "Request",
     "core.secrets": "redact",

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+from treadle.core.attachments import File
 from treadle.core.errors import UsageError
-from treadle.core.image import Image
 from treadle.core.messages import Said
 from treadle.core.text import encodable
 
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     pass
 
 
-Prompt = str | Image | Sequence[str | Image] | Said
+Prompt = str | File | Sequence[str | File] | Said
 
 
 def as_said(prompt: Prompt) -> Said:
@@ -27,17 +27,17 @@ def as_said(prompt: Prompt) -> Said:
             raise UsageError("typed_at must be the index of a part that is text, and not blank.")
         return replace(prompt, parts=parts, typed_at=parts.index(encodable(prompt.typed)))
     given: Sequence[Any] = prompt if isinstance(prompt, list | tuple) else [prompt]
-    if wrong := [part for part in given if not isinstance(part, str | Image)]:
+    if wrong := [part for part in given if not isinstance(part, str | File)]:
         advice = (
             " For OpenAI-style messages, use agent.chat(history=...)." if isinstance(wrong[0], dict) else ""
         )
         raise UsageError(
-            f"A prompt is a string, or a list of strings and Images, not {type(wrong[0]).__name__}.{advice}"
+            f"A prompt is a string, or a list of strings and Files, not {type(wrong[0]).__name__}.{advice}"
         )
     parts = tuple(
         encodable(part) if isinstance(part, str) else part
         for part in given
-        if isinstance(part, Image) or part.strip()
+        if isinstance(part, File) or part.strip()
     )
     if not parts:
         raise UsageError("The prompt is empty. Say something, or use chat.resume() to go on.")

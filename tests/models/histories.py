@@ -8,7 +8,7 @@ from fakes.offline import model_for, play
 from fakes.provider import Say, Use
 from fakes.strict import Seen
 
-from treadle.core.image import Image
+from treadle.core.attachments import Image
 from treadle.core.messages import Call, Passage, Reply, Results, Said
 from treadle.core.request import Request, ToolSpec
 
@@ -46,7 +46,7 @@ def ordinary(protocol):
     calls = [Use("add", {"a": 1}, "c1"), Use("look", {}, "c2")]
     messages.append(reply_from(protocol, messages, Say("Let me see.", calls, thought="Hmm.")))
     first, second = answered(messages[-1]).calls
-    messages.append(Results((replace(first, error="Boom"), replace(second, images=(PICTURE,)))))
+    messages.append(Results((replace(first, error="Boom"), replace(second, attachments=(PICTURE,)))))
     messages.append(reply_from(protocol, messages, Say("A dot.", thought="Ah.")))
     return [*messages, Said(("Thanks.",))]
 

@@ -111,7 +111,7 @@ def test_a_long_frame_loses_no_rows_and_an_endless_iterator_ends():
 def test_images_are_taken_out_for_the_model():
     image = Image(b"\x89PNG...")
     entry = finished("id", {"chart": image}, 1000)
-    assert (entry.content, entry.images) == ('{"chart":"[image 1]"}', (image,))
+    assert (entry.content, entry.attachments) == ('{"chart":"[image 1]"}', (image,))
 
 
 def same(value):

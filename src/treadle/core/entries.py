@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
-from treadle.core.image import Image
+from treadle.core.attachments import File
 from treadle.core.messages import Call, Reply, Said
 from treadle.core.usage import Usage
 
@@ -127,7 +127,7 @@ class Finished:
     content: str  # what the model is told
     error: str | None = None
     whole: str | None = None  # the full text, where `content` is only its start
-    images: tuple[Image, ...] = ()
+    attachments: tuple[File, ...] = ()
     files: tuple[str, ...] = ()
     seconds: float = 0.0
     unknown: bool = False  # the model cannot tell from this how much of its effect it had, if any
@@ -147,7 +147,7 @@ class Finished:
             error=self.error,
             cause=self.cause,
             content=self.content,
-            images=self.images,
+            attachments=self.attachments,
             files=self.files,
             seconds=self.seconds,
             doubt=call.doubt,

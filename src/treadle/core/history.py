@@ -9,9 +9,9 @@ from typing import Any
 from pydantic_core import from_json, to_json
 
 from treadle.core import notes
+from treadle.core.attachments import File, Image
 from treadle.core.entries import Entry, Finished, InstructionsImported
 from treadle.core.errors import UsageError
-from treadle.core.image import Image
 from treadle.core.messages import Call, Message, Passage, Reply, Results, Said
 from treadle.core.secrets import mask
 from treadle.core.state import State
@@ -43,7 +43,7 @@ def to_openai(
     return exported
 
 
-def _user(parts: tuple[str | Image, ...]) -> dict[str, Any]:
+def _user(parts: tuple[str | File, ...]) -> dict[str, Any]:
     if len(parts) == 1 and isinstance(parts[0], str):
         return {"role": "user", "content": parts[0]}
     content = [
@@ -108,7 +108,7 @@ class _Importer:
                 raise ValueError(f"no call with the id {message['tool_call_id']!r} is waiting for a result")
             self._open.remove(ids)
             images = tuple(part for part in parts if isinstance(part, Image))
-            self._append(Finished(ids[1], mask(text), images=images, unknown=ids[0].endswith(_UNSURE)))
+            self._append(Finished(ids[1], mask(text), attachments=images, unknown=ids[0].endswith(_UNSURE)))
         else:
             raise ValueError(f"the role {role!r} is unknown")
 
@@ -127,10 +127,10 @@ class _Importer:
         self._state.apply(entry)
 
 
-def _parts(content: Any) -> tuple[str | Image, ...]:
+def _parts(content: Any) -> tuple[str | File, ...]:
     if isinstance(content, Mapping):
         raise TypeError("its content must be a string or a list of parts, so use json.dumps")
-    parts: list[str | Image] = []
+    parts: list[str | File] = []
     for part in [content] if isinstance(content, str) else content or ():
         if isinstance(part, str) or part["type"] != "image_url":
             text = part if isinstance(part, str) else part["text"]

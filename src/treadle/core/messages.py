@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
-from treadle.core.image import Image
+from treadle.core.attachments import File
 from treadle.core.usage import Usage
 
 Native = dict[str, Any] | None
@@ -35,7 +35,7 @@ class Call:
     result: Any = None  # what the tool returned; after reopening a saved chat, its text
     error: str | None = None  # why it failed, with the traceback if it raised
     content: str | None = field(default=None, repr=False)  # what the model is told; None until finished
-    images: tuple[Image, ...] = field(default=(), repr=False)  # for the model
+    attachments: tuple[File, ...] = field(default=(), repr=False)  # for the model
     files: tuple[str, ...] = field(default=(), repr=False)  # paths, for the person
     seconds: float = field(default=0.0, repr=False, compare=False)
     # Set on a call that waits for approval because the same one may have had its effect already.
@@ -48,6 +48,10 @@ class Call:
     # Set on a call that waits for approval once more, because an edit did not suit its tool: the problem.
     bad_edit: str = field(default="", repr=False, compare=False)
     cause: str = field(default="", repr=False, compare=False)  # of its failure, with no traceback
+
+    @property
+    def images(self) -> tuple[File, ...]:
+        return tuple(file for file in self.attachments if file.kind == "image")
 
     @property
     def warning(self) -> str:
@@ -71,7 +75,7 @@ class Passage:
 class Said(CachesEncoding):
     """A message in the user's role: from the user, from a parent agent, or a note from Treadle."""
 
-    parts: tuple[str | Image, ...]
+    parts: tuple[str | File, ...]
     by: Literal["user", "agent", "treadle"] = "user"
     id: str = ""  # the sender's own, to recognise a message that is sent twice; never shown to a model
     typed_at: int | None = None  # which part the user typed, as against attached; by default the last text
@@ -86,6 +90,10 @@ class Said(CachesEncoding):
     @property
     def text(self) -> str:
         return "\n\n".join(part for part in self.parts if isinstance(part, str))
+
+    @property
+    def attachments(self) -> tuple[File, ...]:
+        return tuple(part for part in self.parts if isinstance(part, File))
 
 
 @dataclass(frozen=True)
@@ -118,9 +126,18 @@ class Results(CachesEncoding):
 
     calls: tuple[Call, ...]
 
+    @property
+    def attachments(self) -> tuple[File, ...]:
+        return tuple(file for call in self.calls for file in call.attachments)
+
 
 Message = Said | Reply | Results
 
 
 class Transcript(tuple[Message, ...]):
     """The conversation so far. A tool or approval predicate with a parameter of this type is given it."""
+
+    @property
+    def attachments(self) -> tuple[File, ...]:
+        """Of every prompt and result, the oldest first."""
+        return tuple(file for each in self if not isinstance(each, Reply) for file in each.attachments)

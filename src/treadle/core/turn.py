@@ -39,7 +39,9 @@ class Turn:
         self.answers, self.withheld = 0, ""
         self.failed_steps = self.failed_steps + 1 if all(call.error is not None for call in calls) else 0
         # A result that was cut names its call's id, so it is the whole texts that are compared.
-        outcomes = {hash((identity(call), wholes.get(call.id, call.content), call.images)) for call in calls}
+        outcomes = {
+            hash((identity(call), wholes.get(call.id, call.content), call.attachments)) for call in calls
+        }
         if not outcomes <= self._seen:
             # Anything new is progress: the same test run between different edits is no circle.
             self._seen |= outcomes

@@ -18,7 +18,8 @@ def size(message: Message) -> int:
     tokens = _FRAME_TOKENS
     if isinstance(message, Results):
         for call in message.calls:
-            tokens += _FRAME_TOKENS + estimate_tokens(call.content or "") + _IMAGE_TOKENS * len(call.images)
+            tokens += _FRAME_TOKENS + estimate_tokens(call.content or "")
+        tokens += _IMAGE_TOKENS * len(message.attachments)
     elif isinstance(message, Reply):
         for part in message.parts:
             tokens += estimate_tokens(
@@ -50,7 +51,7 @@ class Window:
             elif (
                 isinstance(message, Results) and place - 1 not in left_out
             ):  # Every call must still have a result.
-                calls = (replace(call, content=notes.WITHHELD, images=()) for call in message.calls)
+                calls = (replace(call, content=notes.WITHHELD, attachments=()) for call in message.calls)
                 window.append(Results(tuple(calls)))
         window.retire_reasoning()
         return window

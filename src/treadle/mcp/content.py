@@ -10,8 +10,8 @@ from typing import Any
 
 import mcp_types as types
 
+from treadle.core.attachments import Image
 from treadle.core.errors import Retry, UsageError
-from treadle.core.image import Image
 
 _VIEWABLE = {"image/png", "image/jpeg", "image/gif", "image/webp"}
 

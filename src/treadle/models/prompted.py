@@ -64,8 +64,7 @@ def _as_text(message: Message) -> Message:
             results = (
                 f"<tool_response>{defuse(call.content or '')}</tool_response>" for call in message.calls
             )
-            images = (image for call in message.calls for image in call.images)
-            message.wire[__name__] = Said(("\n".join(results), *images))
+            message.wire[__name__] = Said(("\n".join(results), *message.attachments))
         elif isinstance(message, Reply):
             made = [{"name": call.name, "arguments": call.arguments} for call in message.calls]
             calls = f"<tool_call>{defuse(json.dumps(made, ensure_ascii=False))}</tool_call>" if made else ""

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from treadle import Call, Chat, Image, Passage, Reply, Said
+from treadle import Call, Chat, File, Passage, Reply, Said
 from treadle.serve import files
 from treadle.timeline import CallRecord, conversation
 
@@ -38,7 +38,7 @@ def snapshot(chat: Chat[Any]) -> list[Json]:
 
 
 def user_message(said: Said, fallback_id: str = "") -> Json:
-    has_image = any(isinstance(part, Image) for part in said.parts)
+    has_image = any(isinstance(part, File) for part in said.parts)
     content = [_part(part) for part in said.parts] if has_image else said.text
     return {"id": said.id or fallback_id, "role": "user", "content": content}
 
@@ -66,7 +66,7 @@ def tool_message(call: Call, remarks: list[str], reply_id: str) -> Json:
     return {"id": id, "role": "tool", "toolCallId": call.id, "content": call.content, "metadata": about}
 
 
-def _part(part: str | Image) -> Json:
+def _part(part: str | File) -> Json:
     if isinstance(part, str):
         return {"type": "text", "text": part}
     return {"type": "image", "source": {"type": "data", "value": part.base64, "mimeType": part.media_type}}

@@ -12,27 +12,27 @@ from urllib.parse import quote
 from starlette.exceptions import HTTPException
 from starlette.responses import Response, StreamingResponse
 
-from treadle import Call, Image
+from treadle import Call, File
 
 _PICTURES = ("image/png", "image/jpeg", "image/gif", "image/webp", "image/svg+xml")
 _INERT = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; sandbox"  # An SVG can hold script.
 _CHUNK = 2**16
 
 
-def produced(call: Call) -> tuple[str | Image, ...]:
+def produced(call: Call) -> tuple[str | File, ...]:
     """A tool that gives files has chosen what the person sees. Otherwise they see what the model saw."""
     return call.files or call.images
 
 
-def describe(file: str | Image) -> dict[str, str | bool]:
-    if isinstance(file, Image):
+def describe(file: str | File) -> dict[str, str | bool]:
+    if isinstance(file, File):
         name = f"image{mimetypes.guess_extension(file.media_type) or ''}"
     else:
         name = os.path.basename(file)
     return {"name": name, "image": _media_type(file) in _PICTURES}
 
 
-def respond(file: str | Image, finished_at: float) -> Response:
+def respond(file: str | File, finished_at: float) -> Response:
     about = describe(file)
     disposition = "inline" if about["image"] else "attachment"
     headers = {
@@ -40,13 +40,13 @@ def respond(file: str | Image, finished_at: float) -> Response:
         "Content-Disposition": f"{disposition}; filename*=UTF-8''{quote(os.fsencode(str(about['name'])))}",
         "Content-Security-Policy": _INERT,
     }
-    if isinstance(file, Image):
+    if isinstance(file, File):
         return Response(file.data, headers=headers)
     return StreamingResponse(_chunks(_open_unchanged(file, finished_at)), headers=headers)
 
 
-def _media_type(file: str | Image) -> str:
-    return file.media_type if isinstance(file, Image) else mimetypes.guess_type(file)[0] or ""
+def _media_type(file: str | File) -> str:
+    return file.media_type if isinstance(file, File) else mimetypes.guess_type(file)[0] or ""
 
 
 def _open_unchanged(path: str, since: float) -> BinaryIO:

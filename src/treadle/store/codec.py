@@ -6,8 +6,8 @@ import base64
 from dataclasses import fields
 from typing import Any, get_args
 
+from treadle.core.attachments import File, Image
 from treadle.core.entries import Entry, InstructionsImported, Stopped, StopReason
-from treadle.core.image import Image
 from treadle.core.messages import Call, Passage
 from treadle.core.usage import Usage
 
@@ -41,6 +41,8 @@ def _encode(value: Any) -> Any:
         return [_encode(item) for item in value]
     if isinstance(value, Image):
         return {"type": "image", "media_type": value.media_type, "data": value.base64}
+    if isinstance(value, File):
+        return {"type": "file", "name": value.name, "media_type": value.media_type, "data": value.base64}
     if type(value) not in _SAVED_FIELDS:
         return value
     data = {"type": _TAGS[type(value)]}
@@ -57,8 +59,12 @@ def _decode(data: Any) -> Any:
         return data
     if data["type"] == "image":
         return Image(base64.b64decode(data["data"]), data["media_type"])
+    if data["type"] == "file":
+        return File(base64.b64decode(data["data"]), data["media_type"], name=data["name"])
     values = {name: item if name in _ALREADY_JSON else _decode(item) for name, item in data.items()}
     kind = _TYPES[values.pop("type")]
+    if "images" in values:  # as format 1 has it
+        values["attachments"] = values.pop("images")
     if kind is Stopped:
         values["reason"] = StopReason(values["reason"])
     return kind(**values)

@@ -11,8 +11,8 @@ from operator import eq
 from pathlib import Path
 from typing import Any
 
+from treadle.core.attachments import File
 from treadle.core.errors import Failure, UsageError
-from treadle.core.image import Image
 from treadle.core.messages import Call, Message, Passage, Reply, Results, Said
 from treadle.core.request import Request
 from treadle.core.secrets import each_string, redact
@@ -106,20 +106,24 @@ def request_json(request: Request, clean: Callable[[str], str]) -> Json:
 def _message_json(message: Message) -> Json:
     match message:
         case Said():
-            return {message.by: [part if isinstance(part, str) else _image(part) for part in message.parts]}
+            return {
+                message.by: [part if isinstance(part, str) else _attachment(part) for part in message.parts]
+            }
         case Reply():
             calls = [{"call": call.name, "arguments": call.arguments} for call in message.calls]
             return {"model": [message.text, *calls] if message.text else calls}
         case Results():
             return {
                 "results": [
-                    part for call in message.calls for part in (call.content, *map(_image, call.images))
+                    part
+                    for call in message.calls
+                    for part in (call.content, *map(_attachment, call.attachments))
                 ]
             }
 
 
-def _image(image: Image) -> Json:
-    return {"image": image.media_type, "sha256": hashlib.sha256(image.data).hexdigest()}
+def _attachment(file: File) -> Json:
+    return {file.kind: file.media_type, "sha256": hashlib.sha256(file.data).hexdigest()}
 
 
 def outcome_json(outcome: Reply | Failure) -> Json:

@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
+from treadle.core.attachments import Image
 from treadle.core.errors import Retry, UsageError
-from treadle.core.image import Image
 from treadle.tools.schema import Json
 from treadle.tools.signature import Context
 

@@ -11,7 +11,7 @@ from itertools import islice
 from types import FunctionType, SimpleNamespace
 from typing import Any
 
-from treadle.core.image import Image
+from treadle.core.attachments import File, Image
 from treadle.core.text import encodable
 
 MOST_ITEMS = 100_000  # taken from an iterator, which may be endless
@@ -26,10 +26,10 @@ def capped(items: Iterable[Any]) -> list[Any]:
 
 
 class Flattener:
-    """For one value. Its images are taken out, and put in `images`."""
+    """For one value. Its files and images are taken out, and put in `attachments`."""
 
-    def __init__(self, images: list[Image]) -> None:
-        self._images = images
+    def __init__(self, attachments: list[File]) -> None:
+        self._attachments = attachments
         self._enclosing: set[int] = set()
         self._loops = 0
 
@@ -61,9 +61,10 @@ class Flattener:
             return self._mapping(value)
         if isinstance(value, _PLAIN_COLLECTIONS) and not hasattr(value, "_asdict"):
             return [self.plain(item) for item in value]
-        if isinstance(value, Image):
-            self._images.append(value)
-            return f"[image {len(self._images)}]"
+        if isinstance(value, File):
+            self._attachments.append(value)
+            number = len(self._attachments)
+            return f"[image {number}]" if isinstance(value, Image) else f"[file {number}: {value.name}]"
         simpler = _simpler(value)
         return self.plain(str(value) if type(simpler) is type(value) else simpler)
 

@@ -1,4 +1,4 @@
-"""Whatever a tool returned, as text and images for the model."""
+"""Whatever a tool returned, as text and attachments for the model."""
 
 from __future__ import annotations
 
@@ -7,8 +7,8 @@ from collections.abc import AsyncIterator, Awaitable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from treadle.core import notes
+from treadle.core.attachments import File
 from treadle.core.entries import Finished
-from treadle.core.image import Image
 from treadle.core.secrets import mask
 from treadle.core.text import encodable, estimate_tokens, head
 from treadle.tools.plain import MOST_ITEMS, Flattener, capped
@@ -55,14 +55,14 @@ def finished(call_id: str, value: Any, tokens: int, seconds: float = 0.0) -> Fin
     files: tuple[str, ...] = ()
     if isinstance(value, ToolOutput):
         value, files = value.value, tuple(map(os.path.realpath, value.files))
-    images: list[Image] = []
-    text = as_text(value, images)
+    attachments: list[File] = []
+    text = as_text(value, attachments)
     if len(text) > _MOST_KEPT:
         text = f"{text[:_MOST_KEPT]}\n[The other {len(text) - _MOST_KEPT:,} characters were not kept.]"
     content, whole = (
         (text, None) if estimate_tokens(text) <= tokens else (page(call_id, text, 0, tokens), text)
     )
-    return Finished(call_id, content, None, whole, tuple(images), files, seconds, value=value)
+    return Finished(call_id, content, None, whole, tuple(attachments), files, seconds, value=value)
 
 
 def page(call_id: str, text: str, offset: int, tokens: int) -> str:
@@ -73,12 +73,12 @@ def page(call_id: str, text: str, offset: int, tokens: int) -> str:
     return part + (notes.cut(call_id, end, len(text)) if end < len(text) else "")
 
 
-def as_text(value: Any, images: list[Image]) -> str:
+def as_text(value: Any, attachments: list[File]) -> str:
     """All of the value but its secrets, or else a `ValueError` that says why not."""
     if isinstance(value, str):
         return mask(encodable(str.__str__(value)))
     try:
-        return mask(Flattener(images).text(value))
+        return mask(Flattener(attachments).text(value))
     except Exception as error:
         cause = f"{type(error).__name__}: {error}"
         raise ValueError(f"The tool ran, but its result cannot be written as text ({cause}).") from error

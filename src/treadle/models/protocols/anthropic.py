@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
+from treadle.core.attachments import File
 from treadle.core.errors import Failure
-from treadle.core.image import Image
 from treadle.core.messages import Call, Reply, Results
 from treadle.core.request import Request, ToolSpec
 from treadle.core.text import safe_name
@@ -45,7 +45,7 @@ class Encoder(BaseEncoder):
     def tool(self, tool: ToolSpec) -> Json:
         return {"name": tool.name, "description": tool.description, "input_schema": self.parameters(tool)}
 
-    def said(self, parts: Sequence[str | Image]) -> list[Json]:
+    def said(self, parts: Sequence[str | File]) -> list[Json]:
         return [{"role": "user", "content": [_block(part) for part in parts]}]
 
     def reply(self, reply: Reply, own: bool) -> list[Json]:
@@ -80,7 +80,7 @@ class Encoder(BaseEncoder):
         return [{"role": "user", "content": blocks}]
 
 
-def _block(part: str | Image) -> Json:
+def _block(part: str | File) -> Json:
     if isinstance(part, str):
         return {"type": "text", "text": part}
     return {"type": "image", "source": {"type": "base64", "media_type": part.media_type, "data": part.base64}}

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
+from treadle.core.attachments import File
 from treadle.core.errors import Failure
-from treadle.core.image import Image
 from treadle.core.messages import Call, Passage, Reply, Results
 from treadle.core.request import Request
 from treadle.core.text import safe_name
@@ -37,7 +37,7 @@ class Encoder(ChatStyleEncoder):
             fields["response_format"] = {"type": "json_schema", "json_schema": self.openai_format(schema)}
         return fields
 
-    def said(self, parts: Sequence[str | Image]) -> list[Json]:
+    def said(self, parts: Sequence[str | File]) -> list[Json]:
         texts = [part for part in parts if isinstance(part, str)]
         if len(texts) == len(parts):
             return [{"role": "user", "content": "\n\n".join(texts)}]

@@ -9,8 +9,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
 
+from treadle.core.attachments import File
 from treadle.core.errors import UsageError
-from treadle.core.image import Image
 from treadle.core.messages import Message, Reply, Results, Said
 from treadle.core.request import Request, ToolSpec
 from treadle.core.text import safe_name
@@ -50,7 +50,7 @@ class BaseEncoder(ABC):
     def tool(self, tool: ToolSpec) -> Json: ...
 
     @abstractmethod
-    def said(self, parts: Sequence[str | Image]) -> list[Json]: ...
+    def said(self, parts: Sequence[str | File]) -> list[Json]: ...
 
     @abstractmethod
     def reply(self, reply: Reply, own: bool) -> list[Json]:
@@ -156,9 +156,9 @@ class BaseEncoder(ABC):
         elif isinstance(message, Results):
             items = self.results(message if self.dialect.images else _without_images(message))
         else:
-            parts = [part for part in message.parts if isinstance(part, Image) or part.strip()] or [EMPTY]
+            parts = [part for part in message.parts if isinstance(part, File) or part.strip()] or [EMPTY]
             blind = not self.dialect.images
-            items = self.said([NO_IMAGE if blind and isinstance(part, Image) else part for part in parts])
+            items = self.said([NO_IMAGE if blind and isinstance(part, File) else part for part in parts])
         encoded = dump(items)[1:-1]
         if self.dialect.defuse:
             encoded = defuse(encoded.decode(), markup=not isinstance(message, Reply)).encode()
@@ -167,7 +167,7 @@ class BaseEncoder(ABC):
 
     def images_after(self, results: Results) -> list[Json]:
         """For protocols whose results hold only text: their images, as a user message."""
-        parts: list[str | Image] = []
+        parts: list[str | File] = []
         for call in results.calls:
             if call.images:
                 parts += [f"From the {safe_name(call.name)} call above:", *call.images]
@@ -191,7 +191,7 @@ def has_images(messages: Iterable[Message]) -> bool:
     return any(
         any(call.images for call in message.calls)
         if isinstance(message, Results)
-        else any(isinstance(part, Image) for part in message.parts)
+        else any(isinstance(part, File) for part in message.parts)
         for message in messages
     )
 
@@ -199,7 +199,9 @@ def has_images(messages: Iterable[Message]) -> bool:
 def _without_images(results: Results) -> Results:
     return Results(
         tuple(
-            replace(call, images=(), content=f"{call.content or ''}\n{NO_IMAGE}") if call.images else call
+            replace(call, attachments=(), content=f"{call.content or ''}\n{NO_IMAGE}")
+            if call.images
+            else call
             for call in results.calls
         )
     )

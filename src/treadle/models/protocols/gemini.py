@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 from typing import ClassVar
 from urllib.parse import quote
 
+from treadle.core.attachments import File
 from treadle.core.errors import Failure
-from treadle.core.image import Image
 from treadle.core.messages import Call, Reply, Results
 from treadle.core.request import Request, ToolSpec
 from treadle.core.text import safe_name
@@ -57,7 +57,7 @@ class Encoder(BaseEncoder):
     def tool_list(self, tools: bytes) -> bytes:
         return b'{"functionDeclarations":[%b]}' % tools
 
-    def said(self, parts: Sequence[str | Image]) -> list[Json]:
+    def said(self, parts: Sequence[str | File]) -> list[Json]:
         encoded = [
             {"text": part}
             if isinstance(part, str)

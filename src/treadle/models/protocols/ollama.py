@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
-from treadle.core.image import Image
+from treadle.core.attachments import File
 from treadle.core.messages import Passage, Reply, Results
 from treadle.core.request import Request
 from treadle.core.text import safe_name
@@ -33,9 +33,9 @@ class Encoder(ChatStyleEncoder):
             fields["format"] = schema
         return fields
 
-    def said(self, parts: Sequence[str | Image]) -> list[Json]:
+    def said(self, parts: Sequence[str | File]) -> list[Json]:
         message: Json = {"role": "user", "content": "\n\n".join(p for p in parts if isinstance(p, str))}
-        if images := [part.base64 for part in parts if isinstance(part, Image)]:
+        if images := [part.base64 for part in parts if isinstance(part, File)]:
             message["images"] = images
         return [message]
 

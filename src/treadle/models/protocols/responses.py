@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
-from treadle.core.image import Image
+from treadle.core.attachments import File
 from treadle.core.messages import Call, Passage, Reply, Results
 from treadle.core.request import Request, ToolSpec
 from treadle.core.text import safe_name
@@ -61,7 +61,7 @@ class Encoder(BaseEncoder):
             "strict": strict,
         }
 
-    def said(self, parts: Sequence[str | Image]) -> list[Json]:
+    def said(self, parts: Sequence[str | File]) -> list[Json]:
         return [{"role": "user", "content": _content(parts)}]
 
     def reply(self, reply: Reply, own: bool) -> list[Json]:
@@ -106,7 +106,7 @@ def _without_id(item: Json) -> Json:
     return item | {"content": item["content"][0]["text"]} if item["type"] == "message" else item
 
 
-def _content(parts: Sequence[str | Image]) -> str | list[Json]:
+def _content(parts: Sequence[str | File]) -> str | list[Json]:
     if len(parts) == 1 and isinstance(parts[0], str):
         return parts[0]
     return [
