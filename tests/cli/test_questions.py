@@ -159,6 +159,21 @@ def test_only_typed_mentions_attach_files(treadle, model, provider, workspace):
     assert err == "@typo.txt is not a file, so it goes as text.\n+ a b.txt\n+ cat.png\n"
 
 
+def test_a_pdf_is_attached_whole_and_a_sound_is_refused(treadle, provider, workspace, monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "fake-key-0123456789")
+    claude = ("-m", "anthropic:fake", "--base-url", provider.base_url)
+    (workspace / "a.pdf").write_bytes(b"%PDF-1.4")
+    (workspace / "a.wav").write_bytes(b"RIFF\0\0\0\0WAVE")
+    provider.script("Ok.")
+    assert treadle(*claude, "Compare @a.pdf", stdin=b"%PDF-1.7").code == 0
+    assert [block["type"] for block in provider.requests[0].history[0]["content"]] == [
+        *["document"] * 2,
+        "text",
+    ]
+    code, _, err = treadle(*claude, "What is in @a.wav?")
+    assert code and "cannot take a.wav" in err and len(provider.requests) == 1
+
+
 def test_json_lines_are_exact(treadle, model, provider):
     provider.script(use("calculate", expression="3+2"), Say(HOSTILE, piece=99), Status(400, "No more."))
     code, out, _ = treadle(*model, "--json", "Go")

@@ -95,7 +95,7 @@ def test_a_tool_whose_schema_points_outside_is_left_out(tmp_path, caplog):
         (
             [{"type": "audio", "data": "AAAA", "mimeType": "audio/wav"}],
             None,
-            "[audio content (audio/wav, 3 bytes), which cannot be shown]",
+            '["[file 1: file.wav]"]',
         ),
         (
             [{"type": "image", "data": "AAAA", "mimeType": "image/png"}],

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 import re
 import select
@@ -9,17 +10,19 @@ import stat
 import sys
 from typing import BinaryIO
 
-from treadle import Image, UsageError, toolbox
+from treadle import File, Image, UsageError, toolbox
 from treadle.cli.sanitise import one_line
 from treadle.cli.screen import Screen
+from treadle.documents import kind_of
 from treadle.secrets import mask
 
-MAX_BYTES = 20 * 2**20
+MAX_TEXT_BYTES = 20 * 2**20
 PATIENCE_SECONDS = 3.0
+_TABLES = ("text/csv", "text/tab-separated-values")
+_LARGE_TABLE = 40_000  # bytes
 _MENTION = re.compile(r"""(?<![^\s(])@(?:"([^"\n]+)"|(\S+))""")
-_PICTURE = re.compile(rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP", re.DOTALL)
 
-Part = str | Image
+Part = str | File
 
 
 def prompt_from(typed: str, screen: Screen, encoding: str | None, piped: Part | None = None) -> list[Part]:
@@ -41,12 +44,10 @@ def _attachment(name: str, encoding: str | None) -> Part:
             content = _read(file, name, encoding)
     except OSError as error:
         raise UsageError(f"Cannot read {name}: {error.strerror}.") from None
-    if isinstance(content, Image):
-        return content
     # The @ may have come along in pasted text.
-    if toolbox.looks_secret(path, content):
+    if toolbox.looks_secret(path, content if isinstance(content, str) else ""):
         raise UsageError(f"{name} looks like a secret, so nothing was sent. Drop the @, or pipe the file in.")
-    return f"Contents of {name}:\n{content}"
+    return content if isinstance(content, File) else f"Contents of {name}:\n{content}"
 
 
 def _mentioned(typed: str, screen: Screen) -> list[str]:
@@ -69,15 +70,20 @@ def read_piped(screen: Screen, encoding: str | None, *, optional: bool) -> Part 
             return None
         screen.note("Waiting for piped input… If there is none, add < /dev/null.")
     content = _read(sys.stdin.buffer, "The piped input", encoding)
-    return content if isinstance(content, Image) or content.strip() else None
+    return content if isinstance(content, File) or content.strip() else None
 
 
 def _read(file: BinaryIO, name: str, encoding: str | None) -> Part:
-    data = file.read(MAX_BYTES + 1)
-    if len(data) > MAX_BYTES:
-        raise UsageError(f"{name} is over {MAX_BYTES // 2**20} MB. Send a part of it.")
-    if _PICTURE.match(data):
+    data = file.read(File.MAX_BYTES + 1)
+    whole = File(data, name=name)
+    if whole.kind == "image":
         return Image(data)
+    # A large table goes whole, so that the model is sent a summary, and can query the rest.
+    is_table = whole.media_type in _TABLES and len(data) > _LARGE_TABLE
+    if is_table or whole.kind != "other" or kind_of(io.BytesIO(data), name):
+        return whole
+    if len(data) > MAX_TEXT_BYTES:
+        raise UsageError(f"{name} is over {MAX_TEXT_BYTES // 2**20} MB. Send a part of it.")
     return re.sub(r"\r\n?", "\n", toolbox.decode_text(data, name, encoding))
 
 

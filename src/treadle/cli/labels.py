@@ -58,4 +58,5 @@ def dollars(cost: float | None) -> str:
 
 def typed(message: Said) -> str:
     """What the user typed, without what was attached before it."""
-    return message.typed or "(a picture)"
+    names = [file.name for file in message.attachments if file.kind != "image"]
+    return message.typed or f"({', '.join(names) or 'a picture'})"

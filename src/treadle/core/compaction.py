@@ -92,3 +92,5 @@ def _lines(messages: Sequence[Message]) -> Iterator[str]:
             yield message.text.removeprefix(notes.summary(""))
         else:
             yield f"User: {message.text}"
+            # Tools can still find these by name.
+            yield from (f"User attached {file.name}" for file in message.attachments if file.kind != "image")

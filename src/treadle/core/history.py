@@ -20,6 +20,7 @@ from treadle.core.usage import Usage
 
 # Providers refuse a message with a field of ours, so a call's id says that it is not safe to repeat.
 _UNSURE = "_unsure"
+_SOUNDS = {"audio/wav": "wav", "audio/mpeg": "mp3"}
 
 
 def to_openai(
@@ -46,13 +47,17 @@ def to_openai(
 def _user(parts: tuple[str | File, ...]) -> dict[str, Any]:
     if len(parts) == 1 and isinstance(parts[0], str):
         return {"role": "user", "content": parts[0]}
-    content = [
-        {"type": "text", "text": part}
-        if isinstance(part, str)
-        else {"type": "image_url", "image_url": {"url": part.url}}
-        for part in parts
-    ]
-    return {"role": "user", "content": content}
+    return {"role": "user", "content": [openai_part(part) for part in parts]}
+
+
+def openai_part(part: str | File) -> dict[str, Any]:
+    if isinstance(part, str):
+        return {"type": "text", "text": part}
+    if part.kind == "image":
+        return {"type": "image_url", "image_url": {"url": part.url}}
+    if sound := _SOUNDS.get(part.media_type):
+        return {"type": "input_audio", "input_audio": {"data": part.base64, "format": sound}}
+    return {"type": "file", "file": {"filename": part.name, "file_data": part.url}}
 
 
 def _call(call: Call, id: str) -> dict[str, Any]:
@@ -67,8 +72,8 @@ def _results(results: Results, id_of: Callable[[Call], str]) -> Iterator[dict[st
             "tool_call_id": id_of(call),
             "content": notes.NOT_RUN if call.content is None else call.content,
         }
-    if images := tuple(image for call in results.calls for image in call.images):
-        yield _user(images)
+    if results.attachments:
+        yield _user(results.attachments)
 
 
 def from_openai(messages: Iterable[Any]) -> list[Entry]:
@@ -107,8 +112,8 @@ class _Importer:
             if ids is None:
                 raise ValueError(f"no call with the id {message['tool_call_id']!r} is waiting for a result")
             self._open.remove(ids)
-            images = tuple(part for part in parts if isinstance(part, Image))
-            self._append(Finished(ids[1], mask(text), attachments=images, unknown=ids[0].endswith(_UNSURE)))
+            files = tuple(part for part in parts if isinstance(part, File))
+            self._append(Finished(ids[1], mask(text), attachments=files, unknown=ids[0].endswith(_UNSURE)))
         else:
             raise ValueError(f"the role {role!r} is unknown")
 
@@ -130,16 +135,29 @@ class _Importer:
 def _parts(content: Any) -> tuple[str | File, ...]:
     if isinstance(content, Mapping):
         raise TypeError("its content must be a string or a list of parts, so use json.dumps")
-    parts: list[str | File] = []
-    for part in [content] if isinstance(content, str) else content or ():
-        if isinstance(part, str) or part["type"] != "image_url":
-            text = part if isinstance(part, str) else part["text"]
-            parts += [encodable(text)] if text.strip() else []
-        elif (url := part["image_url"]["url"]).startswith("data:"):
-            parts.append(Image(url))
-        else:  # Never read as a path: a history may come from a stranger.
-            raise ValueError("an image must be a data: URL")
-    return tuple(parts)
+    parts = map(_part, [content] if isinstance(content, str) else content or ())
+    return tuple(part for part in parts if isinstance(part, File) or part.strip())
+
+
+def _part(part: Any) -> str | File:
+    """Nothing is ever read as a path or fetched: a history may come from a stranger."""
+    if isinstance(part, str):
+        return encodable(part)
+    match part["type"]:
+        case "image_url":
+            if not (url := part["image_url"]["url"]).startswith("data:"):
+                raise ValueError("an image must be a data: URL")
+            return Image(url)
+        case "input_audio":
+            return File(f"data:audio/{part['input_audio']['format']};base64,{part['input_audio']['data']}")
+        case "file" | "input_file":
+            file = part.get("file", part)
+            if not (data := file.get("file_data")):
+                raise ValueError("a file must come as file_data, since an id or an address cannot be read")
+            return File(
+                data if data.startswith("data:") else f"data:;base64,{data}", name=file.get("filename")
+            )
+    return encodable(part["text"])
 
 
 def _read_call(call: Mapping[str, Any]) -> Call:

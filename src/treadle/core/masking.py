@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
+from treadle.core.attachments import File
 from treadle.core.entries import (
     Amended,
     Decided,
@@ -18,6 +19,8 @@ from treadle.core.entries import (
 from treadle.core.messages import Call, Passage, Reply, Said
 from treadle.core.secrets import each_string, find, mask, mask_known, remember
 
+_BYTE_ORDERS = {b"\xff\xfe": "utf-16-le", b"\xfe\xff": "utf-16-be"}
+
 
 def masked(entry: Entry) -> Entry:
     """On its way into the log. A tool's result is masked sooner, before it is cut."""
@@ -25,8 +28,10 @@ def masked(entry: Entry) -> Entry:
         case Reply():
             return _reply(entry)
         case Said():
-            parts = tuple(mask(part) if isinstance(part, str) else part for part in entry.parts)
+            parts = tuple(mask(part) if isinstance(part, str) else _file(part) for part in entry.parts)
             return entry if parts == entry.parts else replace(entry, parts=parts)
+        case Finished() if entry.attachments:
+            return replace(entry, attachments=tuple(map(_file, entry.attachments)))
         case Amended(call_id, arguments):
             shown = each_string(arguments, mask_known)
             return entry if shown == arguments else Amended(call_id, shown, masked=True, value=arguments)
@@ -54,6 +59,17 @@ def masked_again(entry: Entry) -> Entry:
     if not _found_in(entry.whole or entry.content):
         return entry
     return replace(entry, content=mask(entry.content), whole=entry.whole and mask(entry.whole))
+
+
+def _file(file: File) -> File:
+    """Only a text file can be searched. All its other bytes stay as they are, whatever its encoding."""
+    wide = _BYTE_ORDERS.get(file.data[:2])
+    if file.kind != "other" or (not wide and b"\0" in file.data[:8192]):
+        return file
+    codec = (wide, "surrogatepass") if wide and len(file.data) % 2 == 0 else ("utf-8", "surrogateescape")
+    text = file.data.decode(*codec)
+    shown = mask(text)
+    return file if shown == text else File(shown.encode(*codec), file.media_type, name=file.name)
 
 
 def _found_in(shown: str) -> bool:

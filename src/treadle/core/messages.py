@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from treadle.core.attachments import File
 from treadle.core.usage import Usage
@@ -91,7 +91,7 @@ class Said(CachesEncoding):
     def text(self) -> str:
         return "\n\n".join(part for part in self.parts if isinstance(part, str))
 
-    @property
+    @cached_property
     def attachments(self) -> tuple[File, ...]:
         return tuple(part for part in self.parts if isinstance(part, File))
 
@@ -105,6 +105,7 @@ class Reply(CachesEncoding):
     finish: Literal["stop", "length", "refusal", "interrupted"] = "stop"
     issuer: str = ""  # who may be sent the parts' native fields; "" once they are retired
     refusal: str = ""  # the provider's reason for refusing, where it gives one apart from the text
+    attachments: ClassVar[tuple[File, ...]] = ()
 
     @property
     def text(self) -> str:
@@ -126,7 +127,7 @@ class Results(CachesEncoding):
 
     calls: tuple[Call, ...]
 
-    @property
+    @cached_property
     def attachments(self) -> tuple[File, ...]:
         return tuple(file for call in self.calls for file in call.attachments)
 
@@ -140,4 +141,4 @@ class Transcript(tuple[Message, ...]):
     @property
     def attachments(self) -> tuple[File, ...]:
         """Of every prompt and result, the oldest first."""
-        return tuple(file for each in self if not isinstance(each, Reply) for file in each.attachments)
+        return tuple(file for each in self for file in each.attachments)

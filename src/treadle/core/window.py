@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Container, Iterable
 from dataclasses import replace
 
 from treadle.core import notes
+from treadle.core.attachments import File
 from treadle.core.entries import Summarised
 from treadle.core.messages import Call, Message, Reply, Results, Said
-from treadle.core.text import estimate_tokens, head
+from treadle.core.text import BYTES_PER_TOKEN, estimate_tokens, head
 
 _IMAGE_TOKENS = 1200
+_PAGE_TOKENS = 800
+_MOST_GUESSED = 12_000  # A large table is sent as a summary, and a packed file's size says little.
+_BYTES_PER_TOKEN = {"pdf": 100, "audio": 500, "video": 2000, "other": BYTES_PER_TOKEN}
 _FRAME_TOKENS = 6  # role marks and ids, for each message and each call
 
 
@@ -19,7 +24,7 @@ def size(message: Message) -> int:
     if isinstance(message, Results):
         for call in message.calls:
             tokens += _FRAME_TOKENS + estimate_tokens(call.content or "")
-        tokens += _IMAGE_TOKENS * len(message.attachments)
+        tokens += sum(map(_file_size, message.attachments))
     elif isinstance(message, Reply):
         for part in message.parts:
             tokens += estimate_tokens(
@@ -27,9 +32,18 @@ def size(message: Message) -> int:
             )
     else:
         tokens += sum(
-            estimate_tokens(part) if isinstance(part, str) else _IMAGE_TOKENS for part in message.parts
+            estimate_tokens(part) if isinstance(part, str) else _file_size(part) for part in message.parts
         )
     return tokens
+
+
+def _file_size(file: File) -> int:
+    """A guess, since it depends on the form that the model takes. The server's count soon corrects it."""
+    if file.kind == "image":
+        return _IMAGE_TOKENS
+    if file.kind == "pdf" and (pages := len(re.findall(rb"/Type\s*/Page\b", file.data))):
+        return pages * _PAGE_TOKENS
+    return min(int(len(file.data) / _BYTES_PER_TOKEN[file.kind]), _MOST_GUESSED)
 
 
 class Window:

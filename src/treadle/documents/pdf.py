@@ -4,6 +4,7 @@ import io
 import logging
 import re
 import textwrap
+from contextlib import suppress
 
 from pypdf import PageObject, PdfReader
 
@@ -26,6 +27,16 @@ def pdf_text(data: bytes, name: str) -> str:
     fields = (reader.get_fields() or {}).items()
     filled = [f"{label}: {field.value}" for label, field in fields if isinstance(field.value, str)]
     return "\n".join([*pages, *(["[Form fields]", *filled] if filled else [])]) + "\n"
+
+
+def has_text(data: bytes) -> bool:
+    """Of a PDF that `pdf_text` can read: whether it gives more than notes on scanned pages."""
+    reader = PdfReader(io.BytesIO(data))
+    for page in reader.pages:
+        with suppress(Exception):
+            if page.extract_text().strip():
+                return True
+    return bool(reader.get_fields())
 
 
 def _page(page: PageObject, number: int) -> str:

@@ -21,7 +21,6 @@ from treadle.core.relay import relay
 from treadle.core.request import Request
 from treadle.core.text import encodable, estimate_tokens, head
 from treadle.core.usage import Usage
-from treadle.core.window import size
 from treadle.loop import guardrails, tool_selection
 from treadle.loop.run import Run
 from treadle.loop.tool_calls import ToolCalls
@@ -170,7 +169,9 @@ class ModelRequests:
         elif overflow and not compacted:
             raise self._cannot_fit(overflow.message)
         # Some servers would drop the start of the prompt and answer anyway. The margin is for our estimate.
-        least = preamble + offer.tokens + (size(state.turn.request) if state.turn.request else 0)
+        least = (
+            preamble + offer.tokens + estimate_tokens(state.turn.request.text if state.turn.request else "")
+        )
         if model.window and least * 2 // 3 > model.window:
             raise self._cannot_fit(f"It takes about {least:,} tokens, and the window is {model.window:,}.")
         on_call = self._calls.start_early if may_call and catalog.has_readers and not run.by_hand else None

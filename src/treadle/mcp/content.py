@@ -10,14 +10,14 @@ from typing import Any
 
 import mcp_types as types
 
-from treadle.core.attachments import Image
+from treadle.core.attachments import File, Image
 from treadle.core.errors import Retry, UsageError
 
 _VIEWABLE = {"image/png", "image/jpeg", "image/gif", "image/webp"}
 
 
 def value_of(result: types.CallToolResult) -> Any:
-    """Text, a list of text and images, or the structured content if there is nothing else."""
+    """Text, a list of text and files, or the structured content if there is nothing else."""
     parts = [_part(block) for block in result.content]
     structured = result.structured_content
     if structured is not None and not parts and not result.is_error:
@@ -27,10 +27,10 @@ def value_of(result: types.CallToolResult) -> Any:
     text = "\n".join(part for part in parts if isinstance(part, str))
     if result.is_error:
         raise Retry(text or "The tool failed, and gave no reason.")
-    return parts if any(isinstance(part, Image) for part in parts) else text
+    return parts if any(isinstance(part, File) for part in parts) else text
 
 
-def _part(block: types.ContentBlock) -> str | Image:
+def _part(block: types.ContentBlock) -> str | File:
     match block:
         case types.TextContent():
             return block.text
@@ -42,17 +42,19 @@ def _part(block: types.ContentBlock) -> str | Image:
         case types.EmbeddedResource(resource=types.TextResourceContents() as resource):
             return f"[{resource.uri}]\n{resource.text}"
         case types.EmbeddedResource(resource=types.BlobResourceContents() as blob):
-            return _binary(blob.blob, blob.mime_type, str(blob.uri))
+            return _binary(blob.blob, blob.mime_type, str(blob.uri), str(blob.uri).rpartition("/")[2])
     return f"[{block.type} content, which cannot be shown]"
 
 
-def _binary(encoded: str, media_type: str | None, what: str) -> str | Image:
+def _binary(encoded: str, media_type: str | None, what: str, name: str = "") -> str | File:
     with suppress(ValueError, UsageError):  # Bad base64, not text after all, or an image that is too large.
         data = base64.b64decode(encoded)
         if media_type in _VIEWABLE and data:
             return Image(data)  # Its type is read from the bytes: providers reject a wrong label.
         if media_type and media_type.startswith("text/"):
             return f"[{what}]\n{data.decode()}"
+        if (file := File(data, media_type, name=name)).kind in ("pdf", "audio", "video") or name:
+            return file
     return (
         f"[{what} ({media_type or 'unknown type'}, {len(encoded) * 3 // 4:,} bytes), which cannot be shown]"
     )

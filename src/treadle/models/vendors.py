@@ -45,6 +45,7 @@ class Vendor(NamedTuple):
     max_tools: int | None = 128
     bare_host: bool = False  # an address may be only a host or a port
     path_ends: tuple[str, str] | None = None  # a pattern that is cut from an address's end, and what is added
+    files: tuple[str, ...] = ()  # the starts of the media types that it takes as they are, pictures aside
     reports_cost: bool = False  # in dollars, with the usage
     if_unreachable: str = "check the network"
     if_no_model: str = "check the name {!r}"
@@ -54,6 +55,8 @@ class Vendor(NamedTuple):
         return self.server is not None
 
 
+_PDF = ("application/pdf",)
+_SOUND = ("audio/wav", "audio/mpeg")  # all that Chat Completions has a form for
 _OPENAI = Dialect(output="beside_tools", strict=True, encrypted_reasoning=True)
 _OPEN_MODEL = Dialect(grammar=True, defuse=True)
 # A processor can take minutes over a long prompt, and sends nothing meanwhile.
@@ -88,12 +91,15 @@ VENDORS = {
         bare_host=True,
         path_ends=(r"/v1|/api", ""),
     ),
-    "openai": _hosted("responses", "OPENAI", "https://api.openai.com/v1")._replace(dialect=_OPENAI),
+    "openai": _hosted("responses", "OPENAI", "https://api.openai.com/v1")._replace(
+        dialect=_OPENAI, files=_PDF
+    ),
     "anthropic": _hosted("anthropic", "ANTHROPIC", "https://api.anthropic.com")._replace(
         key_header="x-api-key",
         path_ends=("/v1", "/v1"),
         dialect=Dialect(output="beside_tools", cache_marks=True),
         max_tools=None,
+        files=_PDF,
     ),
     "google": Vendor(
         "gemini",
@@ -102,13 +108,14 @@ VENDORS = {
         ("GEMINI_API_KEY", "GOOGLE_API_KEY"),
         "x-goog-api-key",
         Dialect(output="beside_tools", signed_calls=True),
+        files=(*_PDF, "audio/", "video/"),
     ),
     "azure": Vendor(
-        "responses", None, "AZURE_OPENAI_ENDPOINT", ("AZURE_OPENAI_API_KEY",), "api-key", _OPENAI
+        "responses", None, "AZURE_OPENAI_ENDPOINT", ("AZURE_OPENAI_API_KEY",), "api-key", _OPENAI, files=_PDF
     ),
     "groq": _hosted("chat", "GROQ", "https://api.groq.com/openai/v1"),
     "openrouter": _hosted("chat", "OPENROUTER", "https://openrouter.ai/api/v1")._replace(
-        dialect=Dialect(cache_marks=True), reports_cost=True
+        dialect=Dialect(cache_marks=True), reports_cost=True, files=_PDF + _SOUND
     ),
     "deepseek": _hosted("chat", "DEEPSEEK", "https://api.deepseek.com")._replace(
         dialect=Dialect(output="never", reasoning_content=True)
@@ -119,7 +126,7 @@ VENDORS = {
     "xai": _hosted("responses", "XAI", "https://api.x.ai/v1")._replace(
         dialect=Dialect(encrypted_reasoning=True)
     ),
-    "chat": _COMPATIBLE,
+    "chat": _COMPATIBLE._replace(files=_SOUND),
     "responses": _COMPATIBLE._replace(
         protocol="responses", dialect=_OPEN_MODEL._replace(strict=True, encrypted_reasoning=True)
     ),
@@ -206,6 +213,12 @@ def find_vendor(prefix: str, model: str, address: str) -> tuple[str, Vendor]:
                 break
     if prefix == "azure" and "/deployments/" in address:
         vendor = vendor._replace(protocol="chat")
+    if prefix in ("openai", "azure") and vendor.protocol == "chat":
+        vendor = vendor._replace(files=_PDF + _SOUND)
+    elif vendor.protocol == "responses":
+        vendor = vendor._replace(files=tuple(kind for kind in vendor.files if kind not in _SOUND))
+    elif prefix == "google" and vendor.protocol == "chat":
+        vendor = vendor._replace(files=_SOUND)
     dialect = vendor.dialect
     if prefix == "google" and re.search(r"gemini-[12]\b", model):
         dialect = dialect._replace(output="alone")

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from treadle.core.attachments import Image
+from treadle.core.attachments import File, Image
 from treadle.core.errors import Retry, UsageError
 from treadle.tools.schema import Json
 from treadle.tools.signature import Context
@@ -131,4 +131,6 @@ def _block(block: Any) -> Any:
             return Image(f"data:{block.get('mime_type', '')};base64,{data}")
         case {"type": "image_url", "image_url": {"url": str(url)} | str(url)} if url.startswith("data:"):
             return Image(url)
+        case {"type": "file" | "audio" | "video", "base64": str(data)}:
+            return File(f"data:{block.get('mime_type', '')};base64,{data}", name=block.get("filename"))
     return block

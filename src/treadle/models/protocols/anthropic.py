@@ -72,8 +72,8 @@ class Encoder(BaseEncoder):
             text = call.content if call.content and not call.content.isspace() else EMPTY
             failed = call.error is not None
             block: Json = {"type": "tool_result", "tool_use_id": self.call_id(call.id), "content": text}
-            if call.images:
-                block["content"] = [_block(text), *map(_block, call.images)]
+            if call.attachments:
+                block["content"] = [_block(text), *map(_block, call.attachments)]
             elif failed:  # A result marked as an error may hold only text.
                 block["is_error"] = True
             blocks.append(block)
@@ -83,7 +83,10 @@ class Encoder(BaseEncoder):
 def _block(part: str | File) -> Json:
     if isinstance(part, str):
         return {"type": "text", "text": part}
-    return {"type": "image", "source": {"type": "base64", "media_type": part.media_type, "data": part.base64}}
+    source = {"type": "base64", "media_type": part.media_type, "data": part.base64}
+    if part.kind == "image":
+        return {"type": "image", "source": source}
+    return {"type": "document", "source": source, "title": part.name}
 
 
 class Decoder(BaseDecoder):

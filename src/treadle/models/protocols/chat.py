@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from treadle.core.attachments import File
 from treadle.core.errors import Failure
+from treadle.core.history import openai_part
 from treadle.core.messages import Call, Passage, Reply, Results
 from treadle.core.request import Request
 from treadle.core.text import safe_name
@@ -41,13 +42,7 @@ class Encoder(ChatStyleEncoder):
         texts = [part for part in parts if isinstance(part, str)]
         if len(texts) == len(parts):
             return [{"role": "user", "content": "\n\n".join(texts)}]
-        content = [
-            {"type": "text", "text": part}
-            if isinstance(part, str)
-            else {"type": "image_url", "image_url": {"url": part.url}}
-            for part in parts
-        ]
-        return [{"role": "user", "content": content}]
+        return [{"role": "user", "content": [openai_part(part) for part in parts]}]
 
     def reply(self, reply: Reply, own: bool) -> list[Json]:
         text, calls = reply.text, [self._call(call, own) for call in reply.calls]

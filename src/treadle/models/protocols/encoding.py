@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 
 from treadle.core.attachments import File
 from treadle.core.errors import UsageError
-from treadle.core.messages import Message, Reply, Results, Said
+from treadle.core.messages import Call, Message, Reply, Results, Said
 from treadle.core.request import Request, ToolSpec
 from treadle.core.text import safe_name
 from treadle.models import schemas
@@ -158,7 +158,7 @@ class BaseEncoder(ABC):
         else:
             parts = [part for part in message.parts if isinstance(part, File) or part.strip()] or [EMPTY]
             blind = not self.dialect.images
-            items = self.said([NO_IMAGE if blind and isinstance(part, File) else part for part in parts])
+            items = self.said([NO_IMAGE if blind and _is_image(part) else part for part in parts])
         encoded = dump(items)[1:-1]
         if self.dialect.defuse:
             encoded = defuse(encoded.decode(), markup=not isinstance(message, Reply)).encode()
@@ -166,11 +166,11 @@ class BaseEncoder(ABC):
         return encoded
 
     def images_after(self, results: Results) -> list[Json]:
-        """For protocols whose results hold only text: their images, as a user message."""
+        """For protocols whose results hold only text: their attachments, as a user message."""
         parts: list[str | File] = []
         for call in results.calls:
-            if call.images:
-                parts += [f"From the {safe_name(call.name)} call above:", *call.images]
+            if call.attachments:
+                parts += [f"From the {safe_name(call.name)} call above:", *call.attachments]
         if not parts:
             return []
         return (self.reply(_BRIDGE, False) if self.dialect.alternate else []) + self.said(parts)
@@ -188,20 +188,16 @@ class ChatStyleEncoder(BaseEncoder):
 
 
 def has_images(messages: Iterable[Message]) -> bool:
-    return any(
-        any(call.images for call in message.calls)
-        if isinstance(message, Results)
-        else any(isinstance(part, File) for part in message.parts)
-        for message in messages
-    )
+    return any(_is_image(file) for message in messages for file in message.attachments)
+
+
+def _is_image(part: str | File) -> bool:
+    return isinstance(part, File) and part.kind == "image"
 
 
 def _without_images(results: Results) -> Results:
-    return Results(
-        tuple(
-            replace(call, attachments=(), content=f"{call.content or ''}\n{NO_IMAGE}")
-            if call.images
-            else call
-            for call in results.calls
-        )
-    )
+    def without(call: Call) -> Call:
+        others = tuple(file for file in call.attachments if not _is_image(file))
+        return replace(call, attachments=others, content=f"{call.content or ''}\n{NO_IMAGE}")
+
+    return Results(tuple(without(call) if call.images else call for call in results.calls))

@@ -58,12 +58,14 @@ class Encoder(BaseEncoder):
         return b'{"functionDeclarations":[%b]}' % tools
 
     def said(self, parts: Sequence[str | File]) -> list[Json]:
-        encoded = [
-            {"text": part}
-            if isinstance(part, str)
-            else {"inlineData": {"mimeType": part.media_type, "data": part.base64}}
-            for part in parts
-        ]
+        encoded: list[Json] = []
+        for part in parts:
+            if isinstance(part, str):
+                encoded.append({"text": part})
+                continue
+            if part.kind != "image":  # There is no field for its name.
+                encoded.append({"text": f"Contents of {part.name}:"})
+            encoded.append({"inlineData": {"mimeType": part.media_type, "data": part.base64}})
         return [{"role": "user", "parts": encoded}]
 
     def reply(self, reply: Reply, own: bool) -> list[Json]:

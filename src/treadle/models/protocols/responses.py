@@ -79,7 +79,7 @@ class Encoder(BaseEncoder):
             {
                 "type": "function_call_output",
                 "call_id": self.call_id(call.id),
-                "output": _content([call.content or EMPTY, *call.images]),
+                "output": _content([call.content or EMPTY, *call.attachments]),
             }
             for call in results.calls
         ]
@@ -109,12 +109,17 @@ def _without_id(item: Json) -> Json:
 def _content(parts: Sequence[str | File]) -> str | list[Json]:
     if len(parts) == 1 and isinstance(parts[0], str):
         return parts[0]
-    return [
-        {"type": "input_text", "text": part}
-        if isinstance(part, str)
-        else {"type": "input_image", "image_url": part.url, "detail": "auto"}
-        for part in parts
-    ]
+    return [_input(part) for part in parts]
+
+
+def _input(part: str | File) -> Json:
+    if isinstance(part, str):
+        return {"type": "input_text", "text": part}
+    if part.kind == "image":
+        return {"type": "input_image", "image_url": part.url, "detail": "auto"}
+    # OpenAI goes by the suffix.
+    name = part.name if part.name.lower().endswith(".pdf") else f"{part.name}.pdf"
+    return {"type": "input_file", "filename": name, "file_data": part.url}
 
 
 class Decoder(BaseDecoder):

@@ -1,0 +1,146 @@
+"""Fits a conversation's files to one model: each goes as it is, or as its text, or not at all."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from treadle.core.attachments import File
+from treadle.core.errors import Failure, UsageError
+from treadle.core.messages import Call, Message, Reply, Results, Said
+from treadle.core.secrets import mask
+from treadle.core.text import encodable, estimate_tokens, head
+from treadle.documents import document_text
+from treadle.documents.charsets import decode_text
+from treadle.models.refusals.causes import Refused
+
+MAX_INLINE_BYTES = 20 * 2**20  # In base64, more would pass the 32 MB that Anthropic allows a request.
+_MOST_IN_A_RESULT = 12_000  # tokens, as for any other result
+_INSTEAD = {
+    "audio": "send a transcript, or use a model that takes this kind of sound, such as Gemini",
+    "video": "use a model that takes video, such as Gemini",
+}
+
+
+class _Fitted(NamedTuple):
+    message: Message
+    problem: str  # why one of its files is left out, if one is
+
+
+class Fitter(NamedTuple):
+    model: str
+    issuer: str
+    window: int | None
+    takes: tuple[str, ...]  # the starts of the media types that go as they are
+
+    def fit(self, messages: Sequence[Message], *, as_text: bool = False) -> list[Message]:
+        """A file that cannot go is refused if it is in the prompt to be answered, and else only named.
+
+        So a change of model, or a tool's result, never blocks a chat.
+        """
+        prompt, fitted = _unanswered(messages), []
+        for message in messages:
+            if all(file.kind == "image" for file in message.attachments):
+                fitted.append(message)
+                continue
+            key = (__name__, self.issuer, as_text)
+            known: _Fitted | None = message.wire.get(key)
+            found = known or (self._replace(takes=()) if as_text else self)._fit(message)
+            if found.problem and message is prompt:
+                refusal = Failure("rejected", found.problem)
+                refusal.may_be_content = False  # The cause is known, so nothing else is to be tried without.
+                raise refusal
+            if found.problem and not known:
+                warnings.warn(f"{found.problem} The model was told that it is left out.", stacklevel=1)
+            message.wire[key] = found
+            fitted.append(found.message)
+        return fitted
+
+    def keep_as_text(self, messages: Sequence[Message], refusal: Refused) -> None:
+        """These messages got through only as text, so the next request is not to be refused first."""
+        for message in messages:
+            if found := message.wire.get((__name__, self.issuer, True)):
+                message.wire[__name__, self.issuer, False] = found
+        problem = f"{self.model} refused a file, so it was sent only its text, if any"
+        warnings.warn(f"{problem}: {refusal.words}", stacklevel=1)
+
+    def _fit(self, message: Message) -> _Fitted:
+        problems: list[str] = []
+        if isinstance(message, Results):
+            fitted: Message = Results(tuple(self._call(call, problems) for call in message.calls))
+        else:
+            assert isinstance(message, Said)
+            parts = [self._part(part, problems) if isinstance(part, File) else part for part in message.parts]
+            # A file's text must not pass for what the user typed.
+            typed_at = message.parts.index(message.typed) if message.typed else len(parts)
+            fitted = replace(
+                message, parts=tuple(parts if message.typed else [*parts, ""]), typed_at=typed_at
+            )
+        return _Fitted(fitted, problems[0] if problems else "")
+
+    def _call(self, call: Call, problems: list[str]) -> Call:
+        room = min(_MOST_IN_A_RESULT, self.window // 4) if self.window else _MOST_IN_A_RESULT
+        parts = [self._part(file, problems, room) for file in call.attachments]
+        content = "\n\n".join([call.content or "", *(part for part in parts if isinstance(part, str))])
+        return replace(call, content=content, attachments=tuple(p for p in parts if isinstance(p, File)))
+
+    def _part(self, file: File, problems: list[str], room: int | None = None) -> str | File:
+        if file.kind == "image" or (self._takes(file) and len(file.data) <= MAX_INLINE_BYTES):
+            return file
+        try:
+            text = mask(encodable(self._text(file)))
+            tokens = estimate_tokens(text)
+            if room and tokens > room:
+                start = head(text, room)
+                return f"{start}\n[The other {len(text) - len(start):,} characters are left out.]"
+            if self.window and tokens * 2 // 3 > self.window:  # The margin is for our estimate.
+                raise UsageError(
+                    f"{file.name} is about {tokens:,} tokens of text, and {self.model} takes "
+                    f"{self.window:,}: send a part of it, or use a larger window."
+                )
+        except UsageError as error:
+            problems.append(str(error))
+            return f"[{file.name} is left out here: the model could not take it.]"
+        return text
+
+    def _takes(self, file: File) -> bool:
+        return file.media_type.startswith(self.takes)
+
+    def _text(self, file: File) -> str:
+        if file.kind in _INSTEAD:
+            fix = f"send at most {MAX_INLINE_BYTES // 2**20} MB" if self._takes(file) else _INSTEAD[file.kind]
+            raise UsageError(f"{self.model} cannot take {file.name} ({file.media_type}): {fix}.")
+        text = document_text(file.data, file.name)
+        if text is not None and file.kind == "pdf":
+            from treadle.documents.pdf import has_text
+
+            if not has_text(file.data):
+                raise UsageError(f"{file.name} has no text for {self.model}: use a model that takes PDFs.")
+        if text is None:
+            try:
+                text = decode_text(file.data, file.name)
+            except UsageError as error:
+                cause = str(error).removesuffix(".")
+                raise UsageError(
+                    f"{cause}, and {self.model} cannot take it: send it as text or PDF."
+                ) from None
+        return f"Contents of {file.name}:\n{text}"
+
+
+def may_be_about_files(refusal: Refused, sent: Sequence[Message]) -> bool:
+    """Servers have many words for a file that they cannot read, and it would fail every later request."""
+    if refusal.mid_reply or all(file.kind == "image" for message in sent for file in message.attachments):
+        return False
+    named = refusal.status in (404, 500) and refusal.mentions(r"audio|video|pdf|\bfile")
+    return named or refusal.status == 413 or refusal.cause == "request"
+
+
+def _unanswered(messages: Sequence[Message]) -> Said | None:
+    for message in reversed(messages):
+        if isinstance(message, Reply):
+            break
+        if isinstance(message, Said) and message.by != "treadle":
+            return message
+    return None
