@@ -19,7 +19,8 @@ from treadle.models.base import LanguageModel
 from treadle.models.endpoint import Endpoint, checked_headers, checked_key, vendor_headers
 from treadle.models.refusals.causes import Refused
 from treadle.models.selfhosted.base import SelfHostedServer
-from treadle.models.server import Price, Recognised, Server
+from treadle.models.server import Recognised, Server
+from treadle.models.metering import Price
 from treadle.models.vendors import VENDORS, Vendor, find_address, find_vendor, parse_name
 
 if TYPE_CHECKING:
@@ -40,7 +41,7 @@ class Model(LanguageModel):
         http_client: An `httpx2` client, for proxies, certificates or tests.
         settings: Fields for every request's body. The agent's settings override them.
         headers: For every request.
-        price: Dollars for a million tokens: (input, output), or (input, output, cached input).
+        price: Dollars for a million tokens: (input, output), and then of cache reads and of cache writes.
         stall: The seconds of silence after which a request is given up and made again.
         prompted: Whether to describe tools in the prompt. By default, only if the server cannot take them.
         guided: Whether to lead the model through each decision, as a small one needs. It takes "local",
@@ -252,7 +253,7 @@ def _check_numbers(window: Any, stall: Any, price: Any) -> None:
         raise UsageError(f"stall must be a number of seconds, such as 60, not {stall!r}.")
     if price is not None and not (
         isinstance(price, tuple | list)
-        and len(price) in (2, 3)
+        and len(price) in (2, 3, 4)
         and all(isinstance(rate, int | float) and rate >= 0 for rate in price)
     ):
         raise UsageError("price must be dollars for a million tokens of input and output, such as (3, 15).")

@@ -8,6 +8,7 @@ from typing import Any
 
 from treadle.core.effects import Flow
 from treadle.core.messages import CachesEncoding, Call, Message
+from treadle.core.usage import Usage
 
 
 @dataclass(frozen=True)
@@ -36,3 +37,5 @@ class Request:
     settings: Mapping[str, Any] = field(default_factory=dict)
     # To be run on each call that looks complete while the reply is still streaming, in call order.
     on_call: Callable[[Call], Flow[None]] | None = None
+    # A model adds what each response reports, however it ends. The loop logs what the reply leaves out.
+    spent: list[Usage] = field(default_factory=list, repr=False, compare=False)

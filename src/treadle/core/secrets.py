@@ -98,6 +98,11 @@ def remember_url(url: str) -> None:
     _given.update(_secrets_in_url(url))
 
 
+def names_a_secret(name: str) -> bool:
+    """Whether a variable, header or option of this name holds one."""
+    return re.match(_SECRET_NAME, name) is not None
+
+
 def mask(text: str, *, labelled: bool = False, bare: bool = False) -> str:
     """The text with `MASK` in place of each secret. Mask before cutting: half a key is not recognised."""
     return _replace(text, find(text, labelled=labelled, bare=bare), MASK)

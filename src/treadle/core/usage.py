@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from functools import cached_property
 
 
@@ -18,11 +19,17 @@ class Usage:
     priced_as: str | None = field(default=None, repr=False)  # "provider:model" in genai-prices
     billed: float | None = field(default=None, repr=False)  # dollars, where no look-up is needed
     parts: tuple[Usage, ...] | None = field(default=None, repr=False, compare=False)
+    tier: str = field(default="", repr=False)  # such as "priority", where it is not the standard one
+    # What has a price of its own, such as ("web_searches", 2), in genai-prices' units.
+    extras: tuple[tuple[str, int], ...] = field(default=(), repr=False)
+    at: float | None = field(default=None, repr=False, compare=False)  # the Unix time whose prices apply
+    # The look-up's result, as it was saved. It is put off until then because the list is slow to load.
+    listed: float | None = field(default=None, repr=False, compare=False)
 
     @classmethod
     def total(cls, usages: Iterable[Usage]) -> Usage:
         # The parts are kept because prices depend on the model and on the size of each request.
-        parts = tuple(part for usage in usages for part in ((usage,) if usage.parts is None else usage.parts))
+        parts = tuple(part for usage in usages for part in usage.requests)
         return cls(
             sum(part.input_tokens for part in parts),
             sum(part.output_tokens for part in parts),
@@ -33,6 +40,10 @@ class Usage:
 
     def __add__(self, other: Usage) -> Usage:
         return Usage.total((self, other))
+
+    @property
+    def requests(self) -> tuple[Usage, ...]:
+        return (self,) if self.parts is None else self.parts
 
     @property
     def total_tokens(self) -> int:
@@ -46,16 +57,32 @@ class Usage:
             return None if None in costs else sum((cost or 0.0 for cost in costs), 0.0)
         if self.billed is not None or self.priced_as is None:
             return self.billed
+        if self.listed is not None:
+            return self.listed
+        try:
+            return self._look_up(self.priced_as, dict(self.extras))
+        except ValueError:  # The provider's details contradict its totals.
+            return self._look_up(self.priced_as, {})
+
+    def _look_up(self, priced_as: str, extras: dict[str, int]) -> float | None:
         import genai_prices
 
-        provider, _, model = self.priced_as.partition(":")
+        provider, _, model = priced_as.partition(":")
         tokens = genai_prices.Usage(
             input_tokens=max(self.input_tokens, self.cached_tokens + self.cache_write_tokens),
             output_tokens=self.output_tokens,
             cache_read_tokens=self.cached_tokens,
             cache_write_tokens=self.cache_write_tokens,
+            **extras,
         )
         try:
-            return float(genai_prices.calc_price(tokens, model, provider_id=provider or None).total_price)
+            price = genai_prices.calc_price(
+                tokens,
+                model,
+                provider_id=provider or None,
+                genai_request_timestamp=datetime.fromtimestamp(self.at, UTC) if self.at else None,
+                price_context={"service_tier": self.tier, "speed": self.tier} if self.tier else None,
+            )
         except LookupError:
             return None
+        return float(price.total_price)

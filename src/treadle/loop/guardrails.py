@@ -79,7 +79,7 @@ def check_answer(run: Run, reply: Reply) -> Flow[Reply | Stopped | None]:
         run.journal.append(Withheld(reply, reason))
         yield Retrying("The answer was not accepted.")
         return None
-    except (Exception, Halt):
+    except BaseException:
         run.journal.append(Spent(reply.usage))
         raise
     if text == reply.text:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import contextlib
 import random
 import warnings
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -24,6 +25,7 @@ from treadle.core.usage import Usage
 from treadle.loop import guardrails, tool_selection
 from treadle.loop.run import Run
 from treadle.loop.tool_calls import ToolCalls
+from treadle.models.wire_log import logged
 
 if TYPE_CHECKING:
     from treadle.tools.partial_output import PartialReader
@@ -40,13 +42,15 @@ class ModelRequests:
         self._partial: PartialReader | None = None
 
     def ask(self, may_call: bool) -> Flow[Stopped | None]:
-        """Logs a reply. Gives how the run must stop, if the reply cannot even be kept."""
+        """Logs a reply. Gives how the run must stop, if it can have none or cannot keep it."""
         guarded = self._run.has_hooks("answer")
         try:
             reply = yield from self._persist(may_call, guarded)
         except BaseException:
             self._keep_what_was_shown()
             raise
+        if isinstance(reply, Stopped):
+            return reply
         refused = reply.finish == "refusal"
         if refused:
             reply = replace(reply, parts=tuple(part for part in reply.parts if isinstance(part, Passage)))
@@ -81,11 +85,11 @@ class ModelRequests:
 
     def _keep_what_was_shown(self) -> None:
         if (text := encodable("".join(self._shown))).strip():
-            uncounted = Usage.total(())  # A provider gives the usage only at the end.
+            uncounted = Usage.total(())  # What the provider had reported by then is logged apart.
             with contextlib.suppress(StoreError):  # What stopped the reply is the news.
                 self._run.journal.append(Reply((Passage(text),), uncounted, "interrupted"))
 
-    def _persist(self, may_call: bool, guarded: bool) -> Flow[Reply]:
+    def _persist(self, may_call: bool, guarded: bool) -> Flow[Reply | Stopped]:
         run, given_up = self._run, list[Failure]()
         recovery, overflow = Recovery(len(run.models) > 1), None
         starts: Iterator[int] | None = None  # set once the last model has failed
@@ -93,6 +97,8 @@ class ModelRequests:
         while True:
             try:
                 request = yield from self._request(may_call, overflow)
+                if spent := self._over_budget():  # A summary may have taken what was left.
+                    return spent
                 return (yield from relay(self._attempt(request), _hide if guarded else self._show))
             except Failure as caught:
                 failure = caught
@@ -117,9 +123,18 @@ class ModelRequests:
                 if run.state.window.messages[-1] != hint:
                     run.journal.append(hint)
             delay *= random.uniform(1.0, 1.2)  # Runs that failed together should not come back together.
+            spent = self._over_budget()
             self._start_showing()
-            yield Retrying(failure.message, delay)
+            yield Retrying(failure.message, 0.0 if spent else delay)
+            if spent:
+                return spent
             yield Wait((), delay)
+
+    def _over_budget(self) -> Stopped | None:
+        for run in (self._run, *self._run.ancestors):
+            if spent := run.agent.limits.over_budget(run.state.tally):
+                return spent
+        return None
 
     def _give_up(self, failures: list[Failure]) -> ModelError:
         error = ModelError("\n".join(failure.message for failure in failures), failures[-1].kind)
@@ -136,15 +151,26 @@ class ModelRequests:
                 yield self._run.invoke(on_request)
         span = self._run.span.request(self._run.model, request)
         try:
-            reply = yield from self._run.model.converse(request)
+            reply = yield from logged(self._run.model.converse(request))
         except Failure as failure:
             span.end(failure)
+            self._log_spending(request.spent)
+            raise
+        except BaseException:
+            with contextlib.suppress(StoreError):  # What stopped the reply is the news.
+                self._log_spending(request.spent)
             raise
         span.end(reply)
+        self._log_spending(request.spent, but=reply.usage.requests)
         if any(run.agent.limits.cost_budget is not None for run in runs) and reply.usage.cost is None:
             problem = f"The cost budget is incomplete: {self._run.model.name} has no known price."
             warnings.warn(f"{problem} Give Model(price=...), or use token_budget.", stacklevel=1)
         return reply
+
+    def _log_spending(self, usages: list[Usage], but: Sequence[Usage] = ()) -> None:
+        for usage in (Counter(usages) - Counter(but)).elements() if usages != list(but) else ():
+            if usage.total_tokens:
+                self._run.journal.append(Spent(usage))
 
     def _request(self, may_call: bool, overflow: Failure | None) -> Flow[Request]:
         run, model = self._run, self._run.model
@@ -154,7 +180,7 @@ class ModelRequests:
         catalog = yield from run.refresh_tools()
         instructions = yield from run.system_prompt()
         preamble = estimate_tokens(instructions)
-        yield from model.prepare(state.window.prompt_tokens(preamble + catalog.everything.tokens))
+        yield from logged(model.prepare(state.window.prompt_tokens(preamble + catalog.everything.tokens)))
 
         before = state.configured
         offer = tool_selection.choose(catalog, state, model)

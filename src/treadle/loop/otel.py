@@ -114,6 +114,7 @@ class OtelSpan(Span):
                 "gen_ai.usage.input_tokens": reply.usage.input_tokens,
                 "gen_ai.usage.output_tokens": reply.usage.output_tokens,
                 "gen_ai.usage.cache_read.input_tokens": reply.usage.cached_tokens,
+                "gen_ai.usage.cache_creation.input_tokens": reply.usage.cache_write_tokens,
             }
         )
         self._content("gen_ai.output.messages", lambda: [_message(reply) | {"finish_reason": finish}])

@@ -88,12 +88,13 @@ def deliver(
             yield from _announce(part, request)
         return answer
     parts: list[Passage | Call] = []
-    usage = None
+    usage, before = None, len(request.spent)
     advance = _advancer(answer)
     waits = not isinstance(answer, Piece | list | tuple)
     while (piece := (yield from invoke(advance)) if waits else advance()) is not _END:
         if isinstance(piece, Usage):
             usage = piece
+            request.spent[before:] = [usage]
         else:
             parts.append(_checked(piece))
             yield from _announce(parts[-1], request)

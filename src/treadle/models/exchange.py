@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import suppress
 from time import monotonic
 from typing import Any
 
@@ -11,14 +13,16 @@ from treadle.core.messages import Call, Passage
 from treadle.core.request import Request
 from treadle.models.framing import Framing
 from treadle.models.jsontext import load
+from treadle.models.metering import Meter
 from treadle.models.protocols.decoding import BaseDecoder
 
 _STALLS_OF_KEEP_ALIVE = 5  # A server that is alive but says nothing gets this much longer than a silent one.
 _READ_AFTER_FINISH = Read(10.0)  # Only the usage and the end marker are still to come.
+_READS_AFTER_FAILURE = (Read(1.0),) * 4
 
 
 def read_reply(
-    decoder: BaseDecoder, request: Request, stall: float, pause: float | None, quiet: bool
+    decoder: BaseDecoder, meter: Meter, request: Request, stall: float, pause: float | None, quiet: bool
 ) -> Flow[tuple[Passage | Call, ...]]:
     """Yield the reply's text as it comes, and return its parts only if it came whole.
 
@@ -41,9 +45,14 @@ def read_reply(
             if not decoder.whole:
                 raise
             break
-        for document in framing.feed(data):
+        documents = iter(framing.feed(data))
+        for document in documents:
             try:
+                meter.take(document)
                 decoder.take(document)
+            except Failure:
+                yield from _read_to_usage(documents, framing, meter)
+                raise
             except (AttributeError, LookupError, TypeError, ValueError) as error:
                 raise Failure("transient", f"The reply was not in the protocol's form ({error!r}).") from None
             for event in out:
@@ -73,6 +82,18 @@ def read_reply(
     if not quiet:
         yield from out
     return parts
+
+
+def _read_to_usage(unread: Iterator[dict[str, Any]], framing: Framing, meter: Meter) -> Flow[None]:
+    """A void reply is charged for too, and its counts may come just after the news that it is void."""
+    with suppress(TransportError, Failure):
+        for document in unread:
+            meter.take(document)
+        for read in _READS_AFTER_FAILURE:
+            if meter.has_output or not (data := (yield read)):
+                return
+            for document in framing.feed(data):
+                meter.take(document)
 
 
 def read_body(limit: int) -> Flow[Any]:

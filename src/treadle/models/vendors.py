@@ -124,7 +124,7 @@ VENDORS = {
         dialect=Dialect(short_ids=True, alternate=True, stream_options=False)
     ),
     "xai": _hosted("responses", "XAI", "https://api.x.ai/v1")._replace(
-        dialect=Dialect(encrypted_reasoning=True)
+        dialect=Dialect(encrypted_reasoning=True), reports_cost=True
     ),
     "chat": _COMPATIBLE._replace(files=_SOUND),
     "responses": _COMPATIBLE._replace(

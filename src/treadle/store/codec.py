@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import base64
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any, get_args
 
 from treadle.core.attachments import File, Image
@@ -31,8 +31,9 @@ def to_json(entry: Entry) -> dict[str, Any]:
     return data
 
 
-def from_json(data: dict[str, Any]) -> Entry:
-    entry: Entry = _decode(data)
+def from_json(data: dict[str, Any], saved: float | None = None) -> Entry:
+    """`saved` is the Unix time of saving. Format 1 kept no costs, so they are those of that time."""
+    entry: Entry = _decode(data, saved)
     return entry
 
 
@@ -45,6 +46,8 @@ def _encode(value: Any) -> Any:
         return {"type": "file", "name": value.name, "media_type": value.media_type, "data": value.base64}
     if type(value) not in _SAVED_FIELDS:
         return value
+    if type(value) is Usage and value.priced_as and value.billed is None:
+        value = replace(value, listed=value.cost)
     data = {"type": _TAGS[type(value)]}
     for name, default in _SAVED_FIELDS[type(value)]:
         if (item := getattr(value, name)) != default:
@@ -52,19 +55,21 @@ def _encode(value: Any) -> Any:
     return data
 
 
-def _decode(data: Any) -> Any:
+def _decode(data: Any, saved: float | None) -> Any:
     if type(data) is list:
-        return tuple([_decode(item) for item in data])
+        return tuple([_decode(item, saved) for item in data])
     if type(data) is not dict:
         return data
     if data["type"] == "image":
         return Image(base64.b64decode(data["data"]), data["media_type"])
     if data["type"] == "file":
         return File(base64.b64decode(data["data"]), data["media_type"], name=data["name"])
-    values = {name: item if name in _ALREADY_JSON else _decode(item) for name, item in data.items()}
+    values = {name: item if name in _ALREADY_JSON else _decode(item, saved) for name, item in data.items()}
     kind = _TYPES[values.pop("type")]
     if "images" in values:  # as format 1 has it
         values["attachments"] = values.pop("images")
     if kind is Stopped:
         values["reason"] = StopReason(values["reason"])
+    elif kind is Usage and "priced_as" in values:
+        values.setdefault("at", saved)
     return kind(**values)

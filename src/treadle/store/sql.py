@@ -124,7 +124,7 @@ class Store:
             (_checked(name), start),
         )
         try:
-            return [(saved, from_json(json.loads(entry))) for saved, entry in rows]
+            return [(saved, from_json(json.loads(entry), saved)) for saved, entry in rows]
         except (ValueError, KeyError, TypeError) as error:
             raise StoreError(f"The chat {name!r} in {self.database.location} is damaged: {error}") from error
 

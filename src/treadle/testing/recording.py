@@ -136,8 +136,8 @@ def outcome_json(outcome: Reply | Failure) -> Json:
         else:
             problem = {"problem": part.problem} if part.problem else {}
             parts.append({"call": part.name, "arguments": part.arguments, "id": part.id, **problem})
-    usage = {name: value for name, value in asdict(outcome.usage).items() if value is not None}
-    usage.pop("parts", None)
+    counts = ("input_tokens", "output_tokens", "cached_tokens", "cache_write_tokens")
+    usage = {name: getattr(outcome.usage, name) for name in counts} | {"billed": outcome.usage.cost}
     ending = {"finish": outcome.finish, **({"refusal": redact(outcome.refusal)} if outcome.refusal else {})}
     return {"reply": parts, **ending, "usage": usage}
 

@@ -12,7 +12,7 @@ from treadle.core.request import Request, ToolSpec
 from treadle.core.text import safe_name
 from treadle.models import schemas
 from treadle.models.jsontext import load
-from treadle.models.protocols.decoding import BaseDecoder, Part, count
+from treadle.models.protocols.decoding import BaseDecoder, Part
 from treadle.models.protocols.encoding import EMPTY, BaseEncoder, Json
 
 _CACHED = {"cache_control": {"type": "ephemeral"}}
@@ -96,7 +96,6 @@ class Decoder(BaseDecoder):
         super().__init__(request)
         self._by_index: dict[Any, Part] = {}
         self._hosted_input: dict[Part, list[str]] = {}
-        self._usage: Json = {}
 
     def take(self, document: Json) -> None:
         event = document.get("type")
@@ -109,7 +108,7 @@ class Decoder(BaseDecoder):
         elif event == "message_start":
             self._add(document["message"])
         elif event == "message_delta":
-            self._add({**document.get("delta", {}), "usage": document.get("usage")})
+            self._add(document.get("delta", {}))
         elif event == "message_stop":
             self.whole = self.ended = True
         elif event == "error" or document.get("error"):
@@ -153,14 +152,6 @@ class Decoder(BaseDecoder):
     def _add(self, message: Json) -> None:
         for block in message.get("content") or ():
             self._end(self._begin(block))
-        # Counts are cumulative, and a later event may leave some out.
-        usage = self._usage
-        usage |= {key: value for key, value in (message.get("usage") or {}).items() if value is not None}
-        self.cached_tokens = count(usage, "cache_read_input_tokens")
-        self.cache_write_tokens = count(usage, "cache_creation_input_tokens")
-        self.input_tokens = count(usage, "input_tokens") + self.cached_tokens + self.cache_write_tokens
-        self.output_tokens = count(usage, "output_tokens")
-
         reason = message.get("stop_reason")
         self.whole |= bool(reason)
         if reason == "schema_enforcement_failed":

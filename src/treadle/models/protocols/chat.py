@@ -96,10 +96,8 @@ class Decoder(BaseDecoder):
             self.ended = True
             return
         self._last = document
-        if "x_groq" in document:
-            self._add_groq(document["x_groq"] or {})
-        if usage := document.get("usage"):
-            self._count(usage)
+        if "x_groq" in document and (document["x_groq"] or {}).get("error"):
+            raise self.fail(document["x_groq"])
         if not (choices := document.get("choices")):
             if document.get("message") or document.get("detail"):
                 raise self.fail(document)
@@ -155,12 +153,6 @@ class Decoder(BaseDecoder):
         if legacy := delta.get("function_call"):
             self._fragments.add({"function": legacy}, streamed)
 
-    def _add_groq(self, extra: Json) -> None:
-        if extra.get("error"):
-            raise self.fail(extra)
-        if usage := extra.get("usage"):
-            self._count(usage)
-
     def _add_pieces(self, content: list[Json | str]) -> None:
         """Mistral's reasoning models send a list of thoughts and texts."""
         for piece in content:
@@ -213,11 +205,3 @@ class Decoder(BaseDecoder):
             self.finish = "length"
         elif reason in ("content_filter", "refusal", "sensitive"):
             self.finish = "refusal"
-
-    def _count(self, usage: Json) -> None:
-        self.input_tokens = count(usage, "prompt_tokens") or self.input_tokens
-        self.output_tokens = count(usage, "completion_tokens") or self.output_tokens
-        cached = count(usage, "prompt_tokens_details", "cached_tokens")
-        self.cached_tokens = cached or count(usage, "prompt_cache_hit_tokens") or self.cached_tokens
-        self.cache_write_tokens = count(usage, "prompt_tokens_details", "cache_write_tokens")
-        self.bill(usage)

@@ -60,8 +60,6 @@ class BaseDecoder(ABC):
         self.ended = False  # and that nothing more will come
         self.finish: Literal["stop", "length", "refusal"] = "stop"
         self.refusal = ""
-        self.input_tokens = self.output_tokens = self.cached_tokens = self.cache_write_tokens = 0
-        self.billed: float | None = None
         self.parts: list[Part] = []
         self.calls: list[Part] = []
         self.tools = request.tools
@@ -150,15 +148,6 @@ class BaseDecoder(ABC):
         while self.eager and self._announced < len(self.calls) and self.calls[self._announced].ready:
             self.out.append(self.calls[self._announced].call())
             self._announced += 1
-
-    def bill(self, usage: dict[str, Any]) -> None:
-        """OpenRouter gives the cost. With the user's own key, the model's share is listed apart."""
-        costs = [usage.get("cost")]
-        if usage.get("is_byok"):
-            costs.append((usage.get("cost_details") or {}).get("upstream_inference_cost"))
-        known = [cost for cost in costs if isinstance(cost, int | float) and 0 <= cost < 1e9]
-        if len(known) == len(costs):
-            self.billed = float(sum(known))
 
     def fail(self, document: dict[str, Any]) -> Failure:
         return Refused(200, {}, document, mid_reply=bool(self.parts))

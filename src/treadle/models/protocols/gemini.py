@@ -13,7 +13,7 @@ from treadle.core.messages import Call, Reply, Results
 from treadle.core.request import Request, ToolSpec
 from treadle.core.text import safe_name
 from treadle.models import schemas
-from treadle.models.protocols.decoding import BaseDecoder, Kind, count
+from treadle.models.protocols.decoding import BaseDecoder, Kind
 from treadle.models.protocols.encoding import EMPTY, BaseEncoder, Json
 from treadle.models.vendors import UNSIGNED
 
@@ -95,13 +95,11 @@ class Encoder(BaseEncoder):
 
 
 class Decoder(BaseDecoder):
-    _usage: Json | None = None
     _answers = 0
 
     def take(self, document: Json) -> None:
         if document.get("error"):
             raise self.fail(document)
-        self._usage = document.get("usageMetadata") or self._usage
         if candidates := document.get("candidates"):
             self._answers += 1
             candidate = candidates[0]
@@ -117,10 +115,6 @@ class Decoder(BaseDecoder):
 
     def take_end(self, streamed: bool) -> None:
         self.whole |= self._answers == 1 and not streamed
-        usage = self._usage
-        self.input_tokens = count(usage, "promptTokenCount")
-        self.output_tokens = count(usage, "candidatesTokenCount") + count(usage, "thoughtsTokenCount")
-        self.cached_tokens = count(usage, "cachedContentTokenCount")
 
     def _add(self, piece: Json) -> None:
         signature = piece.get("thoughtSignature")

@@ -9,7 +9,7 @@ from treadle.core.attachments import File
 from treadle.core.messages import Passage, Reply, Results
 from treadle.core.request import Request
 from treadle.core.text import safe_name
-from treadle.models.protocols.decoding import BaseDecoder, count
+from treadle.models.protocols.decoding import BaseDecoder
 from treadle.models.protocols.encoding import EMPTY, ChatStyleEncoder, Json
 
 _OPTIONS = ("temperature", "top_p", "top_k", "min_p", "seed", "stop", "num_ctx", "num_predict")
@@ -80,6 +80,3 @@ class Decoder(BaseDecoder):
             self.whole = self.ended = True
             if document.get("done_reason") == "length":
                 self.finish = "length"
-            self.input_tokens = count(document, "prompt_eval_count")
-            self.output_tokens = count(document, "eval_count")
-            self.cached_tokens = count(document, "prompt_eval_cached_count")

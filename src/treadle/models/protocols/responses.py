@@ -12,7 +12,7 @@ from treadle.core.text import safe_name
 from treadle.models import schemas
 from treadle.models.framing import DONE
 from treadle.models.jsontext import dump
-from treadle.models.protocols.decoding import BaseDecoder, Kind, Part, count
+from treadle.models.protocols.decoding import BaseDecoder, Kind, Part
 from treadle.models.protocols.encoding import EMPTY, BaseEncoder, Json
 
 _DELTAS: dict[Any, Kind] = {
@@ -216,8 +216,3 @@ class Decoder(BaseDecoder):
         if status == "incomplete":
             reason = (response.get("incomplete_details") or {}).get("reason")
             self.finish = "refusal" if reason == "content_filter" else "length"
-        usage = response.get("usage") or {}
-        self.input_tokens, self.output_tokens = count(usage, "input_tokens"), count(usage, "output_tokens")
-        self.cached_tokens = count(usage, "input_tokens_details", "cached_tokens")
-        self.cache_write_tokens = count(usage, "input_tokens_details", "cache_write_tokens")
-        self.bill(usage)
