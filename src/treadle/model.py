@@ -17,10 +17,10 @@ from treadle.core.request import Request
 from treadle.core.secrets import remember_url
 from treadle.models.base import LanguageModel
 from treadle.models.endpoint import Endpoint, checked_headers, checked_key, vendor_headers
+from treadle.models.metering import Price
 from treadle.models.refusals.causes import Refused
 from treadle.models.selfhosted.base import SelfHostedServer
 from treadle.models.server import Recognised, Server
-from treadle.models.metering import Price
 from treadle.models.vendors import VENDORS, Vendor, find_address, find_vendor, parse_name
 
 if TYPE_CHECKING:

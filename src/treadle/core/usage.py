@@ -7,6 +7,9 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
 
+# Google's tiers are in proportion for every model, but the list has them only for some.
+_UNLISTED_TIERS = {("google", "priority"): 1.8, ("google", "flex"): 0.5}
+
 
 @dataclass(frozen=True)
 class Usage:
@@ -20,6 +23,7 @@ class Usage:
     billed: float | None = field(default=None, repr=False)  # dollars, where no look-up is needed
     parts: tuple[Usage, ...] | None = field(default=None, repr=False, compare=False)
     tier: str = field(default="", repr=False)  # such as "priority", where it is not the standard one
+    markup: float = field(default=1.0, repr=False)  # over the list's price
     # What has a price of its own, such as ("web_searches", 2), in genai-prices' units.
     extras: tuple[tuple[str, int], ...] = field(default=(), repr=False)
     at: float | None = field(default=None, repr=False, compare=False)  # the Unix time whose prices apply
@@ -68,6 +72,8 @@ class Usage:
         import genai_prices
 
         provider, _, model = priced_as.partition(":")
+        if provider == "azure" and self.tier:  # Only OpenAI's own entries have the tiers.
+            provider = "openai"
         tokens = genai_prices.Usage(
             input_tokens=max(self.input_tokens, self.cached_tokens + self.cache_write_tokens),
             output_tokens=self.output_tokens,
@@ -85,4 +91,6 @@ class Usage:
             )
         except LookupError:
             return None
-        return float(price.total_price)
+        has_tier = any(self.tier in variant.when.values() for variant in price.model.price_variants or ())
+        times = 1.0 if has_tier else _UNLISTED_TIERS.get((provider, self.tier), 1.0)
+        return float(price.total_price) * times * self.markup

@@ -15,7 +15,6 @@ from treadle.core.events import Retrying
 from treadle.core.messages import Passage, Reply, Said
 from treadle.core.secrets import mask
 from treadle.core.text import encodable
-from treadle.drivers.control import Halt
 from treadle.loop.run import Run
 from treadle.tools.schema import Invalid
 

@@ -16,6 +16,7 @@ Price = tuple[float, float] | tuple[float, float, float] | tuple[float, float, f
 
 _REPORTS = ("usage", "usageMetadata", "response", "output", "x_groq", "done")
 _OTHER_TIERS = ("priority", "fast", "ultrafast", "flex")  # those that the price list tells apart
+_REGIONS = {"us": 1.1}  # what Anthropic charges for keeping to one
 _TICKS_TO_A_DOLLAR = 1e10
 
 
@@ -48,13 +49,15 @@ class Meter:
         usages = _READERS[self._protocol](self._counts)
         if self._searches:
             usages[0] = replace(usages[0], extras=(*usages[0].extras, ("web_searches", self._searches)))
+        reported = _reported_cost(self._counts) if reports_cost else None
         for place, usage in enumerate(usages):
-            billed = _reported_cost(self._counts) if reports_cost else None
+            billed = 0.0 if place and reported is not None else reported
             usages[place] = replace(
                 usage,
                 priced_as=priced_as if usage.total_tokens else None,  # With no counts, the cost is unknown.
                 billed=_at_price(usage, price) if price else billed,
                 tier=self._tier,
+                markup=_REGIONS.get(str(self._counts.get("inference_geo")), 1.0),
                 at=time.time() if priced_as else None,
             )
         return usages
@@ -66,11 +69,13 @@ class Meter:
 
 def _chat(counts: Json) -> list[Usage]:
     read, details = count(counts, "prompt_tokens"), counts.get("prompt_tokens_details")
-    # Google and xAI leave the thoughts out of the completion, but not out of the total.
-    written = max(count(counts, "completion_tokens"), count(counts, "total_tokens") - read if read else 0)
+    written = count(counts, "completion_tokens")
     cached = count(details, "cached_tokens") or count(counts, "prompt_cache_hit_tokens")
     extras = _extras(input_audio_tokens=count(details, "audio_tokens"))
-    return [Usage(read, written, cached, count(details, "cache_write_tokens"), extras=extras)]
+    own = Usage(read, written, cached, count(details, "cache_write_tokens"), extras=extras)
+    # Google and xAI leave the thoughts out of the completion, but not out of the total.
+    thoughts = count(counts, "total_tokens") - read - written
+    return [own, Usage(0, thoughts)] if read and thoughts > 0 else [own]
 
 
 def _responses(counts: Json) -> list[Usage]:

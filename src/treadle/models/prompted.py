@@ -37,6 +37,7 @@ def converse(server: Server, request: Request) -> Flow[Reply]:
         [_as_text(message) for message in request.messages],
         output=None if may_call else request.output,  # A grammar for the answer would rule out calls.
         settings=request.settings,
+        spent=request.spent,
     )
     if not may_call:
         return (yield from server.chat(as_text, verbatim=True))

@@ -19,6 +19,7 @@ from treadle.models.endpoint import Endpoint
 from treadle.models.exchange import read_body, read_reply
 from treadle.models.framing import MAX_DOCUMENT, Framing
 from treadle.models.jsontext import dump
+from treadle.models.metering import Meter, Price
 from treadle.models.protocols.decoding import BaseDecoder
 from treadle.models.protocols.encoding import BaseEncoder, has_images
 from treadle.models.refusals import wording
@@ -26,9 +27,6 @@ from treadle.models.refusals.causes import Refused
 from treadle.models.refusals.workarounds import PER_CONVERSATION, find_workaround
 from treadle.models.token_count import fewest_tokens
 from treadle.models.vendors import Dialect, Vendor
-
-Price = tuple[float, float] | tuple[float, float, float]
-"""Dollars for a million tokens of input, of output and, if they cost less, of cached input."""
 
 _LARGEST_WINDOW = 1_000_000
 _PRICE_LISTS = {"xai": "x-ai"}  # genai-prices' names, where they are not ours
@@ -172,15 +170,22 @@ class Server:
     def _exchange(self, encoder: BaseEncoder, body: bytes, request: Request, quiet: bool) -> Flow[Reply]:
         decoder: BaseDecoder = self._protocol.Decoder(request)
         decoder.defused = encoder.dialect.defuse
+        meter = Meter(self.vendor.protocol)
         try:
             head = yield from self.endpoint.send(self.endpoint.place + encoder.path(), body)
             self._check_head(head, request)
-            parts = yield from read_reply(decoder, request, self.endpoint.stall, self._pause(request), quiet)
+            parts = yield from read_reply(
+                decoder, meter, request, self.endpoint.stall, self._pause(request), quiet
+            )
         except TransportError as error:
             if error.how == "stalled":
                 self._stalled[id(request.messages[-1])] = request.messages[-1]
             raise self._lost(error) from None
-        return Reply(parts, self._usage(decoder), decoder.finish, self.issuer, encodable(decoder.refusal))
+        finally:
+            price = self.price or ((0, 0) if self.is_free else None)
+            usages = meter.usages(self.priced_as, price, self.vendor.reports_cost)
+            request.spent += usages
+        return Reply(parts, usages[0], decoder.finish, self.issuer, encodable(decoder.refusal))
 
     def _pause(self, request: Request) -> float | None:
         """Silence may be a long call that is sent only when it is whole, so a retry has no such limit."""
@@ -188,19 +193,6 @@ class Server:
 
     def _check_head(self, head: Head, request: Request) -> None:
         """May raise `Recognised`."""
-
-    def _usage(self, decoder: BaseDecoder) -> Usage:
-        read, written, cached = decoder.input_tokens, decoder.output_tokens, decoder.cached_tokens
-        counted = read or written  # With no counts, the cost is unknown even at a known price.
-        billed = decoder.billed if self.vendor.reports_cost else None
-        if self.is_free:
-            billed = 0.0
-        if price := self.price:
-            cached_rate = price[2] if len(price) > 2 else price[0]
-            dollars = (max(read - cached, 0) * price[0] + written * price[1] + cached * cached_rate) / 1e6
-            billed = dollars if counted or not any(price) else None
-        priced_as = self.priced_as if counted else None
-        return Usage(read, written, cached, decoder.cache_write_tokens, priced_as, billed)
 
     def _learn(self, changes: dict[str, Any], usual: Dialect, used: BaseEncoder, request: Request) -> None:
         """Keep what got a refused request through, so that the next is not refused first."""
