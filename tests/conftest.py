@@ -8,7 +8,7 @@ from fakes.provider import FakeProvider
 # Nothing in the environment may point a test at a real service, or lend it a key.
 OUTSIDE = re.compile(
     r"_API_KEY$|_BASE_URL$|_API_BASE$|_ENDPOINT$"
-    r"|^(OPENAI|ANTHROPIC|GOOGLE|GEMINI|AZURE|OLLAMA|LLAMACPP|PUSHOVER|NTFY|DDGS|TREADLE|OTEL|LANGCHAIN|LANGSMITH|DBOS)_"
+    r"|^(OPENAI|ANTHROPIC|GOOGLE|GEMINI|AZURE|AWS|CLOUD_ML|OLLAMA|LLAMACPP|PUSHOVER|NTFY|DDGS|TREADLE|OTEL|LANGCHAIN|LANGSMITH|DBOS)_"
 )
 for name in [name for name in os.environ if OUTSIDE.search(name) and not name.startswith("HF_")]:
     del os.environ[name]

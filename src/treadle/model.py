@@ -16,12 +16,14 @@ from treadle.core.messages import Reply
 from treadle.core.request import Request
 from treadle.core.secrets import remember_url
 from treadle.models.base import LanguageModel
-from treadle.models.endpoint import Endpoint, checked_headers, checked_key, vendor_headers
+from treadle.models.clouds import locate
+from treadle.models.endpoint import Endpoint, checked_headers, vendor_headers
+from treadle.models.keys import Key, KeyFunction, checked_key
 from treadle.models.metering import Price
 from treadle.models.refusals.causes import Refused
 from treadle.models.selfhosted.base import SelfHostedServer
 from treadle.models.server import Recognised, Server
-from treadle.models.vendors import VENDORS, Vendor, find_address, find_vendor, parse_name
+from treadle.models.vendors import VENDORS, Vendor, find_vendor, parse_name
 
 if TYPE_CHECKING:
     import httpx2
@@ -36,7 +38,8 @@ class Model(LanguageModel):
     Args:
         name: Such as "local", "ollama:qwen2.5" or "anthropic:claude-sonnet-5".
         base_url: The server's address, if it is not the vendor's usual one.
-        api_key: In place of the vendor's environment variable.
+        api_key: In place of the vendor's environment variable. For a token that expires, a function,
+            sync or async: it is asked before the first request, and again when the token is refused.
         window: The tokens that prompt and reply may take together, if it cannot be learnt or is too large.
         http_client: An `httpx2` client, for proxies, certificates or tests.
         settings: Fields for every request's body. The agent's settings override them.
@@ -53,7 +56,7 @@ class Model(LanguageModel):
         name: str,
         *,
         base_url: str | None = None,
-        api_key: str | None = None,
+        api_key: str | KeyFunction | None = None,
         window: int | None = None,
         http_client: httpx2.Client | httpx2.AsyncClient | None = None,
         settings: Mapping[str, Any] | None = None,
@@ -65,22 +68,25 @@ class Model(LanguageModel):
     ) -> None:
         self._prefix, self._model = parse_name(name)
         _check_numbers(window, stall, price)
-        if self._prefix == "local" and base_url:
+        local = self._prefix == "local"
+        if local and base_url:
             raise UsageError('"local" runs in this process. For a server, name its model: "chat:<model>".')
-        self._address = "" if self._prefix == "local" else find_address(self._prefix, base_url)
+        self._address, self._vendor = (
+            ("", VENDORS["local"]) if local else locate(self._prefix, self._model, base_url)
+        )
         remember_url(self._address)
-        self._key = checked_key(api_key, "api_key")
+        self._key = api_key if callable(api_key) else checked_key(api_key, "api_key")
         self._settings = dict(settings or {})
         self._headers = checked_headers(headers or {})
         self._client, self._price, self._stall, self._prompted = http_client, price, stall, prompted
         self._guided = False if guided is None and prompted is False else guided
         self._guidance: Guidance | None = None
-        self._chosen_window = window or _server_type(VENDORS[self._prefix]).window_in(self._settings)
+        self._chosen_window = window or _server_type(self._vendor).window_in(self._settings)
         self._server: Server | None = None
         self._engine: Engine | None = None
         self.name = name
         self.window = self._chosen_window
-        self.max_tools = VENDORS[self._prefix].max_tools
+        self.max_tools = self._vendor.max_tools
         self.prompted = bool(prompted)
 
     def __repr__(self) -> str:
@@ -184,9 +190,10 @@ class Model(LanguageModel):
             engine = self._engine = yield Invoke(partial(start, self._model, self._chosen_window))
             address, key, socket = f"{engine.base_url}/v1", engine.api_key, engine.socket
             self.window = engine.window
-        prefix, vendor = find_vendor(self._prefix, self._model, address)
-        headers = vendor_headers(vendor, key or self._key_from_environment(vendor)) | self._headers
-        endpoint = Endpoint(address, headers, self._stall or vendor.stall, socket, self._client)
+        prefix, vendor = find_vendor(self._prefix, self._vendor, self._model, address)
+        signer = Key(vendor, key or self._key_from_environment(vendor))
+        headers = vendor_headers(vendor) | self._headers
+        endpoint = Endpoint(address, signer, headers, self._stall or vendor.stall, socket, self._client)
         if self._stall:
             vendor = vendor._replace(pause=None)
         server = _server_type(vendor)(prefix, vendor, self._model, endpoint, self._settings)
@@ -202,7 +209,7 @@ class Model(LanguageModel):
         at_vendor = not vendor.self_hosted and self._address.startswith(vendor.address or "")
         if vendor.key_variables and at_vendor and not self._headers:
             raise Failure(
-                "setup", f"{self.name} needs a key: set {vendor.key_variables[0]}, or pass api_key."
+                "setup", f"{self.name} needs a key: set {vendor.key_variables[0]}, or {vendor.if_no_key}."
             )
         return None
 

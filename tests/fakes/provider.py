@@ -38,6 +38,7 @@ _PATHS = {
     "/responses": "responses",
     "/messages": "anthropic",
     ":streamGenerateContent": "gemini",
+    ":streamRawPredict": "anthropic",
 }
 
 

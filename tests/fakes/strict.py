@@ -157,7 +157,8 @@ def _responses(seen):
 
 
 def _anthropic(seen):
-    need(seen.body["max_tokens"] > 0 and seen.headers["anthropic-version"], "a required field is missing")
+    version = seen.body["anthropic_version"] if ":stream" in seen.path else seen.headers["anthropic-version"]
+    need(seen.body["max_tokens"] > 0 and version, "a required field is missing")
     need(seen.body.get("tool_choice", {}).get("type") not in ("any", "tool"), "forced tool use")
     need(seen.raw.count(b'"cache_control"') <= 4, "too many cache marks")
     seen.system, seen.tools = (

@@ -12,12 +12,14 @@ from treadle.folders import config_folder
 
 Settings = dict[str, Any]
 
+_KEYS = ("key_from", "key_command")
 _TEXT, _LIST = ((str,), "a string"), ((str, list), "a list of strings")
 _COUNT, _AMOUNT = ((int,), "a whole number above 0"), ((int, float), "a number above 0")
 _KINDS: dict[str, tuple[tuple[type, ...], str]] = {
     "model": _TEXT,
     "base_url": _TEXT,
     "key_from": _TEXT,
+    "key_command": _TEXT,
     "system": _TEXT,
     "tools": _LIST,
     "mcp": _LIST,
@@ -66,9 +68,9 @@ def layered(below: Settings, options: Settings) -> Settings:
     # An address is for one kind of server, and a key for one address.
     stale: tuple[str, ...] = ()
     if "model" in given and _vendor(given["model"]) != _vendor(below.get("model", "")):
-        stale = ("base_url", "key_from")
-    elif given.get("base_url") not in (None, below.get("base_url")):
-        stale = ("key_from",)
+        stale = ("base_url", *_KEYS)
+    elif given.get("base_url") not in (None, below.get("base_url")) or given.keys() & _KEYS:
+        stale = _KEYS
     below = {key: value for key, value in below.items() if key not in stale}
     return below | anchored(given, Path.cwd())
 

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from treadle import UsageError
 from treadle.secrets import MASK, mask, redact, remember, remember_url
 
-_ADDRESSES = ("base_url", "mcp")  # which are of no use without their secrets
+_ADDRESSES = ("base_url", "mcp", "key_command")  # which are of no use without their secrets
+_COMMAND_SECONDS = 60
 _LOGIN = re.compile(r"(?<=://)[^/\s]+(?=@)")
 
 
@@ -18,6 +21,34 @@ def remember_secrets(settings: dict[str, Any]) -> None:
     for key in _ADDRESSES:
         for word in _text(settings.get(key) or "").split():
             remember_url(word)
+
+
+def token_function(command: str) -> Callable[[], str]:
+    return partial(_printed_by, command)
+
+
+def _printed_by(command: str) -> str:
+    import subprocess
+
+    try:
+        done = subprocess.run(
+            command,
+            shell=True,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=_COMMAND_SECONDS,
+        )
+    except subprocess.TimeoutExpired:
+        problem = f"gave nothing in {_COMMAND_SECONDS} s"
+    else:
+        if done.returncode == 0 and len(done.stdout.split()) == 1:
+            return done.stdout
+        # What it printed is not repeated, since that may hold the token.
+        said = " ".join(mask(done.stderr, labelled=True).split())[:300].rstrip(".") or "no reason given"
+        problem = f"failed ({said})" if done.returncode else "must print the token and nothing else"
+    raise UsageError(f"The key command {problem}: run it yourself, and sign in if it asks.")
 
 
 def remember_database(url: str) -> None:

@@ -17,6 +17,7 @@ _COLOURS = {"ok": "green", "warning": "yellow", "failed": "red", "skipped": None
 @click.option("-m", "--model", metavar="NAME", help="Such as ollama:qwen2.5.  [default: local]")
 @click.option("--base-url", metavar="URL", help="The address of the model's server.")
 @click.option("--key-from", metavar="VAR", help="The environment variable that holds the server's key.")
+@click.option("--key-command", metavar="COMMAND", help="Prints a token. It is run again on expiry.")
 @click.option(
     "--timeout",
     type=AMOUNT,

@@ -82,7 +82,8 @@ def _progress_file(cases: Path, agent: Agent[Any], kinds: Sequence[str], options
     """Each command has its own, so that one which finishes does not delete another's progress."""
     from treadle.folders import cache_folder
 
-    settings = sorted((options | {"key_from": None}).items())  # Putting a key right starts nothing afresh.
+    # Putting a key right starts nothing afresh.
+    settings = sorted((options | {"key_from": None, "key_command": None}).items())
     command = ascii([cases.resolve(), agent.models[0].name, sorted(kinds), settings])
     return cache_folder("evaluations") / f"{hashlib.sha256(command.encode()).hexdigest()[:16]}.jsonl"
 

@@ -28,6 +28,7 @@ def agent_options(command: Command) -> Command:
             option("-m", "--model", metavar="NAME", help="Such as ollama:qwen2.5.  [default: local]"),
             option("--base-url", metavar="URL", help="The address of the model's server."),
             option("--key-from", metavar="VAR", help="The environment variable that holds its key."),
+            option("--key-command", metavar="COMMAND", help="Prints a token. It is run again on expiry."),
             option(
                 "-t",
                 "--tools",
@@ -83,7 +84,13 @@ def model_from(settings: dict[str, Any]) -> dict[str, Any]:
 
         # Not repeated, in case it is the key itself.
         raise UsageError("--key-from takes the name of an environment variable that is set.")
-    key = os.environ[variable] if variable else None
+    key: Any = os.environ[variable] if variable else None
+    if command := settings.get("key_command"):
+        from treadle.cli.credentials import token_function
+
+        if variable:
+            raise click.UsageError("Give --key-from or --key-command, not both.")
+        key = token_function(command)
     return {"model": settings.get("model", "local"), "base_url": settings.get("base_url"), "api_key": key}
 
 

@@ -11,6 +11,7 @@ from treadle.core import secrets
 from treadle.core.effects import Flow, Head, Send
 from treadle.core.errors import UsageError
 from treadle.models.exchange import read_body
+from treadle.models.keys import Key
 from treadle.models.refusals.causes import Refused
 from treadle.models.vendors import Vendor
 
@@ -24,6 +25,7 @@ class Endpoint:
     def __init__(
         self,
         address: str,
+        key: Key,
         headers: Mapping[str, str],
         stall: float,
         socket: str | None,
@@ -40,37 +42,36 @@ class Endpoint:
             login = base64.b64encode(unquote(f"{url.username}:{url.password or ''}").encode()).decode()
             secrets.remember(login)
             self._headers["authorization"] = f"Basic {login}"
-        self._headers |= headers
+        self._key, self._given = key, headers  # These override it.
 
     def send(self, url: str, body: bytes | None, stall: float | None = None) -> Flow[Head]:
         """Raises `Refused` or `TransportError` unless there is a good response to read."""
         if self._query:
             url += ("&" if "?" in url else "?") + self._query
-        head: Head = yield Send(url, self._headers, body, stall or self.stall, self._socket, self._client)
+        if not (key := self._key).headers:
+            yield from key.renew(key.headers)
+        used = key.headers
+        try:
+            return (yield from self._send(url, used, body, stall))
+        except Refused as refusal:
+            # Bedrock answers an expired token with 403.
+            if refusal.cause not in ("key", "access") or not (yield from key.renew(used)):
+                raise
+        return (yield from self._send(url, key.headers, body, stall))
+
+    def _send(self, url: str, key: dict[str, str], body: bytes | None, stall: float | None) -> Flow[Head]:
+        headers = {**self._headers, **key, **self._given}
+        head: Head = yield Send(url, headers, body, stall or self.stall, self._socket, self._client)
         self.has_answered = True
         if not 200 <= head.status < 300:
             raise Refused(head.status, head.headers, (yield from read_body(_MAX_ERROR_BYTES)))
         return head
 
 
-def vendor_headers(vendor: Vendor, key: str | None) -> dict[str, str]:
-    headers = {"anthropic-version": "2023-06-01"} if vendor.protocol == "anthropic" else {}
-    if key:
-        headers[vendor.key_header] = f"Bearer {key}" if vendor.key_header == "authorization" else key
-    return headers
-
-
-def checked_key(key: Any, source: str) -> str | None:
-    """The key without what pasting leaves round it. From now on it is hidden in errors."""
-    if key is None:
-        return None
-    if not isinstance(key, str):
-        raise UsageError(f"{source} must be a string, not a {type(key).__name__}.")
-    key = key.strip(" \t\r\n\"'\ufeff\u200b\xa0")
-    secrets.remember(key)
-    if not _is_one_line(key):
-        raise UsageError(f"The key in {source} holds a line break or another odd character. Copy it again.")
-    return key or None
+def vendor_headers(vendor: Vendor) -> dict[str, str]:
+    # The version of 2026-10-21 has no `temperature`, and Bedrock's older models lack it.
+    versioned = vendor.protocol == "anthropic" and not vendor.dialect.vertex
+    return {"anthropic-version": "2023-06-01"} if versioned else {}
 
 
 def checked_headers(headers: Mapping[str, str]) -> dict[str, str]:

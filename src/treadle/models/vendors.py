@@ -29,6 +29,7 @@ class Dialect(NamedTuple):
     alternate: bool = False  # a user message may follow only a reply
     reasoning_content: bool = False  # every reply needs the field
     signed_calls: bool = False
+    vertex: bool = False  # Claude's name is in the path there, and the protocol's version in the body
     max_tokens: int = 32_000  # where the protocol needs a limit
 
 
@@ -46,7 +47,9 @@ class Vendor(NamedTuple):
     bare_host: bool = False  # an address may be only a host or a port
     path_ends: tuple[str, str] | None = None  # a pattern that is cut from an address's end, and what is added
     files: tuple[str, ...] = ()  # the starts of the media types that it takes as they are, pictures aside
+    key_shape: str = ""  # where tokens are taken too, a pattern for what is a key and not one of them
     reports_cost: bool = False  # in dollars, with the usage
+    if_no_key: str = "pass api_key"
     if_unreachable: str = "check the network"
     if_no_model: str = "check the name {!r}"
 
@@ -110,8 +113,27 @@ VENDORS = {
         Dialect(output="beside_tools", signed_calls=True),
         files=(*_PDF, "audio/", "video/"),
     ),
+    # For these three, `clouds.py` picks the protocol by the model.
     "azure": Vendor(
-        "responses", None, "AZURE_OPENAI_ENDPOINT", ("AZURE_OPENAI_API_KEY",), "api-key", _OPENAI, files=_PDF
+        "responses",
+        None,
+        "AZURE_OPENAI_ENDPOINT",
+        ("AZURE_OPENAI_API_KEY", "AZURE_OPENAI_AD_TOKEN"),
+        "api-key",
+        _OPENAI,
+        files=_PDF,
+        key_shape=r"(?!eyJ.*\.)",  # Entra's tokens are JWTs.
+    ),
+    "bedrock": Vendor("chat", None, "AWS_BEDROCK_BASE_URL", ("AWS_BEARER_TOKEN_BEDROCK",)),
+    "vertex": Vendor(
+        "gemini",
+        None,
+        "GOOGLE_VERTEX_BASE_URL",
+        ("VERTEX_API_KEY",),
+        "x-goog-api-key",
+        key_shape=r"AIza|AQ\.",
+        if_no_key='give api_key a function (--key-command "gcloud auth print-access-token")',
+        if_no_model="check the name {!r}, GOOGLE_CLOUD_PROJECT and GOOGLE_CLOUD_LOCATION",
     ),
     "groq": _hosted("chat", "GROQ", "https://api.groq.com/openai/v1"),
     "openrouter": _hosted("chat", "OPENROUTER", "https://openrouter.ai/api/v1")._replace(
@@ -193,16 +215,14 @@ def find_address(prefix: str, base_url: str | None) -> str:
         path = re.sub(f"({cut})$", "", path) + added
     elif prefix == "google" and not re.search(r"/v\d", path):
         path += "/v1beta"
-    elif prefix == "azure" and not re.search(r"/v1$|/deployments/", path):
-        path = path.removesuffix("/openai") + "/openai/v1"
     elif vendor.address and not path:
         path = urlsplit(vendor.address).path
     return url._replace(path=path, fragment="").geturl()
 
 
-def find_vendor(prefix: str, model: str, address: str) -> tuple[str, Vendor]:
+def find_vendor(prefix: str, vendor: Vendor, model: str, address: str) -> tuple[str, Vendor]:
     """Who really answers, and their row. A host that we know lends its quirks, but never its key."""
-    vendor, host = VENDORS[prefix], urlsplit(address).hostname or ""
+    host = urlsplit(address).hostname or ""
     if prefix in ("chat", "responses"):
         for name, other in VENDORS.items():
             at_azure = name == "azure" and host.endswith(".azure.com")
@@ -213,6 +233,7 @@ def find_vendor(prefix: str, model: str, address: str) -> tuple[str, Vendor]:
                 break
     if prefix == "azure" and "/deployments/" in address:
         vendor = vendor._replace(protocol="chat")
+    prefix = {"bedrock": "aws", "vertex": "google"}.get(prefix, prefix)
     if prefix in ("openai", "azure") and vendor.protocol == "chat":
         vendor = vendor._replace(files=_PDF + _SOUND)
     elif vendor.protocol == "responses":

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
+from urllib.parse import quote
 
 from treadle.core.attachments import File
 from treadle.core.errors import Failure
@@ -27,13 +28,15 @@ class Encoder(BaseEncoder):
     }
 
     def path(self) -> str:
-        return "/messages"
+        vertex = self.dialect.vertex
+        return f"/models/{quote(self.model, safe='@')}:streamRawPredict" if vertex else "/messages"
 
     def fields(self, request: Request) -> Json:
         # The top-level mark moves with the history and leaves its bytes alone. The one on the
         # instructions lets other conversations share the tools and the instructions.
         mark = _CACHED if self.dialect.cache_marks else {}
-        fields: Json = {"model": self.model, "stream": True, "max_tokens": self.dialect.max_tokens, **mark}
+        model = {"anthropic_version": "vertex-2023-10-16"} if self.dialect.vertex else {"model": self.model}
+        fields: Json = {**model, "stream": True, "max_tokens": self.dialect.max_tokens, **mark}
         if request.instructions.strip():
             fields["system"] = [{"type": "text", "text": request.instructions, **mark}]
         if request.tools and not request.may_call and self.dialect.tool_choice:
