@@ -100,6 +100,10 @@ class Chat(ChatLog[T]):
     async def asend(self, prompt: Prompt, *, context: object = None) -> None:
         await _afinish(*self._send(as_said(prompt), context))
 
+    def note(self, text: str) -> None:
+        """Tell the model, before its next request, of something that happened. It is not the user's word."""
+        self._journal.send(replace(as_said(text), by="treadle", id=os.urandom(12).hex(), sent=True))
+
     def fork(self, name: str | None = None) -> Chat[T]:
         """A copy that goes its own way, saved beside this chat if it has a name. Open calls stay here."""
         store = self._journal.store
@@ -112,6 +116,9 @@ class Chat(ChatLog[T]):
                 raise UsageError(f"The chat {name!r} exists already. Give the fork a new name.")
             for entry in (Forked(self.name or "", len(entries)), *entries):
                 fork._journal.append(entry)
+        for said in self.inbox:
+            if said.by == "treadle":
+                fork._journal.send(said)
         if name and store and hasattr(store, "info") and hasattr(store, "describe"):
             info = store.info(self.name)
             if info:
@@ -156,7 +163,7 @@ class Chat(ChatLog[T]):
         run = new_run()
         with self._held(run.control):
             result: Result[T] = yield from self._flow(run, said, conclude)
-        while result.ok and self.inbox:
+        while result.ok and any(said.by != "treadle" for said in self.inbox):
             with contextlib.ExitStack() as stack:
                 try:
                     stack.enter_context(self._held(run.control))

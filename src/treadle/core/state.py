@@ -191,6 +191,8 @@ class State:
 
     def _said(self, said: Said) -> None:
         self._close_all()
+        if said.sent:
+            self.delivered.add(said.id)
         if said.by == "treadle":
             self.turn.notes.add(said.text)
             self.turn.warned |= said.text == notes.CIRCLING
@@ -200,8 +202,6 @@ class State:
             calls = self.turn.calls.copy() if under_way else []
             self.turn, self.stopped = Turn(said), None
             self.turn.calls = calls
-            if said.sent:
-                self.delivered.add(said.id)
             if self._rejected:
                 self._leave_out_what_was_rejected()
         self.answer = self.continuing = self.dead_end = None

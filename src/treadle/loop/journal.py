@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import warnings
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 from weakref import WeakValueDictionary
 
 from treadle.core.entries import Entry, Forked, Nested
 from treadle.core.errors import StoreError
 from treadle.core.masking import masked, masked_again
-from treadle.core.messages import Said
+from treadle.core.messages import Call, Said
 from treadle.core.state import State
 from treadle.drivers.control import Control
 from treadle.loop import cancellation
@@ -20,9 +20,17 @@ if TYPE_CHECKING:
     from treadle.core.earlier import EarlierWrites
     from treadle.drivers.jobs import Job
     from treadle.store.base import LogStore
+    from treadle.tools.catalog import AnyTool
 
 # By chat. A write may outlive the run that gave up on it, and the handle that the run was made with.
 _last_writes: WeakValueDictionary[object, Job] = WeakValueDictionary()
+
+
+class Watcher(Protocol):
+    """Told just before an approved call that may change files, and after it, however it ends."""
+
+    def before_call(self, call: Call, tool: AnyTool) -> None: ...
+    def after_call(self) -> None: ...
 
 
 class Journal:
@@ -35,6 +43,7 @@ class Journal:
         self._created: object = None  # tells this chat from a later one of the same name
         self._torn = False
         self.earlier: EarlierWrites | None = None
+        self.watcher: Watcher | None = None
         self.inbox = Inbox(store, name)
 
     @property

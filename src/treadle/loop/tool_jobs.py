@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import math
 import time
+from functools import partial
 from typing import Any, NamedTuple
 
-from treadle.core.effects import Flow, Spawn, Wait
+from treadle.core.effects import Flow, Invoke, Spawn, Wait
 from treadle.core.entries import Started
 from treadle.core.messages import Call
 from treadle.drivers.jobs import Job
 from treadle.loop import tool_errors, tracing
+from treadle.loop.journal import Watcher
 from treadle.loop.run import Run
 from treadle.tools.catalog import AnyTool
 
@@ -44,11 +46,15 @@ class ToolJobs:
     def __init__(self, run: Run) -> None:
         self._run = run
         self.running: list[Running] = []
+        self._watcher: Watcher | None = None  # while one of these is changing files
 
     def abandon(self) -> None:
         for running in self.running:
             running.job.cancel()
         self.running = []
+        if watcher := self._watcher:
+            self._watcher = None
+            watcher.after_call()
 
     def record_start(self, call: Call, tool: AnyTool, stage: int | None = None) -> None:
         self._run.check()
@@ -57,6 +63,9 @@ class ToolJobs:
     def spawn(self, running: Running, alone: bool) -> Flow[None]:
         self.running.append(running)
         if not running.tool.read_only:
+            if running.tool.changes_files and (watcher := self._run.journal.root.watcher):
+                self._watcher = watcher
+                yield Invoke(partial(watcher.before_call, running.call, running.tool))
             self._run.journal.root.note_write(running.job)
         yield Spawn(running.job, in_place=alone and running.tool.timeout is None)
 
@@ -77,6 +86,9 @@ class ToolJobs:
             now = time.monotonic()
             for index, running in enumerate(self.running):
                 if running.job.done or running.deadline <= now:
+                    if self._watcher and running.tool.changes_files:
+                        yield Invoke(self._watcher.after_call)
+                        self._watcher = None
                     return self.running.pop(index)
             soonest = min(running.deadline for running in self.running)
             yield Wait(

@@ -9,7 +9,7 @@ from __future__ import annotations
 import json
 import os
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from itertools import islice
 from typing import Any, NamedTuple, Protocol
@@ -285,7 +285,7 @@ class Store:
             self.database.execute("DELETE FROM treadle_inbox WHERE chat = ?", (name,))
             self.database.execute("DELETE FROM treadle_entries WHERE chat = ?", (name,))
             self.database.execute("DELETE FROM treadle_chats WHERE name = ?", (name,), durable=True)
-        self.database.scrub()
+        self._clean_up(lambda chat: chat == name)
 
     def names(self, prefix: str) -> list[str]:
         """The names that start with this, of chats that have entries."""
@@ -300,7 +300,13 @@ class Store:
         self.database.execute("DELETE FROM treadle_inbox WHERE substr(chat, 1, ?) = ?", values)
         self.database.execute("DELETE FROM treadle_entries WHERE substr(chat, 1, ?) = ?", values)
         self.database.execute("DELETE FROM treadle_chats WHERE substr(name, 1, ?) = ?", values, durable=True)
+        self._clean_up(lambda chat: chat.startswith(prefix))
+
+    def _clean_up(self, is_deleted: Callable[[str], bool]) -> None:
+        from treadle.snapshots.vault import forget
+
         self.database.scrub()
+        forget(self.database.location, is_deleted)
 
     def close(self) -> None:
         """Disconnect, until the next use. Optional."""

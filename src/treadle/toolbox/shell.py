@@ -23,7 +23,7 @@ _HELD_BYTES = KEPT_BYTES + LONGEST  # The rest is for recognising a secret that 
 _WHEN_TOLD = 'read _ && exec "$0" -c "$1" </dev/null'
 
 
-@tool(approval=True, fingerprint=lambda: os.getcwd())
+@tool(approval=True, changes_files=True, fingerprint=lambda: os.getcwd())
 async def run_shell(command: str, timeout: int = 60) -> str:
     """Run a shell command."""
     if os.name != "posix":

@@ -40,7 +40,7 @@ def _fingerprint(path: str) -> str:
     return f"{target} {target.stat().st_nlink} {hashlib.sha256(read_bytes(target, path)).hexdigest()}"
 
 
-@tool(approval=True, fingerprint=_fingerprint, takes_masks=True)
+@tool(approval=True, fingerprint=_fingerprint, takes_masks=True, changes_files="path")
 def write_file(path: str, content: str, encoding: str = "") -> str:
     """Create or overwrite a text file."""
     with explained(path):
@@ -48,7 +48,7 @@ def write_file(path: str, content: str, encoding: str = "") -> str:
     return f"Wrote {path}{_form(change)}."
 
 
-@tool(approval=True, fingerprint=_fingerprint, takes_masks=True)
+@tool(approval=True, fingerprint=_fingerprint, takes_masks=True, changes_files="path")
 def edit_file(path: str, old_text: str, new_text: str, encoding: str = "") -> str:
     """Replace one piece of text in a file."""
     with explained(path):

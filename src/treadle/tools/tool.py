@@ -35,6 +35,7 @@ class Options(TypedDict, total=False):
     fingerprint: Callable[..., object] | None
     takes_masks: bool  # It may write, and yet be given a secret's mask, since it knows what to do with one.
     proactive: bool  # It does no harm when nobody asked for it, so a small model may call it unasked.
+    changes_files: bool | str  # in the working directory, for undo; or the argument that names the one file
     timeout: float | None
     recover_with: Callable[..., Any] | None  # The tool to which the model is sent when this one fails.
 
@@ -47,6 +48,7 @@ class Tool(Generic[P, R]):
     approval: bool | Callable[..., object] = False
     fingerprint: Callable[..., object] | None = None
     takes_masks = False
+    changes_files: bool | str = False
     timeout: float | None = None
     recover_with: Callable[..., Any] | None = None
     _by_hand: Mapping[str, Any] | None = None

@@ -1,0 +1,1 @@
+"""Copies of a working directory's files, and the record of which turn changed which. See `treadle.undo`."""
