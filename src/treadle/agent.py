@@ -35,7 +35,13 @@ if TYPE_CHECKING:
 
 T = TypeVar("T", default=str)
 U = TypeVar("U")
-_ARGUMENT_COUNTS = {"instructions": 0, "on_request": 0, "on_error": 2, "explain": 2}  # The others get one.
+_ARGUMENT_COUNTS = {
+    "instructions": 0,
+    "on_request": 0,
+    "brief": 0,
+    "on_error": 2,
+    "explain": 2,
+}  # The others get one.
 Approve = Callable[Concatenate[Call, ...], bool | str | Awaitable[bool | str]]
 
 

@@ -16,14 +16,17 @@ from treadle.chat_log import ChatLog
 from treadle.core.effects import Flow
 from treadle.core.entries import Forked, Stopped, StopReason
 from treadle.core.errors import Blocked, ChatBusy, ModelError, StoreError, UsageError
+from treadle.core.events import Compacted
 from treadle.core.messages import Passage, Reply, Said
 from treadle.core.usage import Usage
 from treadle.drivers import threads
-from treadle.drivers.control import Control
+from treadle.drivers.control import Control, Halt
 from treadle.loop import guardrails, validation
 from treadle.loop.agent_loop import CANCELLED, run_agent
 from treadle.loop.forks import closing_entries
+from treadle.loop.model_requests import ModelRequests
 from treadle.loop.run import Run
+from treadle.loop.tool_calls import ToolCalls
 from treadle.prompts import Prompt, as_said, said_if_any
 from treadle.result import Event, Result
 
@@ -103,6 +106,13 @@ class Chat(ChatLog[T]):
     def note(self, text: str) -> None:
         """Tell the model, before its next request, of something that happened. It is not the user's word."""
         self._journal.send(replace(as_said(text), by="treadle", id=os.urandom(12).hex(), sent=True))
+
+    def compact(self, *, context: object = None) -> Compacted:
+        """Have a summary stand for all but the last exchange, from now on. The transcript stays whole."""
+        return threads.finish(*self._compact(context))
+
+    async def acompact(self, *, context: object = None) -> Compacted:
+        return await _afinish(*self._compact(context))
 
     def fork(self, name: str | None = None) -> Chat[T]:
         """A copy that goes its own way, saved beside this chat if it has a name. Open calls stay here."""
@@ -201,6 +211,20 @@ class Chat(ChatLog[T]):
             run = Run(self.agent._spec, self._journal.snapshot(), control, context)
             checked = yield from guardrails.check_prompt(run, said)
             self._journal.send(replace(checked, id=said.id or os.urandom(12).hex(), sent=True))
+
+        control = Control()
+        return flow(), control
+
+    def _compact(self, context: object) -> tuple[Flow[Compacted], Control]:
+        def flow() -> Flow[Compacted]:
+            run = Run(self.agent._spec, self._journal, control, context)
+            with self._held(control):
+                before = self.context_tokens
+                try:
+                    yield from ModelRequests(run, ToolCalls(run, run_agent)).compact_all()
+                except Halt:
+                    raise ModelError("The summary was cancelled. The chat is as it was.") from None
+                return Compacted(before, self.context_tokens)
 
         control = Control()
         return flow(), control

@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any, Generic
 
 from typing_extensions import TypeVar
 
-from treadle.core.entries import Entry, Rewound, TakenBack
+from treadle.core.entries import Briefing, Entry, Rewound, TakenBack
 from treadle.core.errors import ChatBusy, UsageError
 from treadle.core.messages import Call, Said, Transcript
 from treadle.core.state import State
 from treadle.core.text import estimate_tokens
 from treadle.core.usage import Usage
 from treadle.drivers.control import Control
-from treadle.loop import decisions, handoffs, tool_errors
+from treadle.loop import briefings, decisions, handoffs, tool_errors
 from treadle.loop.chains import find_tool
 from treadle.loop.journal import Journal
 from treadle.loop.spec import AgentSpec, with_imported
@@ -90,6 +90,11 @@ class ChatLog(Generic[T]):
         return self._journal.undelivered()
 
     @property
+    def briefing(self) -> Briefing | None:
+        """What the `brief` hooks gave. None before the first request, or if the agent has none."""
+        return self._state.briefing if "brief" in self._current.hooks else None
+
+    @property
     def handoffs(self) -> tuple[str, ...]:
         """The names of the handoffs that have been made, in order."""
         return self._state.handoffs
@@ -131,7 +136,10 @@ class ChatLog(Generic[T]):
     def context_tokens(self) -> int:
         """About how large the next prompt would be."""
         tools = self._current.tools.fixed.everything.tokens
-        return self._state.window.prompt_tokens(estimate_tokens(self._instructions(with_schema=True)) + tools)
+        text = self._instructions(with_schema=True)
+        if isinstance(self._current.instructions, str):  # Otherwise it is the logged text, which has it.
+            text = briefings.added_to(text, self._current, self._state, self._current.models[0])
+        return self._state.window.prompt_tokens(estimate_tokens(text) + tools)
 
     @property
     def _state(self) -> State:

@@ -36,6 +36,7 @@ class Report:
     left: dict[str, str]  # by path, why it is as it was
     doubtful: list[str]  # those of `left` that are undone if they are named
     remarks: list[str]
+    complete: bool  # whether nothing was missed, apart from ignored files
 
     def __str__(self) -> str:
         groups = {"Restored": self.restored, "Removed": self.removed}
@@ -87,7 +88,7 @@ class Undo:
 
     def undo(self, paths: Iterable[str] = ()) -> Report:
         """Put back the files of the last turn that changed any, or just these. The model is told."""
-        named = {self._relative(os.path.dirname(path), os.path.basename(path)) or path for path in paths}
+        named = _named(self._directory, paths)
         with self._turns(idle=True) as turns:
             if named:
                 turns = [turn for turn in turns if named <= _still_done(turn)]
@@ -113,7 +114,7 @@ class Undo:
         self.after_call()
         # In a chain, the call's arguments are another tool's.
         given = call.arguments.get(str(tool.changes_files)) if call.name == tool.name else None
-        path = self._relative(given) if isinstance(given, str) else None
+        path = _relative(self._directory, given) if isinstance(given, str) else None
         if path == "":  # It is outside the directory.
             return
         log = self._chat.log
@@ -125,7 +126,9 @@ class Undo:
             with self._recorder.vault.held():
                 known = self._recorder.vault.turn(self._turn.id) if self._turn else self._newest()
                 if known is None or known.position != position or known.undone:
-                    known = Turn(f"{time.time_ns():020}-{os.urandom(4).hex()}", self._key[0], self._key[1], position)
+                    known = Turn(
+                        f"{time.time_ns():020}-{os.urandom(4).hex()}", self._key[0], self._key[1], position
+                    )
                 self._turn = known
                 self._recorder.vault.save_turn(known)
                 self._recorder.begin(known, path)
@@ -185,6 +188,7 @@ class Undo:
 
     def _move(self, turn: Turn, paths: set[str], back: bool, by_name: bool) -> Report:
         from treadle.snapshots.restore import restore
+        from treadle.snapshots.versions import IGNORED
 
         changes = {path: turn.changes[path] for path in sorted(paths)}
         doubts = {path: c.doubt for path, c in changes.items() if c.doubt and not (by_name or c.uncovered)}
@@ -218,31 +222,39 @@ class Undo:
             left=left,
             doubtful=list(doubts),
             remarks=remarks,
+            complete=not turn.failure and set(left.values()) <= {IGNORED},
         )
         if done and log:
             what = "undid your changes to files" if back else "brought back changes that they had undone"
             self._chat.note(f"The user {what}. Read these files again before you rely on them.\n{report}")
         return report
 
-    def _relative(self, path: str, name: str = "") -> str:
-        """Links are followed, but not `name`. Empty if it leads out of the directory."""
-        try:
-            place = Path(os.path.realpath(os.path.expanduser(path)), name)
-            return place.relative_to(self._directory).as_posix()
-        except ValueError:
-            return ""
+
+def _relative(directory: Path, path: str, name: str = "") -> str:
+    """Links are followed, but not `name`. Empty if it leads out of the directory."""
+    try:
+        return Path(os.path.realpath(os.path.expanduser(path)), name).relative_to(directory).as_posix()
+    except ValueError:
+        return ""
 
 
-def last_chat(store: Store, undone: bool = False) -> str | None:
+def _named(directory: Path, paths: Iterable[str]) -> set[str]:
+    return {_relative(directory, *os.path.split(path)) or path for path in paths}
+
+
+def last_chat(store: Store, paths: Iterable[str] = (), undone: bool = False) -> str | None:
     """The name of the chat that last changed files in the working directory, or last had that undone."""
     from treadle.snapshots.vault import Vault
 
-    vault = Vault.of(Path(os.path.realpath(".")))
+    directory = Path(os.path.realpath("."))
+    vault = Vault.of(directory)
     with vault.held():
         turns = [turn for turn in vault.turns() if turn.store == store.database.location]
         unsettled = vault.steps()
     if undone:
         turns = sorted((turn for turn in turns if turn.undone), key=lambda turn: turn.undone)
+    elif named := _named(directory, paths):
+        turns = [turn for turn in turns if named <= _still_done(turn) or f"steps/{turn.id}" in unsettled]
     else:
         turns = [turn for turn in turns if _last([turn]) or f"steps/{turn.id}" in unsettled]
     return turns[-1].chat if turns else None

@@ -34,6 +34,7 @@ class _WithSubcommands(click.Command):
 @click.option("-i", "--interactive", is_flag=True, help="Chat, even after a question or on piped lines.")
 @click.option("--encoding", metavar="NAME", help="That of piped text and @ files, if it is not Unicode.")
 @click.option("--no-save", "save", flag_value=False, default=True, help="Keep no record of this run.")
+@click.option("--no-briefing", "brief", flag_value=False, default=True, help="Load no AGENTS.md or skills.")
 @click.option("--json", "as_json", is_flag=True, help="Print events as JSON Lines.")
 @click.version_option(package_name="treadle", message="treadle %(version)s")
 @click.pass_context

@@ -10,6 +10,7 @@ import click
 # name: (module, attribute, one line of help)
 SUBCOMMANDS = {
     "chats": ("chats", "command", "List, search, show, export and delete saved chats."),
+    "undo": ("undo", "command", "Put back the files that the last turn changed here."),
     "serve": ("serve", "command", "Serve an agent as a web chat and an HTTP API."),
     "batch": ("batch", "command", "Run an agent over every row of a file."),
     "worker": ("batch", "worker", "Work on batch jobs from a shared database."),

@@ -40,12 +40,12 @@ class Editor:
             output=create_output(screen.err if screen.err.isatty() else screen.out),
         )
 
-    def read(self, status: str, typed_ahead: str) -> str:
+    def read(self, status: str, typed_ahead: str, draft: str = "") -> str:
         """The next message. Raises EOFError at Ctrl-D, and KeyboardInterrupt at Ctrl-C."""
         keys: list[KeyPress] = []
         Vt100Parser(keys.append).feed_and_flush(typed_ahead)
         store_typeahead(self._session.input, keys)
-        return self._session.prompt(bottom_toolbar=status)
+        return self._session.prompt(bottom_toolbar=status, default=draft)
 
 
 class _SavedMessages(History):

@@ -6,13 +6,14 @@ import os
 import select
 import sys
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 
 if sys.platform != "win32":
     import termios
 
-_POLL_SECONDS = 0.1
+_POLL_SECONDS = 0.02
 _PAUSE_SECONDS = 1.0  # without a key, after which someone has stopped typing
 
 
@@ -20,6 +21,7 @@ class Keyboard:
     def __init__(self, descriptor: int) -> None:
         self._descriptor = descriptor
         self._set_aside = b""
+        self._last_key = float("-inf")
 
     def read_line(self, given_up: threading.Event) -> str | None:
         """The next line; None at Ctrl-D, or once the wait is given up."""
@@ -28,12 +30,25 @@ class Keyboard:
                 return None
         return os.read(self._descriptor, 4096).decode(errors="replace") or None
 
+    def read_keys(self) -> bytes | None:
+        """Those that come within a moment; None once the terminal is closed."""
+        if not self._has_input(_POLL_SECONDS):
+            return b""
+        self._last_key = time.monotonic()
+        return os.read(self._descriptor, 4096) or None
+
+    def key_by_key(self) -> AbstractContextManager[None]:
+        return nullcontext() if sys.platform == "win32" else self._local_mode(termios.ICANON, False)
+
+    def put_back(self, keys: str) -> None:
+        self._set_aside = keys.encode() + self._set_aside
+
     def set_aside_typed(self, given_up: threading.Event) -> None:
         """Take what has been typed so far, a half line too, and the rest of it if keys are still coming."""
         if sys.platform == "win32":
             return
-        with self._local_mode(termios.ICANON, False):
-            patience = 0.0
+        with self.key_by_key():
+            patience = max(0.0, self._last_key + _PAUSE_SECONDS - time.monotonic())
             while not given_up.is_set() and self._has_input(patience):
                 keys = os.read(self._descriptor, 4096)
                 if not keys:  # The terminal was closed.

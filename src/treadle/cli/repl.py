@@ -6,30 +6,15 @@ import os
 import re
 from collections.abc import Iterable
 
-from treadle import Reply, Said, TreadleError, UsageError, redact
+from treadle import Reply, Said, TreadleError, UsageError
 from treadle.cli import labels
+from treadle.cli.chat_commands import COMMANDS, obey
 from treadle.cli.exits import Exit
 from treadle.cli.inputs import prompt_from
 from treadle.cli.sanitise import one_line, plain
 from treadle.cli.session import Session
 from treadle.cli.signals import Terminated
 
-COMMANDS = {
-    "/model": "Show the model, or switch: /model NAME [URL]",
-    "/tools": "List the tools",
-    "/new": "Start a new chat",
-    "/retry": "Answer the last message again",
-    "/back": "Take back the last message, and what followed it",
-    "/resume": "Go on with a turn that stopped early",
-    "/help": "Show commands and keys",
-    "/quit": "Leave; so do quit, exit and Ctrl-D",
-}
-KEYS = {
-    "@path": "Attach a file or picture; Tab completes",
-    "Alt-Enter": "Start a new line",
-    "Up, Ctrl-R": "Recall or search earlier messages",
-    "Ctrl-C": "Stop the turn",
-}
 _FAREWELLS = {"quit", "exit", "/quit", "/exit"}
 
 
@@ -40,13 +25,17 @@ def on_terminal(session: Session, first: str) -> Exit:
     editor = Editor(screen, COMMANDS)
     screen.note(screen.style("Treadle", bold=True) + screen.style(" · /help for commands", dim=True))
     _recap(session)
+    session.steer_with = _is_message
     line = first
     while not _is_farewell(line):
-        if line.strip():
+        draft = ""
+        if line.strip() == "/edit" and (last := _last_message(session)):
+            draft = f"/edit {last.typed}"  # Nothing is taken back until this is sent.
+        elif line.strip():
             _attempt(session, line.strip())
             screen.note("")
         try:
-            line = editor.read(status(session), session.typed_ahead())
+            line = editor.read(status(session), session.typed_ahead(), draft)
         except Terminated:
             raise
         except KeyboardInterrupt:
@@ -74,7 +63,7 @@ def on_lines(session: Session, lines: Iterable[str]) -> Exit:
 
 def on_script(session: Session, piped: str) -> Exit:
     # Nobody asked for a chat, so this may be a downloaded page that only happens to end like one.
-    if risky := re.search(r"(?m)^\s*/model[^\S\n]+\S+|(?<![^\s(])@\S+", piped):
+    if risky := re.search(r"(?m)^\s*/(?:model[^\S\n]+\S+|(?:undo|redo)\b)|(?<![^\s(])@\S+", piped):
         raise UsageError(f"Piped lines can use {one_line(risky[0], 40)} only with -i.")
     return on_lines(session, piped.split("\n"))
 
@@ -124,56 +113,41 @@ def _attempt(session: Session, line: str) -> Exit:
 
 
 def _obey(session: Session, line: str) -> Exit:
-    screen = session.screen
+    if session.steer_with and line.startswith(
+        "!"
+    ):  # Only from a person: a piped line may start so by chance.
+        from treadle.cli.own_command import run_own_command
+
+        if not line[1:].strip():
+            raise UsageError("Give a command after the !, such as !git status.")
+        session.chat.note(run_own_command(line[1:].strip(), session.screen))
+        return Exit.DONE
+    if _is_command(line):
+        return obey(session, line)
+    return session.ask(prompt_from(line, session.screen, session.encoding))
+
+
+def _is_command(line: str) -> bool:
+    """A message may start with a path, such as /usr/bin or /tmp."""
     word = line.split()[0]
-    # A message may start with a path, such as /usr/bin or /tmp.
-    if word not in COMMANDS and (not re.fullmatch("/[a-z]+", word) or os.path.exists(word)):
-        return session.ask(prompt_from(line, screen, session.encoding))
-    match line.split():
-        case ["/retry"]:
-            return session.retry()
-        case ["/resume"]:
-            return session.resume()
-        case ["/back"]:
-            message = one_line(labels.typed(session.take_back()), 60)
-            screen.note(f'Took back "{message}". What tools did since then is not undone.')
-        case ["/new"]:
-            session.start_afresh()
-            screen.note("Started a new chat.")
-        case ["/model", *choice] if len(choice) <= 2:
-            if choice:
-                session.switch_model(choice[0], choice[1] if choice[1:] else None)
-            address = f" at {session.settings['base_url']}" if "base_url" in session.settings else ""
-            screen.note(one_line(redact(f"The model is {session.chat.agent.models[0].name}{address}.")))
-        case ["/tools"]:
-            tools = {
-                tool.name: ("(asks first) " if tool.approval is True else "")
-                + tool.description.partition("\n")[0]
-                for tool in session.chat.agent.list_tools()
-            }
-            _tabulate(session, tools or {"none": "Start with --tools to offer some."}, cut=True)
-        case ["/help"]:
-            _tabulate(session, COMMANDS | KEYS)
-        case words:
-            raise UsageError(f"{one_line(' '.join(words), 40)} is not a command. /help lists them.")
-    return Exit.DONE
+    return word in COMMANDS or (re.fullmatch("/[a-z]+", word) is not None and not os.path.exists(word))
 
 
-def _tabulate(session: Session, rows: dict[str, str], *, cut: bool = False) -> None:
-    screen = session.screen
-    width = max(map(len, rows)) + 2
-    room = max(20, screen.size.columns - width) if cut else 200
-    for name, text in rows.items():
-        screen.note(screen.style(one_line(name).ljust(width), fg="cyan") + labels.fit(one_line(text), room))
+def _is_message(line: str) -> bool:
+    return not (_is_farewell(line) or line.startswith("!") or _is_command(line))
+
+
+def _last_message(session: Session) -> Said | None:
+    asked = (each for each in reversed(session.chat.transcript) if isinstance(each, Said))
+    return next((each for each in asked if each.by == "user"), None)
 
 
 def _recap(session: Session) -> None:
     """Remind the user where a reopened chat had got to."""
     screen, chat = session.screen, session.chat
-    asked = [each for each in chat.transcript if isinstance(each, Said) and each.by == "user"]
-    if asked:
+    if asked := _last_message(session):
         room = screen.size.columns * 2
-        lines = [f"> {one_line(labels.typed(asked[-1]), room)}"]
+        lines = [f"> {one_line(labels.typed(asked), room)}"]
         if isinstance(last := chat.transcript[-1], Reply) and last.text:
             lines.append(one_line(last.text, room))
         result = chat.last_result

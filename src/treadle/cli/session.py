@@ -7,28 +7,33 @@ import shlex
 import shutil
 import sys
 import warnings
-from collections.abc import Sequence
-from contextlib import closing, nullcontext
-from typing import Any
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, closing, nullcontext
+from typing import TYPE_CHECKING, Any
 
-from treadle import Agent, Call, Chat, ChatBusy, Reply, Result, Said, StoreError, UsageError
+from treadle import Agent, Call, Chat, ChatBusy, Reply, Result, Said, StoreError, TreadleError, UsageError
 from treadle.cli.approval import Approver, describe
 from treadle.cli.config import Settings, layered
 from treadle.cli.credentials import savable
 from treadle.cli.exits import BY_STOP_REASON, Exit
-from treadle.cli.inputs import Part
+from treadle.cli.inputs import Part, prompt_from
 from treadle.cli.keyboard import Keyboard
 from treadle.cli.options import model_from
-from treadle.cli.sanitise import plain
+from treadle.cli.sanitise import one_line, plain
 from treadle.cli.screen import Screen
 from treadle.cli.unsaved import Unsaved
 from treadle.cli.view import View
 from treadle.store import open_store
 from treadle.timeline import Timeline
+from treadle.undo import Undo
+
+if TYPE_CHECKING:
+    from treadle.cli.steering import Steering
 
 
 class Session:
     chat: Chat[Any]
+    undo: Undo
 
     def __init__(
         self,
@@ -46,6 +51,10 @@ class Session:
         self.screen = screen
         self.saving = save
         self.encoding = encoding  # of what is piped in or attached
+        # Set for a chat on a terminal: whether a line that is typed during a run is a message.
+        self.steer_with: Callable[[str], bool] | None = None
+        self._steering: Steering | None = None
+        self._briefing_shown: object = None
         self._keyboard = keyboard
         self._make_view = view
         self._view = view(screen)
@@ -60,6 +69,19 @@ class Session:
         if self._approver:
             self._approver.forget()
 
+    def fork(self, name: str | None) -> None:
+        self._check_was_asked()
+        if not self.saving:
+            raise UsageError("This chat is not saved, so a fork would leave no way back to it.")
+        name = name or self._fresh_name()
+        self.chat.fork(name)
+        self._open(self.chat.agent, name)
+
+    def compact(self) -> tuple[int, int]:
+        with self.screen.live(self._make_view(self.screen).footer):
+            compacted = self.chat.compact()
+        return compacted.tokens_before, compacted.tokens_after
+
     def switch_model(self, model: str, base_url: str | None) -> None:
         settings = layered(self.settings, {"model": model, "base_url": base_url})
         self.chat.agent = self.chat.agent.replace(**model_from(settings))
@@ -73,6 +95,7 @@ class Session:
         except StoreError as error:
             self._stop_saving(error)
             self.chat = self.chat.agent.chat(self.name, store=Unsaved(self.chat.log))
+            self.undo = Undo(self.chat)
         self._last_turn_is_ours = True
         return self._turn(prompt)
 
@@ -127,7 +150,8 @@ class Session:
         assert self._approver
         with self.screen.lock:
             self._view.end_text()  # The model's reason for the call belongs above the question.
-        return self._approver.decide(call, self.chat.tool_for(call))
+        with self._steering.paused() if self._steering else nullcontext():
+            return self._approver.decide(call, self.chat.tool_for(call))
 
     def _open(self, agent: Agent[Any], name: str | None) -> None:
         self.name = name or self._fresh_name()
@@ -136,6 +160,7 @@ class Session:
             self.chat = agent.chat(self.name, store=self._store)
         else:
             self.chat = agent.chat(self.name, store=Unsaved(self._store.read(name) if name else ()))
+        self.undo = Undo(self.chat)
 
     def _fresh_name(self) -> str:
         name = os.urandom(4).hex()
@@ -149,9 +174,12 @@ class Session:
         warnings.warn(f"This chat is not being saved. {error}", stacklevel=1)
         self.saving = False
 
-    def _check_can_go_on(self) -> None:
+    def _check_was_asked(self) -> None:
         if not self.chat.transcript:
             raise UsageError("Nothing has been asked in this chat yet.")
+
+    def _check_can_go_on(self) -> None:
+        self._check_was_asked()
         if not self.saving and not self._last_turn_is_ours:
             raise UsageError("A saved run cannot go on unsaved: its calls could then be run a second time.")
         info = self._store.info(self.name) if self.saving else None
@@ -165,16 +193,66 @@ class Session:
                 self._store.describe(self.name, directory=os.getcwd(), settings=savable(self.settings))
 
     def _turn(self, prompt: list[Part] | None) -> Exit:
+        try:
+            code = self._run(prompt)
+            while code == Exit.DONE and self._waiting():  # It was sent just as the run ended.
+                code = self._run(None)
+            return code
+        finally:
+            for message in self._waiting():
+                self.screen.note(self.screen.style(f"Goes with your next message: {message}", dim=True))
+
+    def _waiting(self) -> list[str]:
+        sent = self.chat.inbox if self.steer_with else ()
+        return [one_line(said.typed, 200) for said in sent if said.by == "user"]
+
+    def _steer(self, line: str) -> bool:
+        if not (self.steer_with and self.steer_with(line)):
+            return False
+        try:
+            self.chat.send(prompt_from(line, self.screen, self.encoding))
+        except TreadleError:  # It is tried again after the run, where the error is shown.
+            return False
+        self.screen.note(self.screen.style("Sent. The model sees it at its next step.", dim=True))
+        return True
+
+    def _listen(self) -> AbstractContextManager[object]:
+        if not (self.steer_with and self._keyboard and self.screen.out.isatty()):
+            return nullcontext()
+        from treadle.cli.steering import Steering
+
+        self._steering = Steering(self.screen, self._keyboard, self._steer)
+        return self._steering
+
+    def _footer(self) -> list[str]:
+        return self._view.footer() + (self._steering.footer() if self._steering else [])
+
+    def _show_briefing(self) -> None:
+        briefing = self.chat.briefing
+        if briefing is not self._briefing_shown and briefing and briefing.loaded:
+            model = self.chat.agent.models[0]
+            cut = briefing.short_cut if briefing.is_short_for(model.guided, model.window) else briefing.cut
+            loaded = one_line(", ".join(briefing.loaded)) + (" (cut short for this model)" if cut else "")
+            self.screen.note(self.screen.style(f"Loaded {loaded}", dim=True))
+        self._briefing_shown = briefing
+
+    def _run(self, prompt: list[Part] | None) -> Exit:
         view = self._view = self._make_view(self.screen)
         if prompt is None and self.partial:
             view.go_on_from(self.partial)
         timeline = Timeline(self.chat.log)
         # Echoed keys would break the footer. In a pipeline, the terminal may be a pager's to set.
         hush = self._keyboard.echo(False) if self._keyboard and self.screen.out.isatty() else nullcontext()
-        with hush, self.screen.live(view.footer), closing(self.chat.stream(prompt)) as events:
+        with (
+            hush,
+            self._listen(),
+            self.screen.live(self._footer),
+            closing(self.chat.stream(prompt)) as events,
+        ):
             try:
                 for event in events:
                     with self.screen.lock:
+                        self._show_briefing()
                         view.catch_up(timeline.catch_up(self.chat.log))
                         view.show(event)
             except KeyboardInterrupt:

@@ -24,6 +24,8 @@ from treadle.cli.session import Session
 from treadle.cli.view import StreamingView, View
 from treadle.store import open_store
 
+_FILE_SETS = {"default", "read", "files", "shell", "data"}
+
 
 def start(
     *,
@@ -38,6 +40,7 @@ def start(
     as_json: bool,
     yes: bool,
     save: bool,
+    brief: bool,
     encoding: str | None,
     **options: Any,
 ) -> Exit:
@@ -56,6 +59,10 @@ def start(
             settings = layered(settings, options)
             check_whole(settings)
             agent = stack.enter_context(agent_from(settings, yes=yes))
+            if brief and _FILE_SETS.intersection(settings.get("tools", ["default"])):
+                from treadle.briefing import briefed
+
+                agent = briefed(agent)
             view: type[View] = StreamingView if screen.out.isatty() else View
             if as_json:
                 view = JsonView

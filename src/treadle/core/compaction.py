@@ -12,6 +12,7 @@ from treadle.core.window import Window, size
 
 _MOST_FOR_A_REPLY = 32_000
 _LEAST_CLIP = 50
+_USUAL_ROOM = 100_000
 
 
 class Plan(NamedTuple):
@@ -50,6 +51,13 @@ def plan(
         if clip < _LEAST_CLIP or not results:
             dropped, clip = len(messages), None
     return Plan(dropped, clip, [message for message in messages[:dropped] if message is not request], room)
+
+
+def plan_all(window: Window, request: Said | None, limit: int | None) -> Plan:
+    """For when the user asks: all goes but the request and the last exchange."""
+    dropped = _cut(window.messages, request, 0)[0]
+    lost = [message for message in window.messages[:dropped] if message is not request]
+    return Plan(dropped, None, lost, limit * 3 // 4 if limit else _USUAL_ROOM)
 
 
 def _cut(messages: Sequence[Message], request: Said | None, budget: int) -> tuple[int, int]:

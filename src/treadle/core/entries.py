@@ -14,6 +14,7 @@ from treadle.core.messages import Call, Reply, Said
 from treadle.core.usage import Usage
 
 UNSAVED: Any = object()
+_SMALL_WINDOW = 8192
 
 
 class StopReason(StrEnum):
@@ -58,6 +59,22 @@ class InstructionsImported:
     """Imported history came with instructions of its own."""
 
     instructions: str
+
+
+@dataclass(frozen=True)
+class Briefing:
+    """What the model is told of where it works, ahead of the instructions."""
+
+    text: str
+    short: str  # for a small model
+    loaded: tuple[str, ...] = ()  # what went into it, for the user to see
+    cut: bool = False  # `text` lacks some of that
+    short_cut: bool = False
+    directory: str = ""  # where it was made
+
+    def is_short_for(self, guided: bool, window: int | None) -> bool:
+        """At about four characters a token, it may take a quarter of the window."""
+        return guided or (window is not None and window <= max(_SMALL_WINDOW, len(self.text)))
 
 
 @dataclass(frozen=True)
@@ -239,6 +256,7 @@ Entry = (
     | Stopped
     | Configured
     | InstructionsImported
+    | Briefing
     | Spent
     | Amended
     | Asked

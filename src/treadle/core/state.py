@@ -17,6 +17,7 @@ from treadle.core.entries import (
     Amended,
     Asked,
     Began,
+    Briefing,
     Configured,
     Continued,
     Decided,
@@ -80,6 +81,7 @@ class State:
         self.usages: list[Usage] = []
         self.configured: Configured | None = None
         self.imported_instructions = ""
+        self.briefing: Briefing | None = None
         self.stopped: Stopped | None = None
         self.dead_end: StopReason | None = None  # why the last run stopped, if only our word can restart it
         self.left_out: frozenset[int] = frozenset()  # places in the transcript that the provider rejected
@@ -166,6 +168,8 @@ class State:
                 self.window.summarise(entry, self.turn.request)
             case InstructionsImported(instructions):
                 self.imported_instructions = instructions
+            case Briefing():
+                self.briefing = entry
             case Rewound():
                 self._rewind()
             case TakenBack():

@@ -28,6 +28,8 @@ class Hooks(NamedTuple):
     answer: likewise for the answer, before it is saved or streamed. `Retry` sends it back to the model.
         Of a typed answer it gets each string and number, as a text.
     compact: gets a summary before it is saved. Returns a new one, or None to keep it.
+    brief: gives a text to go before the instructions. It runs once for a chat, and again only in another
+        working directory. It does not cover nested agents.
     """
 
     before: Callable[Concatenate[Call, ...], Any] | None = None
@@ -38,3 +40,4 @@ class Hooks(NamedTuple):
     prompt: Callable[Concatenate[str, ...], Any] | None = None
     answer: Callable[Concatenate[str, ...], Any] | None = None
     compact: Callable[Concatenate[str, ...], Any] | None = None
+    brief: Callable[..., Any] | None = None

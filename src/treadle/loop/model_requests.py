@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from treadle.core import compaction, notes
 from treadle.core.effects import Flow, Wait
 from treadle.core.entries import Configured, Narrowed, Rejected, Spent, Stopped, Summarised
-from treadle.core.errors import Failure, ModelError, StoreError
+from treadle.core.errors import Failure, ModelError, StoreError, UsageError
 from treadle.core.events import Compacted, Partial, Retrying, RunEvent, Text
 from treadle.core.messages import Passage, Reply, Said
 from treadle.core.recovery import Recovery
@@ -22,7 +22,7 @@ from treadle.core.relay import relay
 from treadle.core.request import Request
 from treadle.core.text import encodable, estimate_tokens, head
 from treadle.core.usage import Usage
-from treadle.loop import guardrails, tool_selection
+from treadle.loop import briefings, guardrails, tool_selection
 from treadle.loop.run import Run
 from treadle.loop.tool_calls import ToolCalls
 from treadle.models.wire_log import logged
@@ -179,8 +179,13 @@ class ModelRequests:
             model.window = min(overflow.window, model.window or overflow.window)
         catalog = yield from run.refresh_tools()
         instructions = yield from run.system_prompt()
+        yield from briefings.obtain(run)
         preamble = estimate_tokens(instructions)
         yield from logged(model.prepare(state.window.prompt_tokens(preamble + catalog.everything.tokens)))
+        if state.briefing:  # Only now is it known whether the model is small.
+            instructions = briefings.added_to(instructions, agent, state, model)
+            preamble = estimate_tokens(instructions)
+            yield from logged(model.prepare(state.window.prompt_tokens(preamble + catalog.everything.tokens)))
 
         before = state.configured
         offer = tool_selection.choose(catalog, state, model)
@@ -222,12 +227,26 @@ class ModelRequests:
         yield Compacted(before, state.window.prompt_tokens(preamble))
         return True
 
-    def _summarise(self, plan: compaction.Plan) -> Flow[str]:
+    def compact_all(self) -> Flow[None]:
+        run, state = self._run, self._run.state
+        yield from run.follow_handoffs()
+        try:
+            yield from logged(run.model.prepare(state.window.prompt_tokens(0)))
+            plan = compaction.plan_all(state.window, state.turn.request, run.model.window)
+            if not plan.lost:
+                raise UsageError("There is nothing to summarise yet.")
+            summary = yield from self._summarise(plan, asked=True)
+        except Failure as failure:
+            raise ModelError(failure.message, failure.kind) from None
+        summary = yield from guardrails.through_hooks(run, "compact", summary)
+        run.journal.append(Summarised(plan.dropped, summary))
+
+    def _summarise(self, plan: compaction.Plan, asked: bool = False) -> Flow[str]:
         """If the request fails, so does this attempt, and the history is as it was."""
         tokens = min(plan.room // 4, _LONGEST_SUMMARY)
         abridged = compaction.record(plan.lost, tokens)
         record = compaction.record(plan.lost, min(plan.room * 3 // 4, _LONGEST_RECORD))
-        if self._run.model.prompted or record == abridged:
+        if self._run.model.prompted or (record == abridged and not asked):
             return abridged
         instructions = f"{notes.SUMMARISE} Use at most {tokens // 2} words."
         request = Request(instructions, [_note(record)], settings=self._run.agent.settings)

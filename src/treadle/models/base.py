@@ -21,6 +21,11 @@ class LanguageModel(ABC):
     # Whether calls are described in the prompt. Such a model is not trusted to write summaries.
     prompted: bool = False
 
+    @property
+    def guided(self) -> bool:
+        """Whether it is so small that it is led through each decision. Known after `prepare`."""
+        return False
+
     def prepare(self, tokens: int) -> Flow[None]:
         """Get ready for a prompt of about this size: start the engine, learn the window.
 
