@@ -32,6 +32,17 @@ def failure(status, error, headers=None, request=None, protocol="chat"):
         (429, "Rate limit reached. Limit: 0.5 a second.", "transient"),
         (429, "Quota exceeded for requests, limit: 0, model: m", "setup"),
         (402, "Pay.", "setup"),
+        *[
+            (429, {"code": code}, "setup")
+            for code in (
+                "credit_balance_exhausted",
+                "project_spend_limit_exceeded",
+                "organization_usage_limit_exceeded",
+            )
+        ],
+        (429, "Too many tokens, please wait before trying again.", "transient"),
+        (429, "Input tokens per minute exceeded.", "transient"),
+        (400, "messages: roles are wrong", "rejected"),
         (403, "Forbidden.", "setup"),
         (404, b"", "setup"),
         (301, b"", "setup"),
@@ -62,6 +73,16 @@ def test_what_would_help(status, error, kind):
         (429, "Request too large for gpt-5 on tokens per min (TPM): Limit 4096, Requested 9000.", 4096),
         (400, "Cannot truncate prompt with n_keep (9000) >= n_ctx (4096)", 4096),
         (400, "The model is loaded with context length of only 4096 tokens, which is not enough.", 4096),
+        (400, "Range of input length should be [1, 30720]", 30720),
+        (400, "prompt token count of 9000 exceeds the limit of 4096", 4096),
+        (400, "Your request exceeded model token limit: 4096 (requested: 9000)", 4096),
+        (
+            422,
+            "Input validation error: `inputs` tokens + `max_new_tokens` must be <= 4096. Given: 9000",
+            4096,
+        ),
+        (400, "too many tokens: total number of tokens in the prompt cannot exceed 4081", None),
+        (400, "Prompt exceeds max length", None),
         (400, "the input length exceeds the context length", None),
         (500, "Context size has been exceeded.", None),
     ],
@@ -87,6 +108,11 @@ def test_a_429_that_no_wait_can_fix_is_an_overflow():
         ({"retry-after-ms": "0", "retry-after": "1"}, "", 1),
         ({}, {"details": [{"retryDelay": "48s"}]}, 48),
         ({}, "Please try again in 250ms.", 0.25),
+        ({}, "Please try again in 1m30.5s. Need more?", 90.5),
+        ({}, "Rate limit is exceeded. Try again in 26 seconds.", 26),
+        ({}, "Please retry after 2 minutes and 5 seconds.", 125),
+        ({}, "Your quota will reset after 7s.", 7),
+        ({}, "Please wait 3 seconds before retrying.", 3),
         *[({"retry-after": junk}, "", None) for junk in ("soon", "-1", "nan", "inf", "")],
     ],
 )

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import importlib.util
 import inspect
-import os
-import shlex
 import sys
 from collections.abc import Iterable
 from contextlib import redirect_stdout
@@ -37,13 +35,8 @@ def load_servers(entries: Iterable[str]) -> list[Toolset]:
 
         if is_file(entry, ".json"):
             servers += from_config(entry)
-        elif entry.startswith(("http://", "https://")):
-            servers.append(MCP(entry))
         else:
-            try:
-                servers.append(MCP(shlex.split(entry, posix=os.name != "nt")))
-            except ValueError as error:
-                raise UsageError(f"Cannot read the command given to --mcp: {error}.") from None
+            servers.append(MCP(entry))
     return servers
 
 

@@ -52,7 +52,7 @@ class Pool(Generic[Transport]):
         address = url.scheme, url.netloc, send.socket
         with contextlib.suppress(LookupError):
             return self.idle[address].pop()
-        proxy = None if send.socket else _proxy_for(url)
+        proxy = None if send.socket else proxy_for(url)
         trusted = os.environ.get("SSL_CERT_FILE") or os.environ.get("SSL_CERT_DIR")
         verify = _tls(url.scheme == "https", trusted)
         try:
@@ -129,14 +129,25 @@ def _tls(needed: bool, trusted: str | None) -> ssl.SSLContext:
         raise TransportError("unreachable", f"SSL_CERT_FILE={trusted} is unusable: {error}") from None
 
 
-def _proxy_for(url: httpx2.URL) -> str | None:
+def proxy_for(url: httpx2.URL) -> str | None:
     if _is_this_machine(url.host):  # What is meant for a local model must not leave by way of a proxy.
         return None
     proxies = urllib.request.getproxies()
     proxy = proxies.get(url.scheme) or proxies.get("all")
-    if not proxy or urllib.request.proxy_bypass(url.netloc.decode()):
+    if not proxy or urllib.request.proxy_bypass(url.netloc.decode()) or _is_exempt(url.host, proxies):
         return None
     return proxy if "://" in proxy else f"http://{proxy}"
+
+
+def _is_exempt(host: str, proxies: dict[str, str]) -> bool:
+    """The forms of NO_PROXY that curl or Go take, and urllib does not: 10.0.0.0/8, ::1, *.example.com."""
+    for entry in proxies.get("no", "").lower().replace(",", " ").split():
+        if entry.startswith("*") and host.endswith(entry[1:]):
+            return True
+        with contextlib.suppress(ValueError):
+            if ipaddress.ip_address(host) in ipaddress.ip_network(entry.strip("[]"), strict=False):
+                return True
+    return False
 
 
 def _is_this_machine(host: str) -> bool:

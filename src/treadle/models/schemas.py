@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from typing import Any
+from urllib.parse import unquote
 
 from treadle.core.json_schema import rewrite, walk
 
@@ -62,9 +63,7 @@ def inlined(schema: Schema) -> Schema:
             reference = node.pop("$ref", None)
             if not isinstance(reference, str):
                 return node
-            target: Any = schema
-            for step in reference.split("/")[1:]:
-                target = target.get(step) if isinstance(target, dict) else None
+            target = _pointed_at(schema, reference)
             budget -= 1
             if not isinstance(target, dict):
                 return node
@@ -77,6 +76,21 @@ def inlined(schema: Schema) -> Schema:
         return expanded
 
     return expand(schema, ("#",))
+
+
+def _pointed_at(schema: Schema, reference: str) -> Any:
+    """What an anchor or a JSON Pointer names, or None."""
+    place, _, pointer = unquote(reference).partition("#")
+    if place or pointer[:1] not in ("", "/"):
+        named = (
+            node for node, _ in walk(schema) if reference in (node.get("$id"), f"#{node.get('$anchor')}")
+        )
+        return next(named, None)
+    target: Any = schema
+    for step in pointer.split("/")[1:]:
+        items = {str(at): item for at, item in enumerate(target)} if isinstance(target, list) else target
+        target = items.get(step.replace("~1", "/").replace("~0", "~")) if isinstance(items, dict) else None
+    return target
 
 
 def for_grammar(schema: Schema) -> Schema:
@@ -105,6 +119,9 @@ def for_grammar(schema: Schema) -> Schema:
 
 def as_object(schema: Schema) -> Schema:
     """Hosted providers want a tool's root to be a plain object that lists its properties."""
+    references = (str(node["$ref"]) for node, _ in walk(schema) if "$ref" in node)
+    if "$ref" in schema or any(re.match(r"#/(?:any|one|all)Of/", reference) for reference in references):
+        schema = inlined(schema)  # What they point at is about to go.
     root = {key: value for key, value in schema.items() if key not in ("$schema", "anyOf", "oneOf", "allOf")}
     properties = dict(schema.get("properties", {}))
     for key in ("anyOf", "oneOf", "allOf"):

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from importlib import import_module
 from typing import Any
 from weakref import WeakValueDictionary
@@ -15,16 +16,18 @@ from treadle.core.messages import Message, Reply
 from treadle.core.request import Request
 from treadle.core.text import encodable
 from treadle.core.usage import Usage
+from treadle.models import aliases
 from treadle.models.endpoint import Endpoint
 from treadle.models.exchange import read_body, read_reply
 from treadle.models.framing import MAX_DOCUMENT, Framing
 from treadle.models.jsontext import dump
 from treadle.models.metering import Meter, Price
 from treadle.models.protocols.decoding import BaseDecoder
-from treadle.models.protocols.encoding import BaseEncoder, has_images
-from treadle.models.refusals import wording
+from treadle.models.protocols.encoding import BaseEncoder
+from treadle.models.refusals import fitting, wording
+from treadle.models.refusals.adaptations import PER_CONVERSATION
 from treadle.models.refusals.causes import Refused
-from treadle.models.refusals.workarounds import PER_CONVERSATION, find_workaround
+from treadle.models.refusals.negotiation import Attempt, Negotiation
 from treadle.models.token_count import fewest_tokens
 from treadle.models.vendors import Dialect, Vendor
 
@@ -66,6 +69,7 @@ class Server:
         self._protocol = import_module(f"treadle.models.protocols.{vendor.protocol}")
         self._encoders: dict[Dialect, BaseEncoder] = {}
         self._warnings: set[str] = set()
+        self._has_stand_ins = False  # for messages with an image that was refused
         self._stalled: WeakValueDictionary[int, Message] = WeakValueDictionary()  # by their last message
 
     @staticmethod
@@ -91,27 +95,26 @@ class Server:
         verbatim: bool = False,
     ) -> Flow[Reply]:
         """One streamed reply. `extra` are body fields; `verbatim` leaves control tokens in the text."""
-        usual = dialect = self.dialect._replace(defuse=False) if verbatim else self.dialect
-        changes: dict[str, Any] = {}
-        refusal, refused_body = None, None
+        given, layers = request.messages, (self.defaults, request.settings, extra or {})
+        usual = self.dialect._replace(defuse=False) if verbatim else self.dialect
+        if self._has_stand_ins:
+            request = replace(request, messages=[one.wire.get(self.issuer, one) for one in given])
+        terms = Negotiation(request, layers, usual, self._encoder)
         while True:
-            encoder = self._encoder(dialect)
-            body = encoder.body(request, self.defaults, request.settings, extra or {})
-            if refusal is None or body != refused_body:  # A workaround may turn out to change nothing.
-                try:
-                    reply = yield from self._exchange(encoder, body, request, quiet)
-                    break
-                except Refused as caught:
-                    refusal, refused_body = caught, body
-            change = find_workaround(refusal, request, body, dialect, has_images(request.messages))
-            if not change:
-                raise self._overflow(refusal, request) or self._reworded(refusal)
-            changes |= change
-            dialect = dialect._replace(**change)
-        if changes:
-            self._learn(changes, usual, encoder, request)
-        self._check_all_was_read(request, len(body), reply.usage)
-        return reply
+            attempt = terms.attempt
+            try:
+                reply = yield from self._exchange(attempt.encoder, attempt.body, attempt.request, quiet)
+                break
+            except Refused as refusal:
+                self._adapt(terms, refusal, request)
+        if terms.changes:
+            self._learn(terms.changes, usual, attempt)
+        if terms.messages is not request.messages:
+            self._keep_stand_ins(given, terms.messages)
+        for loss in fitting.losses(layers, terms.dialect):
+            self.warn_once(loss, f"{self.model} {loss}.")
+        self._check_all_was_read(request, len(attempt.body), reply.usage)
+        return aliases.received(reply, attempt.aliases) if attempt.aliases else reply
 
     def fetch(self, path: str, body: Any = None, *, stall: float | None = None) -> Flow[Any]:
         """Ask for plain JSON at a path from the server's root: a POST, or a GET if there is no body."""
@@ -151,8 +154,8 @@ class Server:
     def _lost(self, error: TransportError) -> Failure:
         return wording.on_disconnection(error, self.vendor, self.endpoint.place, self.endpoint.has_answered)
 
-    def _reworded(self, refusal: Refused) -> Failure:
-        return wording.on_refusal(refusal, self.vendor, self.endpoint.place, self.model)
+    def _reworded(self, refusal: Refused, settings: Sequence[str] = ()) -> Failure:
+        return wording.on_refusal(refusal, self.vendor, self.endpoint.place, self.model, settings)
 
     def _overflow(self, refusal: Refused, request: Request) -> Failure | None:
         """No wait helps a prompt that is larger than the whole allowance for a minute."""
@@ -189,18 +192,35 @@ class Server:
 
     def _pause(self, request: Request) -> float | None:
         """Silence may be a long call that is sent only when it is whole, so a retry has no such limit."""
-        return None if id(request.messages[-1]) in self._stalled else self.vendor.pause
+        silent = (self.dialect.whole_calls and request.tools) or id(request.messages[-1]) in self._stalled
+        return None if silent else self.vendor.pause
 
     def _check_head(self, head: Head, request: Request) -> None:
         """May raise `Recognised`."""
 
-    def _learn(self, changes: dict[str, Any], usual: Dialect, used: BaseEncoder, request: Request) -> None:
+    def _adapt(self, terms: Negotiation, refusal: Refused, request: Request) -> None:
+        """Raises `Failure` if there is no other form to try, or if a part of a reply has been shown."""
+        if (refusal.mid_reply and refusal.cause != "slip") or not terms.concede(refusal):
+            settings = [*self.settings, *request.settings]
+            raise self._overflow(refusal, request) or self._reworded(refusal, settings)
+        if refusal.mid_reply:  # Only the loop can take back what was shown.
+            self._learn(terms.changes, self.dialect, terms.attempt)
+            raise Failure("transient", wording.quoted(refusal, self.endpoint.place))
+        if refusal.cause == "quota":
+            self.warn_once("credit", f"The account is short of credit, so {self.model} may be cut short.")
+
+    def _learn(self, changes: dict[str, Any], usual: Dialect, used: Attempt) -> None:
         """Keep what got a refused request through, so that the next is not refused first."""
         lasting = {name: value for name, value in changes.items() if name not in PER_CONVERSATION}
         self.dialect = self.dialect._replace(**lasting)
-        self._encoder(usual._replace(**lasting)).adopt(used, request.messages)
-        if "images" in changes:
-            self.warn_once("images", f"{self.model} could not take an image, so it was told of it instead.")
+        self._encoder(usual._replace(**lasting)).adopt(used.encoder, used.request.messages)
+
+    def _keep_stand_ins(self, messages: Sequence[Message], sent: Sequence[Message]) -> None:
+        self._has_stand_ins = True
+        for message, stand_in in zip(messages, sent, strict=True):
+            if stand_in is not message:
+                message.wire[self.issuer] = stand_in
+        self.warn_once("images", f"{self.model} could not take an image, so it was told of it instead.")
 
     def _check_all_was_read(self, request: Request, body_size: int, usage: Usage) -> None:
         """A vendor refuses a prompt that is too long."""

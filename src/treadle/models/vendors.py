@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 from urllib.parse import urlsplit
 
 from treadle.core.errors import UsageError
@@ -31,6 +31,14 @@ class Dialect(NamedTuple):
     signed_calls: bool = False
     vertex: bool = False  # Claude's name is in the path there, and the protocol's version in the body
     max_tokens: int = 32_000  # where the protocol needs a limit
+    most_tokens: int | None = None  # for a reply, whatever the settings say
+    stream: bool = True
+    system: bool = True  # instructions have a role of their own
+    references: bool = True  # the model sees what a schema's `$ref` names
+    plain_keys: bool = False  # in the names of parameters
+    whole_calls: bool = False  # it is silent while the model writes a call
+    renamed: frozenset[tuple[str, str]] = frozenset()  # settings: our name, and the server's
+    dropped: frozenset[str] = frozenset()  # settings
 
 
 class Vendor(NamedTuple):
@@ -143,7 +151,9 @@ VENDORS = {
         dialect=Dialect(output="never", reasoning_content=True)
     ),
     "mistral": _hosted("chat", "MISTRAL", "https://api.mistral.ai/v1")._replace(
-        dialect=Dialect(short_ids=True, alternate=True, stream_options=False)
+        dialect=Dialect(
+            short_ids=True, alternate=True, stream_options=False, renamed=frozenset({("seed", "random_seed")})
+        )
     ),
     "xai": _hosted("responses", "XAI", "https://api.x.ai/v1")._replace(
         dialect=Dialect(encrypted_reasoning=True), reports_cost=True
@@ -152,6 +162,13 @@ VENDORS = {
     "responses": _COMPATIBLE._replace(
         protocol="responses", dialect=_OPEN_MODEL._replace(strict=True, encrypted_reasoning=True)
     ),
+}
+# What holds for a family or a protocol, whoever serves it. The patterns are for "protocol model".
+_QUIRKS: dict[str, dict[str, Any]] = {
+    r"^chat .*((mi|code|dev|magi|mini|math)stral|[mp]ixtral)": {"short_ids": True, "alternate": True},
+    r"gpt[-_]?oss": {"references": False},
+    r"^anthropic |claude": {"plain_keys": True},
+    r"^ollama |gemini": {"whole_calls": True},
 }
 _LIKELY_VENDORS = {
     r"gpt-(?!oss)|o\d": "openai",
@@ -209,6 +226,8 @@ def find_address(prefix: str, base_url: str | None) -> str:
     if not usable or not given.isprintable() or " " in given:
         raise UsageError(f'The address for "{prefix}:" must be a URL such as http://localhost:8000/v1.')
 
+    # OLLAMA_HOST also says where to listen, and Windows cannot dial "every address".
+    netloc = re.sub(r"(?<![^@])0\.0\.0\.0(?=:|$)", "127.0.0.1", url.netloc).replace("[::]", "[::1]")
     path = re.sub(r"/(chat/completions|responses|messages|api/chat)$", "", url.path.rstrip("/"))
     if vendor.path_ends:
         cut, added = vendor.path_ends
@@ -217,7 +236,7 @@ def find_address(prefix: str, base_url: str | None) -> str:
         path += "/v1beta"
     elif vendor.address and not path:
         path = urlsplit(vendor.address).path
-    return url._replace(path=path, fragment="").geturl()
+    return url._replace(netloc=netloc, path=path, fragment="").geturl()
 
 
 def find_vendor(prefix: str, vendor: Vendor, model: str, address: str) -> tuple[str, Vendor]:
@@ -243,6 +262,7 @@ def find_vendor(prefix: str, vendor: Vendor, model: str, address: str) -> tuple[
     dialect = vendor.dialect
     if prefix == "google" and re.search(r"gemini-[12]\b", model):
         dialect = dialect._replace(output="alone")
-    if vendor.protocol == "chat" and re.search(r"(?i)(mi|code|dev|magi|mini|math)stral|[mp]ixtral", model):
-        dialect = dialect._replace(short_ids=True, alternate=True)  # Their templates insist, on any server.
+    for pattern, quirks in _QUIRKS.items():
+        if re.search(pattern, f"{vendor.protocol} {model.lower()}"):
+            dialect = dialect._replace(**quirks)
     return prefix, vendor._replace(dialect=dialect)

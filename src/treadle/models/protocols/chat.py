@@ -57,9 +57,13 @@ class Encoder(ChatStyleEncoder):
             if isinstance(part, Passage) and part.native:
                 native = dict(part.native)
                 field = native.pop("field", None)
+                signed = {"signature": native.pop("signature")} if "signature" in native else {}
                 message |= native
                 if field == "content":
-                    thinking = {"type": "thinking", "thinking": [{"type": "text", "text": part.text}]}
+                    thinking = {
+                        "type": "thinking",
+                        "thinking": [{"type": "text", "text": part.text}],
+                    } | signed
                     message["content"] = [thinking, *([{"type": "text", "text": text}] if text else ())]
                 elif field:
                     message[field] = part.text
@@ -118,6 +122,7 @@ class Decoder(BaseDecoder):
             self._stop(reason, choice)
 
     def take_end(self, streamed: bool) -> None:
+        self._fragments.settle()
         del self._fragments  # It refers back to us, and a cycle for each reply keeps the collector busy.
         # Where no finish reason came, a last chunk of usage alone or a whole document shows the end.
         closed = not self._last.get("choices") and count(self._last, "usage", "completion_tokens") > 0
@@ -160,6 +165,8 @@ class Decoder(BaseDecoder):
             thoughts = piece.get("thinking") or ()
             for thought in [{"text": thoughts}] if isinstance(thoughts, str) else thoughts:
                 self._think(thought.get("text", ""), "content")
+            if signature := piece.get("signature"):
+                self.keep(self._thinking(), {"field": "content", "signature": signature})
             if text := piece.get("text"):
                 self.write(self.current("text"), text)
 

@@ -1,7 +1,8 @@
 """Puts Chat Completions' call fragments together.
 
 They are meant to be joined by index. But servers leave the index out or use one for every call, repeat
-or omit ids, and send the name with every fragment, so no field alone can be trusted.
+or omit ids, and send the name or all the arguments so far with every fragment, so no field alone can be
+trusted.
 """
 
 from __future__ import annotations
@@ -22,6 +23,7 @@ class CallFragments:
         self._by_index: dict[Any, Part] = {}
         self._repeated_head: tuple[str, str] | None = None  # an id and name that may open another call
         self._parsing_allowance = 2**16
+        self._resent: dict[Part, list[int]] = {}  # the fragments' sizes, while each has repeated the last
 
     def add(self, fragment: dict[str, Any], streamed: bool) -> None:
         decoder, function, index = self._decoder, fragment.get("function") or fragment, fragment.get("index")
@@ -40,6 +42,8 @@ class CallFragments:
             decoder.keep(part, {field: fragment[field] for field in OPAQUE_FIELDS if fragment.get(field)})
         if type(arguments) is not str:
             decoder.give(part, arguments)
+        elif part in self._resent and self._repeats(part, arguments):
+            return
         else:
             decoder.write(part, arguments)
             self._parsing_allowance += 2 * len(arguments)
@@ -75,7 +79,37 @@ class CallFragments:
     def _begin(self, id: str, name: str) -> Part:
         if self._decoder.calls:
             self._announce_if_whole(self._decoder.calls[-1])
-        return self._decoder.open_call(id, name)
+        part = self._decoder.open_call(id, name)
+        self._resent[part] = []
+        return part
+
+    def _repeats(self, part: Part, arguments: str) -> bool:
+        """Take a fragment in place of the text so far, if it starts with that text."""
+        sizes, so_far = self._resent[part], part.text
+        if not arguments:
+            return False
+        if not arguments.startswith(so_far):
+            self._join_after_all(part)
+            return False
+        sizes.append(len(arguments))
+        if not so_far:
+            return False
+        self._decoder.spend(len(arguments) - len(so_far))
+        part.pieces = [arguments]
+        return True
+
+    def _join_after_all(self, part: Part) -> None:
+        """They only looked like repeats, as in {"a": followed by {"a": 1}."""
+        text, sizes = part.text, self._resent.pop(part)
+        if sum(sizes[:-1]) < self._decoder.room:  # So many were no coincidence.
+            self._decoder.spend(sum(sizes[:-1]))
+            part.pieces = [text[:size] for size in sizes]
+
+    def settle(self) -> None:
+        """The reply is over."""
+        for part, sizes in list(self._resent.items()):
+            if len(sizes) > 1 and not part.ready and not (self._decoder.finish == "stop" and _loads(part)):
+                self._join_after_all(part)
 
     def _announce_if_whole(self, part: Part) -> None:
         if self._decoder.eager and part.name and not part.ready and self._is_whole(part):
@@ -87,8 +121,14 @@ class CallFragments:
         # Source code in an argument ends many fragments with a brace. Parsing at each would be quadratic.
         if self._parsing_allowance < 0:
             return False
-        try:
-            return isinstance(load(part.text), dict)
-        except ValueError:
-            self._parsing_allowance -= len(part.text)
-            return False
+        if _loads(part):
+            return True
+        self._parsing_allowance -= len(part.text)
+        return False
+
+
+def _loads(part: Part) -> bool:
+    try:
+        return isinstance(load(part.text), dict)
+    except ValueError:
+        return False

@@ -72,6 +72,8 @@ class BaseEncoder(ABC):
         for settings in overrides:
             for name, value in settings.items():
                 self._set(fields, name, value)
+        if not self.dialect.stream and fields.pop("stream_options", fields.get("stream")):
+            fields["stream"] = False
         key = self._key
         history = [dump(item) for item in self.system(request.instructions)] if request.instructions else []
         if self.dialect.alternate:
@@ -100,7 +102,7 @@ class BaseEncoder(ABC):
     def adopt(self, other: BaseEncoder, messages: Iterable[Message]) -> None:
         """From now on, send these messages as `other` did."""
         for message in messages:
-            message.wire[self._key] = message.wire[other._key]
+            message.wire[self._key] = message.wire.get(other._key)
 
     def output_schema(self, request: Request) -> Json | None:
         """The schema to enforce, unless that would keep the model from calling tools."""
@@ -109,7 +111,8 @@ class BaseEncoder(ABC):
             return None
         if request.tools and request.may_call and way != "beside_tools":
             return None
-        return schemas.for_grammar(request.output) if self.dialect.grammar else request.output
+        schema = request.output if self.dialect.references else schemas.inlined(request.output)
+        return schemas.for_grammar(schema) if self.dialect.grammar else schema
 
     def openai_format(self, schema: Json) -> Json:
         shut = schemas.closed(schema)
@@ -118,6 +121,7 @@ class BaseEncoder(ABC):
 
     def parameters(self, tool: ToolSpec) -> Json:
         schema = schemas.as_object(tool.parameters)
+        schema = schema if self.dialect.references else schemas.inlined(schema)
         return schemas.for_grammar(schema) if self.dialect.grammar else schema
 
     def call_id(self, id: str) -> str:

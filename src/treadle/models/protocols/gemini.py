@@ -34,7 +34,8 @@ class Encoder(BaseEncoder):
     }
 
     def path(self) -> str:
-        return f"/models/{quote(self.model.removeprefix('models/'), safe='@')}:streamGenerateContent?alt=sse"
+        method = "streamGenerateContent?alt=sse" if self.dialect.stream else "generateContent"
+        return f"/models/{quote(self.model.removeprefix('models/'), safe='@')}:{method}"
 
     def fields(self, request: Request) -> Json:
         fields: Json = {}

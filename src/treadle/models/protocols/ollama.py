@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from treadle.core.attachments import File
 from treadle.core.messages import Passage, Reply, Results
@@ -14,6 +14,7 @@ from treadle.models.protocols.encoding import EMPTY, ChatStyleEncoder, Json
 
 _OPTIONS = ("temperature", "top_p", "top_k", "min_p", "seed", "stop", "num_ctx", "num_predict")
 _PENALTIES = ("repeat_penalty", "presence_penalty", "frequency_penalty")
+_EFFORTS = {"none": False, "minimal": "low", "xhigh": "high"}  # Ollama's nearest, for names that it lacks
 
 
 class Encoder(ChatStyleEncoder):
@@ -32,6 +33,11 @@ class Encoder(ChatStyleEncoder):
         if schema := self.output_schema(request):
             fields["format"] = schema
         return fields
+
+    def _set(self, fields: Json, name: str, value: Any) -> None:
+        if name == "reasoning_effort" and isinstance(value, str):
+            value = _EFFORTS.get(value, value)
+        super()._set(fields, name, value)
 
     def said(self, parts: Sequence[str | File]) -> list[Json]:
         message: Json = {"role": "user", "content": "\n\n".join(p for p in parts if isinstance(p, str))}

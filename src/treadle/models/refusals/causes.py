@@ -20,14 +20,27 @@ _OVERFLOW = (
     r"|reduce the length of the messages|exceeded model token limit|n_keep\W.{0,20}n_ctx"
     r"|context length of (?:only )?\d+ tokens"
 )
+# Other words for it. They count only in a plain refusal, since a rate limit is worded in the same way.
+_TOO_MUCH = (
+    r"\b(?:input|prompt|context|messages?|conversation|request|total)[\w `'+]{0,30}(?:length|tokens?)\b"
+    r"[^.;]{0,50}"
+    r"(?:exceed|too (?:long|large|many)|(?:should|must) be (?:\[|<|less|at most)"
+    r"|(?:longer|more) than)"
+    r"|\b(?:input|prompt|context|conversation|messages)s?\W?(?: is| are)? (?:too (?:long|large|big)|exceeds?)"
+    r"|too many (?:input |prompt |total )?tokens|token limit (?:is |was )?(?:exceeded|reached)"
+    r"|(?:输入|上下文|prompt).{0,20}(?:超长|超过|超出|过长)"
+)
+OUTPUT_LIMIT = r"max_?(?:completion_|output_?|new_)?tokens|num_predict"
 _WINDOW = (
     r'n_ctx[\\":( ]+(\d+)|> (\d+) maximum|maximum \w+ length (?:is|of) (\d+)|tokens allowed \(?(\d+)'
     r"|(\d+) maximum context length|context (?:size|length|window)(?: of| is)?(?: only)? \(?(\d+)"
     r"|limit:? (\d+), requested|\d+ \+ \d+ > (\d+)|limit of (\d+) tokens"
+    r"|input length should be \[1, ?(\d+)|(?:token limit:|the limit of|max token count of|must be <=) (\d+)"
 )
 _NO_QUOTA = (
-    r"insufficient[_ ](?:quota|balance|credits|funds)|spend(?:ing)?[_ ]limit|credit balance"
+    r"insufficient[_ ](?:quota|balance|credits|funds)|spend(?:ing)?[_ ]limit|credit[_ ]balance"
     r'|billing_(?:hard|not|error)|"quotaid":"[^"]*perday|limit: 0(?![.\d]\d)|api usage limits'
+    r"|usage_limit_(?:exceeded|reached)|exceeded_current_quota|arrearage"
 )
 _BAD_KEY = r"api_key_invalid|invalid_api_key|authentication_error|(?:incorrect|invalid) (?:x-)?api[ -]key"
 _NO_MODEL = (
@@ -47,6 +60,20 @@ _NO_TOOLS = (
     r"|(?:unsupported|unknown|unrecognized)[\w ]{0,30}\W{1,4}tools\b(?![.\[])"
 )
 _CANNOT_RUN = r"requires more system memory|unable to load model|failed to load model"
+_WAIT = (
+    r'(?:"retrydelay":"|(?:(?:try|retry)[a-z ]{0,20}(?:in|after)|resets? (?:in|after)|wait(?: for)?)[: ~]+)'
+)
+_AMOUNT = r"(\d{1,12}(?:\.\d+)?) ?(ms|millisecond|s|sec|second|m|min|minute|h|hr|hour)s?(?![a-z])"
+_SECONDS = {
+    "ms": 0.001,
+    "millisecond": 0.001,
+    "m": 60,
+    "min": 60,
+    "minute": 60,
+    "h": 3600,
+    "hr": 3600,
+    "hour": 3600,
+}
 _STATUS_IN_STREAM = {
     "rate_limit": 429,
     "permission_error": 403,
@@ -96,12 +123,16 @@ class Refused(Failure):
     def mentions(self, pattern: str) -> bool:
         return re.search(pattern, self.evidence) is not None
 
+    def _is_too_much(self) -> bool:
+        about_one_field = re.search(rf"(?:{OUTPUT_LIMIT})\b(?!\W{{0,3}} must be <=)|image", self.evidence)
+        return self.status in (400, 422) and self.mentions(_TOO_MUCH) and not about_one_field
+
     def _cause(self) -> str:
         status = self.status
         causes = {
             "key": status == 401 or self.mentions(_BAD_KEY),
             "quota": status == 402 or self.mentions(_NO_QUOTA),
-            "overflow": status == 413 or self.mentions(_OVERFLOW),
+            "overflow": status == 413 or self.mentions(_OVERFLOW) or self._is_too_much(),
             "tools": self.mentions(_NO_TOOLS),
             "slip": self.mentions(_SLIP) or (status >= 500 and self.mentions(_PARSER_CRASH)),
             "model": status < 429 and self.mentions(_NO_MODEL),
@@ -154,7 +185,7 @@ def _retry_after(headers: Mapping[str, str], evidence: str) -> float | None:
 
         if (date := parsedate_tz(headers["retry-after"])) and date[0] <= 9999:
             return max(0.0, mktime_tz(date) - time.time())
-    found = re.search(rf'(?:"retrydelay":"|try again in )({number})(m?s)\b', evidence)
+    found = re.search(rf"{_WAIT}((?:{_AMOUNT}(?:,? and |,? )?)+)", evidence)
     if not found:
         return None
-    return float(found[1]) * (0.001 if found[2] == "ms" else 1)
+    return sum(float(amount) * _SECONDS.get(unit, 1) for amount, unit in re.findall(_AMOUNT, found[1]))

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Sequence
+
 from treadle.core.effects import TransportError
 from treadle.core.errors import Failure
 from treadle.models.refusals.causes import Refused
@@ -24,14 +27,19 @@ def quoted(refusal: Refused, place: str) -> str:
     return f"{place} answered {refusal.status}: {refusal.words or 'no reason given'}"
 
 
-def on_refusal(refusal: Refused, vendor: Vendor, place: str, model: str) -> Failure:
+def on_refusal(refusal: Refused, vendor: Vendor, place: str, model: str, settings: Sequence[str]) -> Failure:
     if refusal.kind == "slip":  # It is the model that is told, and the server's words are enough.
         return refusal
     said = quoted(refusal, place)
     key = " or ".join([*vendor.key_variables[:1], "api_key (--key-from in the command)"])
     find_model = vendor.if_no_model.format(model)
     or_chat = ', or try "chat:"' if vendor.protocol == "responses" else ""
+    # A protocol may spell it otherwise: topP, reasoning.effort.
+    named = [
+        name for name in settings if refusal.mentions(rf"\b{re.escape(name.lower()).replace('_', '[_.]?')}\b")
+    ]
     fix = {
+        "request": f"change or remove the setting {named[0]}" if named else None,
         "key": f"set a valid key in {key}",
         "quota": "add credit or raise the account's limit, or use another model",
         "model": find_model,

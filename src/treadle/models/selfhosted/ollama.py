@@ -101,6 +101,3 @@ class OllamaServer(SelfHostedServer):
     def warn_of_losses(self, request: Request) -> None:
         if not self.dialect.images and has_images(request.messages[-1:]):
             self.warn_once("images", f"{self.model} takes no images, so it was told of one instead.")
-
-    def _pause(self, request: Request) -> float | None:
-        return None if request.tools else super()._pause(request)  # It sends a call only when it is whole.
