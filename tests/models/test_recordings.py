@@ -78,8 +78,13 @@ def check(path, cut):
             continue
         reply = outcome.reply
         assert outcome.failure is None
-        assert reply.text == expected["text"]
-        assert outcome.streamed == ("" if "<tool_call>" in reply.text else reply.text)
+        text = expected["text"]
+        if text.startswith("```tool_code"):  # a call to a tool that is not on offer
+            assert (reply.text, [bool(call.problem) for call in reply.calls]) == ("", [True])
+            continue
+        assert reply.text == re.sub(r"(?s)\A(?:.*?</think>\s*|<think>.*)", "", text)
+        unopened = "</think>" in text and "<think>" not in text  # so they streamed as text
+        assert outcome.streamed == ("" if "<tool_call>" in reply.text else text if unopened else reply.text)
         assert [
             (call.id or None, call.name, None if call.problem else call.arguments) for call in reply.calls
         ] == [(call["id"], call["name"], expected_arguments(call)) for call in expected["tool_calls"]]

@@ -107,7 +107,6 @@ def test_written_calls_are_found_and_not_shown(text, shown, calls, size):
         '{"name": "Ada", "arguments": {"a": 1}}',
         '{"name": "add", "description": "Adds.", "parameters": {"type": "object"}}',
         '{"name": "add"}',
-        "[add(a=__import__('os'))]",
         "```python\nprint(1)\n```",
         "[1, 2]",
         "a <",

@@ -39,7 +39,7 @@ def converse(server: Server, request: Request) -> Flow[Reply]:
         settings=request.settings,
         spent=request.spent,
     )
-    if not may_call:
+    if not request.tools:
         return (yield from server.chat(as_text, verbatim=True))
 
     holdback, shown = Holdback(request.tools, request.messages), [""]

@@ -22,12 +22,12 @@ from treadle.models.exchange import read_body, read_reply
 from treadle.models.framing import MAX_DOCUMENT, Framing
 from treadle.models.jsontext import dump
 from treadle.models.metering import Meter, Price
+from treadle.models.negotiation import Attempt, Negotiation
 from treadle.models.protocols.decoding import BaseDecoder
 from treadle.models.protocols.encoding import BaseEncoder
 from treadle.models.refusals import fitting, wording
 from treadle.models.refusals.adaptations import PER_CONVERSATION
 from treadle.models.refusals.causes import Refused
-from treadle.models.refusals.negotiation import Attempt, Negotiation
 from treadle.models.token_count import fewest_tokens
 from treadle.models.vendors import Dialect, Vendor
 

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from typing import ClassVar
 
 from treadle.core.attachments import File
 from treadle.core.errors import Failure
 from treadle.core.history import openai_part
-from treadle.core.messages import Call, Passage, Reply, Results
+from treadle.core.messages import Call, Native, Passage, Reply, Results
 from treadle.core.request import Request
 from treadle.core.text import safe_name
 from treadle.models.framing import DONE
@@ -65,6 +66,8 @@ class Encoder(ChatStyleEncoder):
                         "thinking": [{"type": "text", "text": part.text}],
                     } | signed
                     message["content"] = [thinking, *([{"type": "text", "text": text}] if text else ())]
+                elif field == "<think>":  # Some models reason across their calls, and need it back.
+                    message["content"] = f"<think>{part.text}</think>{text}" if calls else message["content"]
                 elif field:
                     message[field] = part.text
         return [message]
@@ -83,6 +86,8 @@ class Encoder(ChatStyleEncoder):
 
 
 class Decoder(BaseDecoder):
+    think_tags: ClassVar[Native] = {"field": "<think>"}
+
     def __init__(self, request: Request) -> None:
         super().__init__(request)
         self._fragments = CallFragments(self)

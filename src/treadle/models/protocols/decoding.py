@@ -16,6 +16,7 @@ from treadle.models.framing import too_large
 from treadle.models.jsontext import dump, load
 from treadle.models.refusals.causes import Refused
 from treadle.models.textcalls.holdback import Holdback
+from treadle.models.textcalls.thoughts import Thoughts, split_unopened, without_ending
 
 MAX_CHARACTERS = 8 * 2**20
 MAX_PARTS = 5000
@@ -53,6 +54,7 @@ class Part:
 
 class BaseDecoder(ABC):
     steady_kinds: ClassVar[tuple[Kind, ...]] = ("text", "call")  # Once begun, these come without long gaps.
+    think_tags: ClassVar[Native] = None  # marks thoughts that came in <think> tags, if they go back so
 
     def __init__(self, request: Request) -> None:
         self.out: list[Text | Reasoning | Call] = []  # for the caller to pass on, and then clear
@@ -68,6 +70,7 @@ class BaseDecoder(ABC):
         self.room = MAX_CHARACTERS
         self.defused = False  # the prompt was, so the reply may copy the breaks
         self._half_pair = ""
+        self._written_thoughts, self._thoughts_in_text = Thoughts(), Part("reasoning")
         self._holdback = Holdback(request.tools, request.messages) if request.tools else None
 
     @abstractmethod
@@ -105,6 +108,8 @@ class BaseDecoder(ABC):
             return
         if not text.isascii():
             text = self._whole_characters(text)
+        if self._written_thoughts.active and part.kind == "text":
+            text = self._without_thoughts(part, text)
         if self._holdback and part.kind == "text":
             text = self._holdback.feed(text)
         if self.defused and not text.isascii():  # Only now, so that copied markup is no call.
@@ -158,13 +163,41 @@ class BaseDecoder(ABC):
             # The reply may have stopped just before any call's arguments, if they came interleaved.
             part.cut_off |= self.finish != "stop" and not part.ready
         calls = {part: part.call() for part in self.calls}
+        texts = [part for part in self.parts if part.kind == "text"]
+        if texts and self._written_thoughts.active:
+            self.write(texts[-1], self._without_thoughts(texts[-1], "", last=True))
         written = self._release(self._holdback, list(calls.values())) if self._holdback else []
+        if texts:
+            self._trim(texts[0], texts[-1])
         parts = [
             calls.get(part) or Passage(part.text, part.kind == "reasoning", _encodable(part.native))
             for part in self.parts
             if part.kind == "call" or part.text or part.native
         ]
         return (*parts, *written)
+
+    def _without_thoughts(self, part: Part, text: str, last: bool = False) -> str:
+        thought, text = self._written_thoughts.feed(text, last)
+        if thought:
+            self._thoughts_before(part).pieces.append(thought)
+            self.out.append(Reasoning(thought))
+        return text
+
+    def _thoughts_before(self, part: Part) -> Part:
+        at = self.parts.index(part)
+        if not at or self.parts[at - 1] is not self._thoughts_in_text:
+            self._thoughts_in_text = Part("reasoning")
+            self._thoughts_in_text.native = (
+                self.think_tags if self._written_thoughts.opener == "<think>" else None
+            )
+            self.parts.insert(at, self._thoughts_in_text)
+        return self._thoughts_in_text
+
+    def _trim(self, first: Part, last: Part) -> None:
+        """Take out of the answer what only its end shows to be no part of it."""
+        if not self._written_thoughts.opener and (split := split_unopened(first.text)):
+            self._thoughts_before(first).pieces, first.pieces = [split[0]], [split[1]]
+        last.pieces = [without_ending(last.text)]
 
     def _release(self, holdback: Holdback, real: list[Call]) -> list[Call]:
         """Settle the text that was held back, and give the calls that exist only there."""

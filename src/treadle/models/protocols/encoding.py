@@ -17,12 +17,12 @@ from treadle.core.text import safe_name
 from treadle.models import schemas
 from treadle.models.control_tokens import defuse
 from treadle.models.jsontext import dump
+from treadle.models.refusals.images import NO_IMAGE
 from treadle.models.vendors import Dialect
 
 Json = dict[str, Any]
 
 EMPTY = "(empty)"  # Most providers reject a message with no text.
-NO_IMAGE = "[An image is left out here: the model could not take it.]"
 _BRIDGE = Reply(())
 _BY_STEP = ("tool_choice", "toolConfig", "response_format", "format", "text", "generationConfig")
 

@@ -10,12 +10,12 @@ from typing import Any
 from treadle.core.attachments import File
 from treadle.core.messages import Message, Reply, Results, Said
 from treadle.models.jsontext import dump, load
-from treadle.models.protocols.encoding import NO_IMAGE
 from treadle.models.refusals.adaptations import is_about_the_request
 from treadle.models.refusals.causes import Refused
 
 Place = tuple[int, int]  # a message, and one of its images
 
+NO_IMAGE = "[An image is left out here: the model could not take it.]"
 _IMAGES = r"image|\bvision|multi-?modal|mmproj|media.?type|content.{0,20}must be a string"
 _COUNT = (
     r"(?:at most|up to|maximum(?: of)?|more than) (\d{1,4}) image"

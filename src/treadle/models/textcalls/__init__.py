@@ -1,1 +1,1 @@
-"""Reads tool calls that a model wrote as text."""
+"""Reads the calls and thoughts that a model wrote as text."""

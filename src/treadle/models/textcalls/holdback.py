@@ -8,15 +8,18 @@ from functools import cached_property
 
 from treadle.core.messages import Call, Message, Results
 from treadle.core.request import ToolSpec
-from treadle.models.textcalls.parsing import ARGUMENT_KEYS, CALL_KEYS, MARKER, MARKERS, Quoting, find_calls
+from treadle.models.textcalls.dialects import ARGUMENT_KEYS, CALL_KEYS
+from treadle.models.textcalls.parsing import Quoting, find_calls
+from treadle.models.textcalls.signs import REACH, STARTS, sign_of_call
 
-_PATIENCE = 200  # characters within which a call shows itself
+_CALL_FENCES = ("```tool_call", "```tool_code", "```tool_use", "```function_call")
 
 
 class Holdback:
     def __init__(self, tools: Sequence[ToolSpec], messages: Sequence[Message] = ()) -> None:
-        self._tools, self._messages = tools, messages
+        self._tools, self._messages = {tool.name: tool for tool in tools}, messages
         self._opening = True  # nothing has been shown yet
+        self._on_new_line = True
         self._unsure = ""  # the next piece may settle it
         self._held: list[str] = []  # looks like a call, so it waits for the end
         self._shown: list[str] = []  # not yet given to `_quoting`
@@ -27,7 +30,7 @@ class Holdback:
         if self._held:
             self._held.append(text)
             return ""
-        if self._opening or self._unsure or "<" in text or "[" in text:
+        if self._on_new_line or self._unsure or "<" in text or "[" in text or "\n" in text:
             return self._sift(self._unsure + text)
         self._shown.append(text)
         return text
@@ -38,15 +41,17 @@ class Holdback:
 
     def finish(self) -> tuple[str, list[Call]]:
         """The text still to be shown, and the calls."""
+        shown = self._sift(self._unsure, growing=False)
         if not self._held:
-            return self._unsure, []
-        return find_calls(
+            return shown + self._unsure, []
+        rest, calls = find_calls(
             self.held,
             self._tools,
             lambda markup: _squeezed(markup) in self._results,
             opens_reply=self._opening,
             announced=self._quoting.announced,
         )
+        return shown + rest, calls
 
     @cached_property
     def _results(self) -> str:
@@ -54,20 +59,26 @@ class Holdback:
         results = (message for message in self._messages if isinstance(message, Results))
         return _squeezed("".join(call.content or "" for message in results for call in message.calls))
 
-    def _sift(self, text: str) -> str:
+    def _sift(self, text: str, growing: bool = True) -> str:
         self._unsure = ""
-        if self._opening and (verdict := self._is_bare_call(text)) is not False:
+        if not text:
+            return ""
+        if self._opening and (verdict := self._is_bare_call(text)) is not False and (verdict or growing):
             return self._keep(text, 0, verdict)
-        seen = 0
-        for found in re.finditer(rf"{MARKER}|[<\[][\w|]{{0,15}}\Z", text):
-            start = found.start()
-            if (verdict := _is_marked_call(found[0], text[found.end() : found.end() + _PATIENCE])) is False:
+        seen, first = 0, len(text) - len(text.lstrip()) if self._opening else None
+        for start in (found.start() for found in re.finditer(STARTS, text)):
+            on_new_line = start == first or (text[start - 1] == "\n" if start else self._on_new_line)
+            sign = sign_of_call(
+                text[start : start + REACH], self._tools, on_new_line=on_new_line, growing=growing
+            )
+            if sign.sure is False or not (sign.framed or start == first):
                 continue
             before = "".join(self._shown) + text[seen:start]
             self._shown, seen = [], start
             if not self._quoting.inside_after(before):
-                return self._keep(text, start, verdict)
-        self._opening = False
+                self._on_new_line = on_new_line
+                return self._keep(text, start, sign.sure)
+        self._opening, self._on_new_line = False, text[-1] == "\n"
         self._shown.append(text[seen:])
         return text
 
@@ -83,17 +94,19 @@ class Holdback:
 
     def _is_bare_call(self, text: str) -> bool | None:
         """None while it is too early to say."""
-        text = text[:_PATIENCE]
-        undecided = None if len(text) < _PATIENCE else False
+        text = text[:REACH]
+        undecided = None if len(text) < REACH else False
         start = text.lstrip()
         if start and start[0] not in "{[`":
             return False
-        fences = ("```json", "```tool_call", "```")
-        if any(fence.startswith(start) for fence in fences):
+        if start.startswith(_CALL_FENCES):
+            return True
+        fences = ("```json", "```")
+        if any(fence.startswith(start) for fence in fences + _CALL_FENCES):
             return undecided
         start = next((start[len(fence) :] for fence in fences if start.startswith(fence)), start)
         start = re.sub(r"\s", "", start).replace("'", '"')
-        names = [tool.name for tool in self._tools]
+        names = list(self._tools)
         objects = [f'{{"{key}":' for key in CALL_KEYS if key != "name"] + [f'{{"name":"{n}"' for n in names]
         openings = [*objects, *(f"[{one}" for one in objects), *(f"[{name}(" for name in names)]
         if start.startswith(tuple(openings)):
@@ -106,11 +119,3 @@ class Holdback:
 def _squeezed(text: str) -> str:
     """Without what differs between a text and its copy: spacing, and the escapes of a JSON result."""
     return "".join(text.replace("\\n", "").replace("\\", "").split())
-
-
-def _is_marked_call(marker: str, after: str) -> bool | None:
-    if marker not in MARKERS:
-        return None if any(whole.startswith(marker) for whole in MARKERS) else False
-    if re.match(r"\s*(?:[{\[<]|```|[\w.-]+(?:[>\[]|\s*\{))", after):
-        return True
-    return None if len(after) < _PATIENCE and re.fullmatch(r"\s*(?:[\w.-]*\s*|``?)", after) else False

@@ -1,0 +1,122 @@
+"""Whether a text looks like the start of a call, in a dialect that we may never have seen.
+
+Every dialect has to name the tool, and then its parameters, with only markup and a few stock words
+before and between them. Prose has other words there.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from treadle.core.request import ToolSpec
+from treadle.models.textcalls.tags import NAMESPACE, TAG, Tag, as_tag, tag_at
+
+REACH = 300  # characters within which a call shows itself
+# Where one can start: at a bracket, or on a new line.
+STARTS = r"\]<\]|<|\[(?=[A-Z|]|\Z)|(?m:^)(?=[^\n])"
+
+_CALL_WORDS = (
+    *("tool", "tools", "toolcall", "function", "functions", "functools", "call", "calls", "calling"),
+    *("called", "invoke", "action", "execute", "use", "to", "commentary"),
+)
+_OTHER_WORDS = (
+    "name",
+    "assistant",
+    "json",
+    "id",
+    "type",
+    "request",
+    "begin",
+    "start",
+    "default",
+    "api",
+    "assistantcommentary",
+)
+_ARGUMENT_WORDS = ("arguments", "args", "parameters", "params", "input", "with")
+_STOCK = frozenset((*_CALL_WORDS, *_OTHER_WORDS, *_ARGUMENT_WORDS))
+_HTML = (
+    r"(?i)[!?].*|html|head|body|title|meta|link|script|style|main|nav|header|footer|section|article|div|span|p|a"
+    r"|h\d|[uod]l|li|d[td]|table|t[rdh]|form|input|button|label|select|textarea|details|svg|img|[bi]|em|strong"
+    r"|code|pre|kbd|samp|blockquote"
+)
+_MARKDOWN = r"""[-+>] |[*#|`{"'\u201c]|\[\s*[{"\d]|\s\s|\t"""
+_STRUCTURE = r"\s*(?:[{\[<]|\]<|```|[\w.:-]+(?:[>\[(]|\s*[{<]))"
+_MAY_BE_STRUCTURE = r"\s*(?:[\w.:-]*\s*|``?|\])"
+_OPEN_TAG = r"\]?<(?:[^\s<>][^<>\n]*)?\Z|\]?<\]minimax\[>\[?\s*(?:<[^<>]*)?\Z|\[[A-Z_|]*\Z"
+_OPEN_SPELT_TAG = r"<\|(?:open|close)\|>[^<>]*(?:<[^<>]*)?\Z"
+
+
+class Sign(NamedTuple):
+    sure: bool | None  # None while it is too early to say
+    tool: str = ""
+    framed: bool = True  # by a tag or a word for calls; otherwise it may well be a line of code
+
+
+_NO = Sign(False)
+
+
+def sign_of_call(head: str, tools: Mapping[str, ToolSpec], *, on_new_line: bool, growing: bool) -> Sign:
+    """`head` is the text from a possible start, and is `growing` if more may follow."""
+    head, growing = head[:REACH], growing and len(head) < REACH
+    undecided = Sign(None) if growing else _NO
+    if growing and (re.match(f"{_OPEN_TAG}|{_OPEN_SPELT_TAG}", head) or NAMESPACE.startswith(head)):
+        return undecided
+    if tag := tag_at(head, 0) if head[:1].strip() else None:
+        if tag.opens_call:
+            after = head[tag.end :]
+            if re.match(r"\s*\n\s*\S", after) and _first_tool(after.split()[0], tools):
+                return Sign(True, _first_tool(after, tools))
+            if re.match(_STRUCTURE, after) or (tag.subject in tools and not after.strip() and not growing):
+                return Sign(True, _first_tool(head, tools))
+            if growing and re.fullmatch(_MAY_BE_STRUCTURE, after):
+                return undecided
+        if tag.closes or re.fullmatch(_HTML, tag.name) or not (on_new_line or tag.is_framing):
+            return _NO
+    elif re.match(_MARKDOWN, head) or not on_new_line:
+        return _NO
+    return _read_words(head, tools, tag, undecided)
+
+
+def _first_tool(head: str, tools: Mapping[str, ToolSpec]) -> str:
+    return next((word for word in re.findall(r"[\w-]+", head) if word in tools), "")
+
+
+def _read_words(head: str, tools: Mapping[str, ToolSpec], first: Tag | None, undecided: Sign) -> Sign:
+    unfinished = re.search(_OPEN_TAG, head)
+    tags = [as_tag(found) for found in re.finditer(TAG, head)] if "<" in head or "[" in head else []
+    spans = [(tag.start, tag.end) for tag in tags] + ([unfinished.span()] if unfinished else [])
+    tool, called = "", False
+    for found in re.finditer(r"[\w-]+", head):
+        word, after = found[0], head[found.end() :]
+        in_tag = any(start <= found.start() < end for start, end in spans)
+        pieces = re.findall(r"[^\W\d_]+", word.lower())
+        if not after and undecided.sure is None:
+            may_grow = in_tag or tool or _may_become(word, pieces, tools)
+            return undecided if may_grow else _NO
+        if not tool and word in tools:
+            lead = head[: found.start()]
+            if re.fullmatch(r"[A-Z]?[a-z]+(?: [a-z]+)* ", lead):  # as in "Call add with a=1"
+                return _NO
+            tool = word
+            if called and re.match(r"\W*(?:\(\)|\{\})" if not first else r"""["']?\s*(?:/>|>\s*</)""", after):
+                return Sign(True, tool)
+        elif tool and word in tools[tool].parameters.get("properties", ()):
+            framed = called or bool(first) or not head[0].isalnum()
+            is_signature = not framed and after[:1] == ":" and "{" not in head
+            if in_tag or (re.match(r"""["']?\s*(?:[:=]|</)""", after) and not is_signature):
+                return Sign(True, tool, framed)
+            return undecided if re.fullmatch(r"""["']?\s*<?""", after) else _NO
+        elif word == "description" or not (in_tag or word == tool or _STOCK.issuperset(pieces)):
+            return _NO  # a tool's definition, or prose
+        called |= not set(pieces).isdisjoint(_CALL_WORDS)
+    if tool and called and first and undecided.sure is False:
+        return Sign(True, tool)
+    return undecided
+
+
+def _may_become(word: str, pieces: list[str], tools: Mapping[str, ToolSpec]) -> bool:
+    *whole, last = pieces or [""]
+    stock = _STOCK.issuperset(whole) and any(one.startswith(last) for one in _STOCK)
+    return stock or any(name.startswith(word) for name in tools)
