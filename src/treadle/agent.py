@@ -209,8 +209,7 @@ class Agent(Generic[T]):
         return Agent(**arguments | changes)
 
     def close(self) -> None:
-        for toolset in self._spec.tools.sets:
-            toolset.close()
+        self._spec.tools.close()
         for model in self.models:
             model.close()
 

@@ -51,10 +51,24 @@ class ChatLog(Generic[T]):
                 entry = results.finished(call.id, result, limit)
                 self._journal.append(handoffs.recorded(entry, self.tool_for(call)))
 
-    def approve(self, call: Call | str, *, arguments: Mapping[str, Any] | None = None, by: str = "") -> None:
-        """`arguments` takes the place of all the model's. `by` says who approved, for the log."""
+    def approve(
+        self,
+        call: Call | str,
+        *,
+        arguments: Mapping[str, Any] | None = None,
+        by: str = "",
+        rest: bool = False,
+    ) -> None:
+        """`arguments` takes the place of all the model's. `by` says who approved, for the log.
+
+        For a script's call, `rest` also approves that script's other calls to the same tool, now and later.
+        """
         with self._held(Control()):
-            self._journal.append(decisions.approval(self._state, call, arguments, by, self.tool_for))
+            if arguments is None and decisions.is_granted(self._state, call):
+                return  # A loop over `pending` comes to calls that its first yes has covered.
+            self._journal.append(decisions.approval(self._state, call, arguments, by, rest, self.tool_for))
+            for grant in decisions.granted(self._state):
+                self._journal.append(grant)
 
     def deny(self, call: Call | str, reason: str = "", *, by: str = "") -> None:
         with self._held(Control()):

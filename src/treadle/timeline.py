@@ -15,7 +15,7 @@ class CallRecord:
     """All that became of one call, at any depth."""
 
     call: Call  # with the arguments that it ran with and, once it is finished, its outcome
-    parent: CallRecord | None  # the call that its agent serves
+    parent: CallRecord | None  # the call that its agent or script serves
     nested: list[CallRecord] = field(default_factory=list)
     times_asked: int = 0
     decision: entries.Decided | None = None
@@ -92,6 +92,10 @@ class Timeline:
                 self.calls[call_id].call = replace(self.calls[call_id].call, arguments=arguments)
             case entries.Stepped(call):  # Its outcome is its chain's.
                 self.calls[call.id] = CallRecord(call, parent)
+            case entries.Called(calls):
+                self._open(calls, parent)
+            case entries.Launched():
+                pass
             case entries.Asked(call_id):
                 _ask(self.calls[call_id], entry)
             case entries.Decided(call_id):
@@ -115,7 +119,8 @@ class Timeline:
             case Reply():
                 self._close(siblings, position)
                 self._add(position, parent, entry)
-                self._open(entry, parent)
+                self.usages.append(entry.usage)
+                self._open(entry.calls, parent)
             case entries.TakenBack():
                 self._close(siblings, position)
                 self.taken_back.update(range(self._prompts.pop(), position + 1))
@@ -130,9 +135,8 @@ class Timeline:
         depth = parent.depth + 1 if parent else 0
         self.moments.append(Moment(position, depth, self._models.get(parent, ""), what))
 
-    def _open(self, reply: Reply, parent: CallRecord | None) -> None:
-        self.usages.append(reply.usage)
-        records = [CallRecord(call, parent) for call in reply.calls]
+    def _open(self, calls: Sequence[Call], parent: CallRecord | None) -> None:
+        records = [CallRecord(call, parent) for call in calls]
         self.calls.update((record.call.id, record) for record in records)
         if parent:
             parent.nested += records

@@ -46,4 +46,8 @@ EVERY_KIND = [
     e.HandoffLost(1),
     e.Received(),
     e.Asked("1", bad_edit=ODD),
+    e.Launched("2027-01-02T03:04:05+01:00", "5eed"),
+    e.Called((Call("1.1", "pay", LIKE_OURS, script="1"),)),
+    e.Decided("1.1", True, rest=True),
+    e.Finished("1.1", "[1]", is_json=True),
 ]

@@ -7,7 +7,7 @@ from typing import Any
 from treadle import Agent, Reply, StopReason, UsageError, toolbox
 from treadle.batch.ledger import Batch, Ledger
 from treadle.batch.worker import signature
-from treadle.entries import Entry, Started, Stopped
+from treadle.entries import Entry, Nested, Started, Stopped
 
 
 def refuse_changes(ledger: Ledger, batch: Batch, digest: str, agent: Agent[Any]) -> None:
@@ -30,8 +30,7 @@ def refuse_changes(ledger: Ledger, batch: Batch, digest: str, agent: Agent[Any])
 
 
 def _is_effect(entry: Entry) -> bool:
-    """A nested agent's effects lie within a call that was started too."""
-    return isinstance(entry, Started)
+    return _is_effect(entry.entry) if isinstance(entry, Nested) else isinstance(entry, Started)
 
 
 def _is_answer(entry: Entry) -> bool:

@@ -111,6 +111,7 @@ class Decided:
     reason: str = ""
     by: str = ""  # who decided, as the program gave it
     arguments: dict[str, Any] | None = None  # those approved, where the reviewer changed them
+    rest: bool = False  # a yes also to the later calls that its script makes to the same tool
 
 
 @dataclass(frozen=True)
@@ -132,8 +133,23 @@ class Stepped:
 
 
 @dataclass(frozen=True)
+class Launched:
+    """A script began. Each replay of it has this time on its clock, and this seed."""
+
+    time: str
+    seed: str
+
+
+@dataclass(frozen=True)
+class Called:
+    """A script makes these calls, and waits for them all."""
+
+    calls: tuple[Call, ...]
+
+
+@dataclass(frozen=True)
 class Suspended:
-    """A started call's step or nested agent paused, as for approval, at a point from which it can go on."""
+    """A call's step, nested agent or script paused, as for approval, at a point from which it can go on."""
 
     call_id: str
 
@@ -150,6 +166,7 @@ class Finished:
     unknown: bool = False  # the model cannot tell from this how much of its effect it had, if any
     handoff: str = ""  # the name of its tool, if that passes the conversation to another agent
     cause: str = ""  # why it failed, where `content` says more than that
+    is_json: bool = False  # for a script's call: `content` spells the value, and is not the value itself
     value: Any = field(default=UNSAVED, compare=False)  # what the tool returned; never saved
 
     def outcome_of(self, call: Call) -> Call:
@@ -168,6 +185,7 @@ class Finished:
             files=self.files,
             seconds=self.seconds,
             doubt=call.doubt,
+            script=call.script,
         )
 
 
@@ -263,6 +281,8 @@ Entry = (
     | Decided
     | Started
     | Stepped
+    | Launched
+    | Called
     | Suspended
     | Finished
     | Nested

@@ -8,6 +8,7 @@ from typing import Any
 from treadle.core.attachments import File
 from treadle.core.entries import (
     Amended,
+    Called,
     Decided,
     Entry,
     Finished,
@@ -27,6 +28,8 @@ def masked(entry: Entry) -> Entry:
     match entry:
         case Reply():
             return _reply(entry)
+        case Called(calls):
+            return Called(tuple(map(_part, calls)))
         case Said():
             parts = tuple(mask(part) if isinstance(part, str) else _file(part) for part in entry.parts)
             return entry if parts == entry.parts else replace(entry, parts=parts)

@@ -48,6 +48,8 @@ class Call:
     # Set on a call that waits for approval once more, because an edit did not suit its tool: the problem.
     bad_edit: str = field(default="", repr=False, compare=False)
     cause: str = field(default="", repr=False, compare=False)  # of its failure, with no traceback
+    # Set on a call that a script makes: the id of the call to `run_code`.
+    script: str = field(default="", repr=False, compare=False)
 
     @property
     def images(self) -> tuple[File, ...]:

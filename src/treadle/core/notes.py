@@ -34,6 +34,7 @@ INTERRUPTED = f"This call was interrupted. {UNKNOWN}"
 NOT_RUN = "This call was not run, or was cancelled: the run stopped first."
 UNAPPROVED = "This call was not run: it needed approval, and the user denied it by sending a new message."
 HALF_DONE = "This call was left partly done: a step in it needed approval, which the user did not give."
+SCRIPT_LEFT = "This script did not reach its end: it was stopped, or waited for an approval that never came."
 PARTLY_DONE = "Some or all of its work was done before that, and stands. Check before you repeat it."
 OUTDATED = (
     "it was not run, because what it acts on changed after the user was asked to approve it. "
@@ -95,6 +96,19 @@ def cut(call_id: str, end: int, length: int) -> str:
 def spell(call: Call) -> str:
     arguments = (f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in call.arguments.items())
     return f"{call.name}({shorten(', '.join(arguments), 200)})"
+
+
+def effect(call: Call, known: bool) -> str:
+    return f"- {spell(call)}" + ("" if known else ": outcome unknown")
+
+
+def effects(lines: Sequence[str], most: int | None = None) -> str:
+    """What a script had done by the time it stopped."""
+    if not lines:
+        return "Nothing was changed."
+    which = "" if most is None or len(lines) <= most else f", the last {most} of them"
+    told = lines[-most:] if most else lines
+    return "\n".join([f"Calls that were made, and must not be made again ({len(lines):,}{which}):", *told])
 
 
 def account(why: str, calls: Sequence[Call]) -> str:

@@ -10,16 +10,22 @@ from treadle.core.entries import Asked, Decided, Finished
 from treadle.core.messages import Call
 from treadle.core.writes import Write
 
+_MOST_EFFECTS_TOLD = 100
+
 
 class Slot:
     def __init__(self, call: Call, within: tuple[Slot, int] | None) -> None:
         self.call = call
+        self.proposed = call  # as it was made, before any hook or reviewer
         self.runnable = call  # with any secret that a hook added, which `call` has masked
-        self.within = within  # for a nested agent's call: the call that the agent serves, and its stage
+        self.within = within  # for a call made inside another: that one, and its stage
         self.validated = False  # hooks have seen it, and do not see it again after a pause
         self.asked: Asked | None = None
         self.decision: Decided | None = None
         self.is_step = False  # of a chain: its input is the output of the step before
+        self.is_script = False
+        self.grants: dict[str, Decided] = {}  # of a script: by tool, a yes to the rest of its calls
+        self.outcome: Finished | None = None
         self.edited = False  # a reviewer changed its arguments
         self._before_edit = (call, call, False, False)
         self.handoff = ""  # as its `Finished` says
@@ -42,8 +48,16 @@ class Slot:
         return self.decision is not None and not self.decision.approved
 
     @property
+    def granted(self) -> Decided | None:
+        """The yes that this call has in advance. None covers a call of which there is more to know."""
+        grant = self.within[0].grants.get(self.call.name) if self.within else None
+        if grant is None or self.call.warning:
+            return None
+        return Decided(self.call.id, True, by=grant.by, rest=True)
+
+    @property
     def under_way(self) -> bool:
-        """Whether a nested agent has begun, or a step has asked. After a pause, it goes on from there."""
+        """Whether a nested agent or script has begun, or a step has asked. It goes on from there."""
         return self.stage is not None
 
     @property
@@ -61,9 +75,20 @@ class Slot:
     def undo_edit(self) -> None:
         self.call, self.runnable, self.edited, self.validated = self._before_edit
 
+    def effects(self) -> list[str]:
+        """Of a script: a line for each of its calls that may have changed something."""
+        lines = []
+        for child in self.children:
+            outcome = child.outcome or child.abandoned()
+            if outcome.unknown or (child.write and outcome.error is None):
+                lines.append(notes.effect(child.call, known=outcome.error is None))
+        return lines
+
     def abandoned(self) -> Finished:
         """Its result, if the conversation moves on without it."""
-        if self.started:
+        if self.is_script:
+            why = f"{notes.SCRIPT_LEFT}\n{notes.effects(self.effects(), _MOST_EFFECTS_TOLD)}"
+        elif self.started:
             why = notes.INTERRUPTED
         elif self.under_way:
             why = notes.HALF_DONE

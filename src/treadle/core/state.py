@@ -18,6 +18,7 @@ from treadle.core.entries import (
     Asked,
     Began,
     Briefing,
+    Called,
     Configured,
     Continued,
     Decided,
@@ -25,6 +26,7 @@ from treadle.core.entries import (
     Finished,
     HandoffLost,
     InstructionsImported,
+    Launched,
     Narrowed,
     Nested,
     Rejected,
@@ -76,6 +78,7 @@ class State:
         self.continuing: Reply | None = None  # the partial answer whose rest has been asked for
         self.seam = 0  # where in the answer's text its latest reply starts
         self.step: Stepped | None = None  # set if this stands for a chain's function, and not an agent
+        self.launched: Launched | None = None  # set if it stands for a script
         self.turn = Turn()
         self.tally = Tally()
         self.usages: list[Usage] = []
@@ -130,6 +133,11 @@ class State:
             else:
                 self.window = window
         match entry:
+            case Nested(call_id, stage, inner):
+                self.slots[call_id].stage = stage
+                self.nested_in(call_id, stage).apply(inner)
+            case Called(calls):
+                self._open(calls)
             case Reply():
                 self._replied(entry)
             case Finished():
@@ -159,9 +167,9 @@ class State:
                 self.slots[entry.call.id].is_step = True
             case Suspended(call_id):
                 self.slots[call_id].started = False
-            case Nested(call_id, stage, inner):
-                self.slots[call_id].stage = stage
-                self.nested_in(call_id, stage).apply(inner)
+            case Launched():
+                assert self._within
+                self.launched, self._within[0].is_script = entry, True
             case Spent(usage):
                 self._spend(usage, usage.total_tokens)
             case Summarised():
@@ -274,7 +282,7 @@ class State:
         self.tally.steps += 1
         self._spend(usage, usage.total_tokens or self.window.tokens)
 
-    def _open(self, calls: list[Call]) -> None:
+    def _open(self, calls: Sequence[Call]) -> None:
         """Whichever entry makes calls opens them here, and so they share approval, logging and recovery."""
         self.slots = {call.id: Slot(call, self._within) for call in calls}
         self.ids.update(self.slots)
@@ -305,6 +313,8 @@ class State:
 
     def _decide(self, slot: Slot, decision: Decided) -> None:
         slot.decision = decision
+        if decision.rest and slot.within:
+            slot.within[0].grants[slot.call.name] = decision
         if decision.arguments is not None:
             slot.edit(decision.arguments)
 
@@ -339,6 +349,7 @@ class State:
             self.writes.settle(call)
         if entry.whole is not None:
             self.window.wholes[call.id] = entry.whole
+        slot.outcome = entry
         if slot.edited:  # The reply stays as the model wrote it, so the result says what changed.
             entry = replace(entry, content=notes.edited(call) + entry.content)
         slot.call, slot.handoff = entry.outcome_of(call), entry.handoff
@@ -346,8 +357,11 @@ class State:
         if all(slot.finished for slot in reversed(self.slots.values())):
             self.handoffs += tuple(slot.handoff for slot in self.slots.values() if slot.handoff)
             calls, self.slots = tuple(slot.call for slot in self.slots.values()), {}
-            self._add(Results(calls))
-            self.turn.add_step(calls, self.window.wholes)
+            if self.launched:  # No model reads a script's results, or takes steps in it.
+                self.transcript.append(Results(calls))
+            else:
+                self._add(Results(calls))
+                self.turn.add_step(calls, self.window.wholes)
 
     def _close_started(self) -> None:
         for slot in list(self.slots.values()):

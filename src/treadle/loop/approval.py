@@ -38,6 +38,8 @@ def seek_approval(run: Run, slot: Slot, valid: Valid, may_ask: bool) -> Flow[Non
     question = Asked(slot.call.id, repeat, (yield from _fingerprint(run, valid)))
     if not _covers(slot, question):
         run.journal.append(question)
+    if slot.waiting and (grant := slot.granted):
+        run.journal.append(grant)
     approve = next((each.agent.approve for each in (run, *run.ancestors) if each.agent.approve), None)
     if approve is None or not may_ask or not slot.waiting:
         return

@@ -15,9 +15,8 @@ from treadle.core.messages import Call, Said
 from treadle.core.relay import relay
 from treadle.core.secrets import each_string, mask
 from treadle.core.slot import Slot
-from treadle.drivers.control import Halt
 from treadle.drivers.jobs import Job
-from treadle.loop import approval, tool_errors
+from treadle.loop import approval
 from treadle.loop.chains import Chain, inputs
 from treadle.loop.journal import NestedJournal
 from treadle.loop.run import Run
@@ -35,7 +34,7 @@ RunAgent = Callable[[Run, Said | None, Span], Flow[Stopped | None]]
 
 
 class Paused(Exception):
-    """The chain can go on later: it waits for approval, or raised this for the caller."""
+    """The chain or script can go on later: it waits for approval, or raised this for the caller."""
 
     def __init__(self, error: Exception | None = None) -> None:
         self.error = error
@@ -58,17 +57,6 @@ class ChainSteps:
     span: Span
 
     def run(self, values: Json) -> Flow[Any]:
-        try:
-            with self.parent.control.within(self.chain.timeout):
-                return (yield from self._stages(values))
-        except Halt:
-            self.parent.control.check()  # Was it the chain's time that ran out, or the run's?
-            if self.chain.timeout is None:  # An event loop's timer can ring just before its time.
-                raise
-            self.jobs.abandon()
-            raise tool_errors.timed_out(self.chain) from None
-
-    def _stages(self, values: Json) -> Flow[Any]:
         value, files = values.get("prompt"), []
         # After a pause, the step that paused has its input in its own log, so nothing before it runs again.
         for stage in range(self.slot.stage or 0, len(self.chain.stages)):

@@ -11,7 +11,7 @@ from treadle.core.errors import UsageError
 from treadle.core.state import State
 from treadle.loop.handoffs import Handoff, follow_fixed
 from treadle.loop.spec import AgentSpec
-from treadle.tools.catalog import AnyTool
+from treadle.tools.catalog import AnyTool, Catalog, ToolOfTools
 from treadle.tools.context import ContextNeed
 from treadle.tools.results import as_text
 from treadle.tools.tool import Tool, tool
@@ -34,6 +34,8 @@ class Chain(Tool[..., Any]):
         given = [stage for stage in stages if isinstance(stage, Tool)]
         if any(isinstance(step, Handoff) for step in given):
             raise UsageError("A handoff cannot be a step of a chain. Use the agent itself.")
+        if any(isinstance(step, ToolOfTools) for step in given):
+            raise UsageError("code_mode(...) cannot be a step of a chain. Put the chain inside it.")
         if timed := [step.name for step in given if isinstance(step, Chain) and step.timeout]:
             raise UsageError(
                 f"{timed[0]!r} would lose its timeout inside a chain. Set it on its steps, or on the whole."
@@ -105,13 +107,16 @@ def _guards_an_agent(step: AnyTool) -> bool:
 def find_tool(agent: AgentSpec, state: State, call_id: str) -> AnyTool | None:
     """The tool of an open call at any depth, unless the way to it is through a toolset."""
     current = follow_fixed(agent, state.handoffs)
-    if current is None:
-        return None
-    catalog = current.tools.fixed
+    return _find(current.tools.fixed, state, call_id) if current else None
+
+
+def _find(catalog: Catalog, state: State, call_id: str) -> AnyTool | None:
     if call_id in state.slots:
         return catalog.find(state.slots[call_id].call.name)
     for outer_id, stages in state.nested.items():
         outer = catalog.find(state.slots[outer_id].call.name)
+        if isinstance(outer, ToolOfTools) and (found := _find(outer.catalog, stages[0], call_id)):
+            return found
         for stage, step in enumerate(outer.stages if isinstance(outer, Chain) else ()):
             if stage not in stages:
                 continue

@@ -30,6 +30,7 @@ def approval(
     call: Call | str,
     arguments: Mapping[str, Any] | None,
     by: str,
+    rest: bool,
     tool_for: Callable[[Call], AnyTool | None],
 ) -> Decided:
     slot = _waiting(state, call, by)
@@ -37,8 +38,20 @@ def approval(
         _check_same(call, slot)
     if arguments is not None and slot.is_step:
         raise UsageError("A later step of a chain cannot be edited. Approve it as it is, or deny it.")
+    if rest is not False and not (rest is True and slot.call.script):
+        raise UsageError("rest= takes True, and only for a call that a script makes (see call.script).")
     edited = None if arguments is None else _edited(slot.call, tool_for(slot.call), arguments)
-    return Decided(slot.call.id, True, by=encodable(by), arguments=edited)
+    return Decided(slot.call.id, True, by=encodable(by), arguments=edited, rest=rest)
+
+
+def granted(state: State) -> list[Decided]:
+    """For the waiting calls that a yes to the rest of a script's calls covers."""
+    return [grant for slot in state.unfinished.values() if slot.waiting and (grant := slot.granted)]
+
+
+def is_granted(state: State, call: Call | str) -> bool:
+    slot = state.unfinished.get(_id(call))
+    return bool(slot and slot.decision and slot.decision.rest)
 
 
 def denial(state: State, call: Call | str, reason: str, by: str) -> Decided:

@@ -82,7 +82,7 @@ class Run:
             need.check(self.context)
 
     def refresh_tools(self) -> Flow[Catalog]:
-        if self.agent.tools.sets:
+        if self.agent.tools.may_change:
             self.catalog = yield from self.agent.tools.current(self.context)
             self.check_context()
         return self.catalog

@@ -16,11 +16,12 @@ from treadle.core.events import ToolFinished, ToolStarted
 from treadle.core.messages import Call
 from treadle.core.slot import Slot
 from treadle.drivers.jobs import Job
-from treadle.loop import approval, handoffs, tool_errors, tracing, validation
+from treadle.loop import approval, handoffs, scripts, tool_errors, tracing, validation
 from treadle.loop.chain_steps import ChainSteps, FailedAtOnce, Paused, RunAgent
 from treadle.loop.chains import Chain
 from treadle.loop.handoffs import Handoff
 from treadle.loop.run import Run
+from treadle.loop.scripts import Script, ScriptCalls
 from treadle.loop.tool_jobs import Running, ToolJobs
 from treadle.loop.validation import Valid
 from treadle.tools import results
@@ -124,10 +125,10 @@ class ToolCalls:
         if slot.asked and (yield from approval.is_outdated(run, slot, valid)):
             return (yield from self._log(slot, tool_errors.failed(call, Retry(notes.OUTDATED)), None))
         run.control.check()
-        if not tool.read_only:
+        if not (tool.read_only or isinstance(tool, Script)):
             self._jobs.record_start(call, tool)
-        if isinstance(tool, Chain):
-            return (yield from self._execute_chain(slot, tool, valid))
+        if isinstance(tool, Chain | Script):
+            return (yield from self._execute_composite(slot, tool, valid))
         alone = not _overlaps(tool) or (last and not self._jobs.running)
         yield from self._jobs.spawn(self._prepare(call, tool, function), alone)
         if not _overlaps(tool):
@@ -137,14 +138,17 @@ class ToolCalls:
     def _prepare(self, call: Call, tool: AnyTool, function: Callable[[], Any]) -> Running:
         return Running.of(call, tool, Job(function, results.read_out), self._run.span.tool(call))
 
-    def _execute_chain(self, slot: Slot, chain: Chain, valid: Valid) -> Flow[None]:
+    def _execute_composite(self, slot: Slot, tool: Chain | Script, valid: Valid) -> Flow[None]:
         run, call, began = self._run, slot.call, time.monotonic()
         span, value, acted = run.span.tool(call), None, False
         error: BaseException | None = None
+        if isinstance(tool, Chain):
+            work = ChainSteps(run, self._jobs, self._run_agent, tool, slot, span).run(valid.values)
+        else:
+            runner = partial(ToolCalls, run_agent=self._run_agent)
+            work = tool.perform(valid.values, ScriptCalls(run, tool, slot, span, runner))
         try:
-            value = yield from ChainSteps(run, self._jobs, self._run_agent, chain, slot, span).run(
-                valid.values
-            )
+            value = yield from self._jobs.within_timeout(tool, work)
         except Paused as paused:
             span.end(paused.error)
             run.journal.append(Suspended(call.id))
@@ -156,8 +160,8 @@ class ToolCalls:
         except FailedAtOnce as failure:
             error = failure.error
         except (Exception, SystemExit) as caught:
-            error, acted = caught, bool(slot.inside)
-        return (yield from self._finish(call, chain, span, value, error, time.monotonic() - began, acted))
+            error, acted = caught, bool(slot.effects() if slot.is_script else slot.inside)
+        return (yield from self._finish(call, tool, span, value, error, time.monotonic() - began, acted))
 
     def _collect(self, leave: int) -> Flow[None]:
         while len(self._jobs.running) > leave:
@@ -187,7 +191,7 @@ class ToolCalls:
         try:
             if error is not None:
                 raise error
-            entry = results.finished(call.id, value, self._run.result_tokens, seconds)
+            entry = self._succeeded(call, value, seconds)
         except KeyboardInterrupt:
             raise
         except BaseException as caught:
@@ -198,14 +202,22 @@ class ToolCalls:
             try:
                 changed = yield self._run.invoke(after, entry.outcome_of(call))
                 if changed is not None:
-                    entry = results.finished(call.id, changed, self._run.result_tokens, seconds)
+                    entry = self._succeeded(call, changed, seconds)
             except Exception as caught:
                 error = caught
                 entry = yield from self._failed(call, caught, None, seconds, caution)
         if unknown:  # Whatever the hooks tell the model, the call is still not safe to repeat.
             entry = replace(entry, unknown=True)
+        slot = self._run.state.slots[call.id]
+        if slot.is_script and entry.error is not None:
+            entry = scripts.with_effects(entry, slot, self._run.result_tokens)
         span.end(entry)
-        yield from self._log(self._run.state.slots[call.id], handoffs.recorded(entry, tool), error)
+        yield from self._log(slot, handoffs.recorded(entry, tool), error)
+
+    def _succeeded(self, call: Call, value: Any, seconds: float) -> Finished:
+        if call.script:
+            return scripts.finished(call.id, value, seconds)
+        return results.finished(call.id, value, self._run.result_tokens, seconds)
 
     def _failed(
         self,
@@ -246,4 +258,4 @@ def _caution(tool: AnyTool, error: BaseException | None, acted: bool) -> str:
 
 
 def _overlaps(tool: AnyTool) -> bool:
-    return tool.read_only and not isinstance(tool, Chain | Handoff)
+    return tool.read_only and not isinstance(tool, Chain | Script | Handoff)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from treadle.core.effects import Flow, Invoke, Spawn, Wait
 from treadle.core.entries import Started
 from treadle.core.messages import Call
+from treadle.drivers.control import Halt
 from treadle.drivers.jobs import Job
 from treadle.loop import tool_errors, tracing
 from treadle.loop.journal import Watcher
@@ -68,6 +69,19 @@ class ToolJobs:
                 yield Invoke(partial(watcher.before_call, running.call, running.tool))
             self._run.journal.root.note_write(running.job)
         yield Spawn(running.job, in_place=alone and running.tool.timeout is None)
+
+    def within_timeout(self, tool: AnyTool, work: Flow[Any]) -> Flow[Any]:
+        """For a chain or a script, whose work is a flow and not one job."""
+        control = self._run.control
+        try:
+            with control.within(tool.timeout):
+                return (yield from work)
+        except Halt:
+            control.check()  # Was it the tool's time that ran out, or the run's?
+            if tool.timeout is None:  # An event loop's timer can ring just before its time.
+                raise
+            self.abandon()
+            raise tool_errors.timed_out(tool) from None
 
     def is_held_up(self, tool: AnyTool) -> Flow[bool]:
         """Whether this is a write, and one that was given up on is still running after a wait."""

@@ -90,6 +90,23 @@ class Catalog:
         return Index(self.everything.specs)
 
 
+class ToolOfTools(Tool[..., Any]):
+    """A tool that offers others, and so changes when their toolsets do."""
+
+    sources: ToolSources
+    catalog: Catalog
+
+    def take(self, catalog: Catalog) -> None:
+        """Offer these from now on."""
+        raise NotImplementedError
+
+    def is_same_as(self, other: AnyTool) -> bool:
+        return isinstance(other, ToolOfTools) and self.catalog is other.catalog and super().is_same_as(other)
+
+    def context_needs(self) -> list[ContextNeed]:
+        return [*super().context_needs(), *self.sources.context_needs, *self.catalog.context_needs]
+
+
 def _warm_up(list_tools: Callable[[], object]) -> None:
     with contextlib.suppress(Exception):  # It fails again, aloud, when its turn comes.
         if inspect.iscoroutine(listing := list_tools()):
@@ -110,7 +127,19 @@ class ToolSources:
         self.sets = [item for item in given if isinstance(item, Toolset)]
         self.fixed = Catalog(tool(item) for item in given if not isinstance(item, Toolset))
         self._listers = [Callback(toolset.tools) for toolset in self.sets]
-        self._latest: tuple[list[Sequence[AnyTool]], Catalog] = [], self.fixed
+        self._holders = [
+            each
+            for each in self.fixed.tools.values()
+            if isinstance(each, ToolOfTools) and each.sources.may_change
+        ]
+        self.may_change: bool = bool(self.sets or self._holders)
+        self._latest: tuple[list[Sequence[AnyTool]], list[Catalog], Catalog] = [], [], self.fixed
+
+    def close(self) -> None:
+        for toolset in self.sets:
+            toolset.close()
+        for holder in self._holders:
+            holder.sources.close()
 
     @property
     def context_needs(self) -> list[ContextNeed]:
@@ -118,16 +147,23 @@ class ToolSources:
 
     def current(self, context: object) -> Flow[Catalog]:
         """Asks the sets. One that needs a context has no tools without it."""
-        known, catalog = self._latest
+        known, known_held, catalog = self._latest
         listers = [_bound(lister, context) for lister in self._listers]
         for lister in () if known else listers[1:]:  # Servers are slow to start, so they start together.
             threading.Thread(target=_warm_up, args=(lister,), daemon=True).start()
         lists: list[Sequence[AnyTool]] = []
         for lister in listers:
             lists.append((yield Invoke(lister)))
-        if lists != known:
-            catalog = Catalog([*self.fixed.tools.values(), *self._named_apart(lists)])
-            self._latest = lists, catalog
+        held: list[Catalog] = []
+        for holder in self._holders:
+            held.append((yield from holder.sources.current(context)))
+        if lists != known or held != known_held:
+            fixed = self.fixed.tools.copy()
+            for holder, inner in zip(self._holders, held, strict=True):
+                fixed[holder.name] = renewed = holder.replace()
+                renewed.take(inner)
+            catalog = Catalog([*fixed.values(), *self._named_apart(lists)])
+            self._latest = lists, held, catalog
         return catalog
 
     def _named_apart(self, lists: list[Sequence[AnyTool]]) -> Iterable[AnyTool]:

@@ -20,6 +20,12 @@ _EXPORTS = ("_asdict", "model_dump", "to_dicts", "to_pylist", "tolist", "to_list
 _PLAIN_COLLECTIONS = (list, tuple, deque, KeysView, ValuesView, ItemsView)
 
 
+class TextOfData(str):
+    """A result that comes in two forms: this text for a model, and `data` for a script."""
+
+    data: Any
+
+
 def capped(items: Iterable[Any]) -> list[Any]:
     taken = list(islice(items, MOST_ITEMS + 1))
     return taken if len(taken) <= MOST_ITEMS else [*taken[:-1], "[the rest was not read]"]

@@ -117,6 +117,15 @@ def parameters_of(function: Callable[..., Any]) -> Mapping[str, inspect.Paramete
     return inspect.signature(function).parameters
 
 
+def return_hint(function: Callable[..., Any]) -> Any:
+    """Any, if there is none or it cannot be resolved."""
+    with contextlib.suppress(Exception):
+        written = inspect.signature(function).return_annotation
+        if written is not inspect.Signature.empty:
+            return _resolve(written, function)
+    return Any
+
+
 def names_in(function: Callable[..., Any]) -> list[str]:
     """Of the parameters that a docstring's entries can be about, hidden ones too."""
     try:

@@ -51,6 +51,7 @@ class Tool(Generic[P, R]):
     changes_files: bool | str = False
     timeout: float | None = None
     recover_with: Callable[..., Any] | None = None
+    returns: Mapping[str, Any] | None = None  # the schema of its result, if a definition gave one
     _by_hand: Mapping[str, Any] | None = None
 
     def __init__(self, function: Callable[P, R], **options: Unpack[Options]) -> None:
@@ -67,7 +68,7 @@ class Tool(Generic[P, R]):
         self.name: str = next(names, type(source).__name__)
         # A decorator or a partial round a tool must not switch off its approval, or any other option.
         if inner := next((layer for layer in beneath if isinstance(layer, Tool)), None):
-            vars(self).update(inner.options, name=self.name, _by_hand=inner._by_hand)
+            vars(self).update(inner.options, name=self.name, _by_hand=inner._by_hand, returns=inner.returns)
         self._set(options)
 
     @classmethod
@@ -85,6 +86,7 @@ class Tool(Generic[P, R]):
         made: Tool[..., R] = Tool(function, **(given | options))
         keys = ("parameters", "input_schema", "inputSchema")
         made._by_hand = next((definition[key] for key in keys if definition.get(key)), {})
+        made.returns = definition.get("outputSchema")
         return made
 
     def replace(self, **options: Unpack[Options]) -> Self:
@@ -194,7 +196,7 @@ class Tool(Generic[P, R]):
         from pydantic_core import to_json
 
         schema = self._schema
-        if not self._takes_strays():
+        if not self.takes_strays():
             arguments = without_strays(arguments, schema.json, may_drop=self.read_only)
         try:
             values = schema.load(to_json(arguments), True)
@@ -213,7 +215,7 @@ class Tool(Generic[P, R]):
                 f"{MASK} only stands for a secret, which you cannot use or copy. Leave that to the user."
             )
 
-    def _takes_strays(self) -> bool:
+    def takes_strays(self) -> bool:
         schema = self.parameters
         if "additionalProperties" in schema:
             return schema["additionalProperties"] is not False
