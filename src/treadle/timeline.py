@@ -86,6 +86,7 @@ class Timeline:
                 self._read(position, inner, self.calls[call_id])
             case entries.Configured(model):
                 self._models[parent] = model
+                self._add(position, parent, entry)
             case entries.Spent(usage):
                 self.usages.append(usage)
             case entries.Amended(call_id, arguments):

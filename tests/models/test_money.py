@@ -139,7 +139,7 @@ def test_each_tier_and_kind_of_use_has_its_own_price(provider):
     for tier in {"serviceTier": "priority"}, {"trafficType": "ON_DEMAND_PRIORITY"}:
         assert cost("gemini", "gemini-3.6-flash", gemini(read | tier)) == pytest.approx(plain * 1.8)
     sound = read | {"promptTokensDetails": [{"modality": "AUDIO", "tokenCount": 1000}]}
-    assert cost("gemini", "gemini-2.5-flash", gemini(sound)) > listed("gemini-2.5-flash", input_tokens=1000)
+    assert cost("gemini", "gemini-2.0-flash", gemini(sound)) > listed("gemini-2.0-flash", input_tokens=1000)
 
 
 def test_a_price_of_your_own_can_cover_cache_writes(provider):

@@ -9,6 +9,7 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -50,7 +51,7 @@ def _row_numbers(context: click.Context, option: click.Parameter, values: tuple[
 @click.option("--template", metavar="TEXT", help='A prompt made from each row, such as "Sum up {body}".')
 @click.option("--encoding", metavar="NAME", help="The file's encoding, such as gbk, if it is not Unicode.")
 @_agent_option
-@agent_options
+@partial(agent_options, names=("--option",))  # Here, -o is the output.
 @click.option(
     "-j",
     "--concurrency",
@@ -128,7 +129,7 @@ for _option in (*command.params, *worker.params):
 def _agent(options: dict[str, Any]) -> Agent[Any]:
     """Takes the agent's options out of `options`."""
     shared = click.command("agent")(agent_options(lambda: None)).params
-    own = {option.name: options.pop(option.name) for option in shared}
+    own = {option.name: options.pop(option.name) for option in shared if option.expose_value}
     if not (target := options.pop("agent")):
         from treadle.cli.config import layered, read_config
 

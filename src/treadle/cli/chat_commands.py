@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import shlex
 
 from treadle import UsageError, redact
@@ -14,6 +15,7 @@ from treadle.cli.undo import coloured, told
 
 COMMANDS = {
     "/model": "Show the model, or switch: /model NAME [URL]",
+    "/option": "Show the request's options, or set one: /option NAME VALUE",
     "/tools": "List the tools",
     "/diff": "Show what the last turn changed in files",
     "/undo": "Put those files back, or some: /undo FILE...",
@@ -77,6 +79,11 @@ def obey(session: Session, line: str) -> Exit:
                 session.switch_model(choice[0], choice[1] if choice[1:] else None)
             address = f" at {session.settings['base_url']}" if "base_url" in session.settings else ""
             screen.note(one_line(redact(f"The model is {session.chat.agent.models[0].name}{address}.")))
+        case ["/option"] | ["/option", _, _, *_]:
+            if rest:
+                session.set_option(*rest.split(maxsplit=1))
+            options = {name: redact(json.dumps(value)) for name, value in session.chat.agent.settings.items()}
+            _tabulate(session, options or {"none": "Set one, as in /option temperature 0.2."})
         case ["/tools"]:
             tools = {
                 tool.name: ("(asks first) " if tool.approval is True else "")

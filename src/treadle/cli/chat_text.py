@@ -49,6 +49,9 @@ def _lines(moment: Moment, when: str, full: bool) -> Iterator[str]:
                 yield _indented(what.text)
             if what.partial:
                 yield from ("", _indented(_PARTIAL))
+        case entries.Configured(model, instructions, tools) if full:
+            yield f"Instructions for {one_line(model)} · tools: {one_line(', '.join(tools), 9999) or 'none'}"
+            yield _indented(instructions or "(none)")
         case CallRecord():
             yield from _call(what, full)
             yield from (f"    {one_line(remark, 2000)}" for remark in what.remarks)

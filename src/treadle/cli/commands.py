@@ -53,10 +53,10 @@ def route(args: list[str]) -> tuple[str, list[str]]:
 def _first_word(args: list[str]) -> int | None:
     """Where the first argument is that is neither an option nor an option's value."""
     options = [param for param in load("").params if isinstance(param, click.Option)]
-    with_value = {name for option in options if not option.is_flag for name in option.opts}
+    values = {name: option.nargs for option in options if not option.is_flag for name in option.opts}
     at = 0
     while at < len(args) and args[at] != "--":
         if not args[at].startswith("-"):
             return at
-        at += 2 if args[at] in with_value else 1
+        at += 1 + values.get(args[at], 0)
     return None

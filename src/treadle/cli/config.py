@@ -23,6 +23,7 @@ _KINDS: dict[str, tuple[tuple[type, ...], str]] = {
     "system": _TEXT,
     "tools": _LIST,
     "mcp": _LIST,
+    "options": ((dict,), "a table, headed [options]"),
     "max_steps": _COUNT,
     "token_budget": _COUNT,
     "cost_budget": _AMOUNT,
@@ -48,9 +49,19 @@ def read_config() -> Settings:
         raise UsageError(f"Cannot read {path}: {error}") from None
     for key, value in settings.items():
         if key not in _KINDS:
-            raise UsageError(f"{path} has an unknown setting, {key}. The settings are {', '.join(_KINDS)}.")
+            known = f"The settings are {', '.join(_KINDS)}; the model's own go under [options]."
+            raise UsageError(f"{path} has an unknown setting, {key}. {known}")
         if not _fits(value, _KINDS[key][0]):
             raise UsageError(f"In {path}, {key} must be {_KINDS[key][1]}.")
+    if "options" in settings:
+        from treadle.cli.model_options import checked
+
+        if misplaced := sorted(settings["options"].keys() & _KINDS.keys() - {"tools", "options"}):
+            raise UsageError(f"In {path}, move {misplaced[0]} above [options].")
+        try:
+            checked(settings["options"])
+        except UsageError as error:
+            raise UsageError(f"{path}: {error}") from None
     return anchored(settings, path.parent)
 
 
@@ -63,6 +74,10 @@ def _fits(value: object, types: tuple[type, ...]) -> bool:
 def layered(below: Settings, options: Settings) -> Settings:
     """The options that were given, over the settings below."""
     given = {key: value for key, value in options.items() if value not in (None, ())}
+    if pairs := given.pop("option", None):
+        from treadle.cli.model_options import parsed
+
+        given["options"] = below.get("options", {}) | parsed(pairs)
     remember_secrets(below)  # A key that this run has no use for is still a key.
     remember_secrets(given)
     # An address is for one kind of server, and a key for one address.

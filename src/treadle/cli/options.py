@@ -18,7 +18,7 @@ COUNT = click.IntRange(min=1)
 AMOUNT = click.FloatRange(min=0, min_open=True)
 
 
-def agent_options(command: Command) -> Command:
+def agent_options(command: Command, names: tuple[str, ...] = ("-o", "--option")) -> Command:
     """Add the options that `build_agent` takes. One that is not given is None, () or False."""
     from treadle.cli.shell_completion import complete_tools
 
@@ -45,6 +45,20 @@ def agent_options(command: Command) -> Command:
                 help="An MCP server's command or URL, or an mcpServers JSON file.",
             ),
             option("-s", "--system", metavar="TEXT", help="Instructions for the model."),
+            option(
+                *names,
+                nargs=2,
+                multiple=True,
+                metavar="NAME VALUE",
+                help="A field of the request, such as temperature 0 or reasoning_effort high.",
+            ),
+            option(
+                "--wire-log",
+                metavar="FILE",
+                expose_value=False,
+                callback=_start_wire_log,
+                help="Add each exact request and response to this file, with keys masked.",
+            ),
             option("--max-steps", type=COUNT, metavar="N", help="Stop a run after this many replies."),
             option("--token-budget", type=COUNT, metavar="N", help="Stop a run after this many tokens."),
             option("--cost-budget", type=AMOUNT, metavar="USD", help="Stop a run at this cost."),
@@ -54,6 +68,11 @@ def agent_options(command: Command) -> Command:
     ):
         command = add(command)
     return command
+
+
+def _start_wire_log(ctx: click.Context, option: click.Parameter, path: str | None) -> None:
+    if path:
+        os.environ["TREADLE_WIRE_LOG"] = os.path.abspath(os.path.expanduser(path))
 
 
 def build_agent(*, yes: bool = False, **options: Any) -> Agent[Any]:
@@ -72,6 +91,7 @@ def agent_from(settings: dict[str, Any], *, yes: bool = False) -> Agent[Any]:
         instructions=settings.get("system", ""),
         tools=[*load_tools(settings.get("tools", ["default"])), *load_servers(settings.get("mcp", []))],
         approve=yes or None,
+        settings=settings.get("options"),
         **{limit: settings[limit] for limit in LIMITS if limit in settings},
     )
 

@@ -63,7 +63,9 @@ def on_lines(session: Session, lines: Iterable[str]) -> Exit:
 
 def on_script(session: Session, piped: str) -> Exit:
     # Nobody asked for a chat, so this may be a downloaded page that only happens to end like one.
-    if risky := re.search(r"(?m)^\s*/(?:model[^\S\n]+\S+|(?:undo|redo)\b)|(?<![^\s(])@\S+", piped):
+    if risky := re.search(
+        r"(?m)^\s*/(?:(?:model|option|prompt|resource)[^\S\n]+\S+|(?:undo|redo)\b)|(?<![^\s(])@\S+", piped
+    ):
         raise UsageError(f"Piped lines can use {one_line(risky[0], 40)} only with -i.")
     return on_lines(session, piped.split("\n"))
 

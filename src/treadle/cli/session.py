@@ -87,6 +87,10 @@ class Session:
         self.chat.agent = self.chat.agent.replace(**model_from(settings))
         self.settings = settings
 
+    def set_option(self, name: str, value: str) -> None:
+        self.settings = layered(self.settings, {"option": [(name, value)]})
+        self.chat.agent = self.chat.agent.replace(settings=self.settings["options"])
+
     def ask(self, prompt: list[Part]) -> Exit:
         try:
             self._save_settings()
