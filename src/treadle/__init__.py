@@ -22,7 +22,16 @@ if TYPE_CHECKING:
         UsageError,
         needs_extra,
     )
-    from treadle.core.events import Compacted, Partial, Reasoning, Retrying, Text, ToolFinished, ToolStarted
+    from treadle.core.events import (
+        Compacted,
+        Partial,
+        Reasoning,
+        Retrying,
+        Text,
+        ToolFinished,
+        ToolProgress,
+        ToolStarted,
+    )
     from treadle.core.messages import Call, Passage, Reply, Results, Said, Transcript
     from treadle.core.request import Request
     from treadle.core.secrets import redact
@@ -34,7 +43,9 @@ if TYPE_CHECKING:
     from treadle.models.custom import CustomModel
     from treadle.result import Event, Result
     from treadle.tools.catalog import Toolset
-    from treadle.tools.results import ToolOutput
+    from treadle.tools.progress import report_progress
+    from treadle.tools.resources import ChatResources
+    from treadle.tools.results import Printout, ToolOutput
     from treadle.tools.signature import Context
     from treadle.tools.tool import Tool, tool
 
@@ -44,6 +55,7 @@ __all__ = [
     "Call",
     "Chat",
     "ChatBusy",
+    "ChatResources",
     "Compacted",
     "Context",
     "CustomModel",
@@ -58,6 +70,7 @@ __all__ = [
     "OutcomeUnknown",
     "Partial",
     "Passage",
+    "Printout",
     "Reasoning",
     "Reply",
     "Request",
@@ -72,6 +85,7 @@ __all__ = [
     "Tool",
     "ToolFinished",
     "ToolOutput",
+    "ToolProgress",
     "ToolStarted",
     "Toolset",
     "Transcript",
@@ -81,6 +95,7 @@ __all__ = [
     "chain",
     "needs_extra",
     "redact",
+    "report_progress",
     "tool",
 ]
 
@@ -91,7 +106,7 @@ _HOMES = {
     "core.errors": (
         "Blocked ChatBusy ModelError OutcomeUnknown Retry StoreError TreadleError UsageError needs_extra"
     ),
-    "core.events": "Compacted Partial Reasoning Retrying Text ToolFinished ToolStarted",
+    "core.events": "Compacted Partial Reasoning Retrying Text ToolFinished ToolProgress ToolStarted",
     "core.attachments": "File Image",
     "core.messages": "Call Passage Reply Results Said Transcript",
     "core.request": "Request",
@@ -104,7 +119,9 @@ _HOMES = {
     "models.custom": "CustomModel",
     "result": "Event Result",
     "tools.catalog": "Toolset",
-    "tools.results": "ToolOutput",
+    "tools.progress": "report_progress",
+    "tools.resources": "ChatResources",
+    "tools.results": "Printout ToolOutput",
     "tools.signature": "Context",
     "tools.tool": "Tool tool",
 }

@@ -135,6 +135,10 @@ class Chat(ChatLog[T]):
                 store.describe(name, info.directory, info.owner, info.settings)
         return fork
 
+    def close(self) -> None:
+        """End what tools hold for this chat in this process, such as background jobs. It can still go on."""
+        self._journal.close_resources()
+
     def cancel(self) -> None:
         """Stop the run in progress, from any thread, task or process. Its `stop_reason` is `cancelled`."""
         if holder := self._holder:

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from treadle import Call, Tool, toolbox
+from treadle.toolbox import shell
 
 # Python calls these printable, but they leave no mark: fillers and variation selectors.
 _BLANK = r"[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]"
@@ -26,7 +27,7 @@ class Question(NamedTuple):
     def about(cls, call: Call, tool: Tool[..., Any] | None) -> Question:
         """It blocks: the preview of an edit reads the file."""
         preview = toolbox.preview(call, tool)
-        is_diff = bool(tool and preview is not None and tool.unwrapped[0] is not toolbox.run_shell.function)
+        is_diff = bool(tool and preview is not None and tool.unwrapped[0] not in shell.RUNNERS)
         others = dict(call.arguments)
         if is_diff:
             others.clear()

@@ -4,7 +4,7 @@ import sys
 import pytest
 from fakes.provider import use
 
-from treadle import UsageError
+from treadle import UsageError, toolbox
 from treadle.cli import commands
 from treadle.cli.config import config_path, layered
 from treadle.cli.options import build_agent, load_agent
@@ -24,7 +24,12 @@ def offered(**options):
 
 def test_tool_sets():
     assert offered() == ["get_current_time", "calculate", *READING]
-    assert offered(tools=("read, files", "shell")) == [*READING, "write_file", "edit_file", "run_shell"]
+    assert offered(tools=("read, files", "shell")) == [
+        *READING,
+        "write_file",
+        "edit_file",
+        *toolbox.SETS["shell"],
+    ]
     assert offered(tools=("none",)) == []
 
 

@@ -216,9 +216,9 @@ def test_a_link_made_while_the_question_waits_voids_the_approval(driver):
 
 def test_there_is_no_appending_by_a_key_that_is_dropped(driver):
     FILE.write_text("old")
-    appending = call("write_file", path="a.txt", content="more", append=True)
+    appending = call("write_file", path="a.txt", content="more", mode="a")
     [refused] = driver.run(writer(appending, approve=True), "Go.").calls
-    assert (FILE.read_text(), "'append'" in refused.content) == ("old", True)
+    assert (FILE.read_text(), "'mode'" in refused.content) == ("old", True)
 
 
 def test_an_edit_never_splits_a_crlf():

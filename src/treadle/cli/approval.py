@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import os
 import re
+import shlex
 import textwrap
 import threading
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
-from treadle import Call, Tool, toolbox
-from treadle.cli import labels
+from treadle import Call, Tool, UsageError, toolbox
+from treadle.cli import allow_rules, labels
+from treadle.cli.allow_rules import Words
 from treadle.cli.keyboard import Keyboard
 from treadle.cli.sanitise import one_line
 from treadle.cli.screen import Screen
@@ -26,6 +30,7 @@ class Approver:
         self._keyboard = keyboard
         self._yes = yes
         self._always: set[tuple[str, ...]] = set()
+        self._prefixes: set[Words] = set()
         self._one_at_a_time = threading.Lock()
         self._given_up = threading.Event()
 
@@ -37,32 +42,79 @@ class Approver:
 
     def forget(self) -> None:
         self._always.clear()
+        self._prefixes.clear()
+
+    def rules(self) -> list[tuple[str, Callable[[], object]]]:
+        """Each in words, with what removes it."""
+        return [
+            *((f"{rule} … (in this directory)", rule.remove) for rule in allow_rules.kept()),
+            *(
+                (f"{shlex.join(p)} … (in this chat)", partial(self._prefixes.discard, p))
+                for p in sorted(self._prefixes)
+            ),
+            *(
+                (f"{' '.join(grant)} (in this chat)", partial(self._always.remove, grant))
+                for grant in sorted(self._always)
+            ),
+        ]
 
     def decide(self, call: Call, tool: Tool[..., Any] | None) -> bool | str:
         """True, False, or the reason for a no. Ctrl-D is a no."""
         grant, scope = _always(call)
-        if (self._yes or grant in self._always) and not call.may_have_run:
+        is_command = "command" in call.arguments and allow_rules.is_shell(tool)
+        words = allow_rules.words_of(call.arguments["command"]) if is_command else ()
+        in_person = bool(tool and tool.in_person)
+        once_only = in_person and not is_command
+        prefixes = [*self._prefixes, *(rule.words for rule in allow_rules.kept())] if words else []
+        allowed = (grant in self._always and not once_only) or allow_rules.covers(prefixes, words)
+        if (allowed or (self._yes and not in_person)) and not call.may_have_run:
             return True
         with self._one_at_a_time, self._screen.showing(None):
             # What was typed before the question was in sight is no answer to it.
             self._keyboard.set_aside_typed(self._given_up)
             self._screen.note(*describe(call, tool, self._screen))
-            keys = f"y yes · n no · n REASON · a always allow {scope} in this chat"
-            for row in textwrap.wrap(keys, max(10, self._screen.size.columns - 2)):
-                self._screen.note(self._screen.style(f"  {row}", dim=True))
+            self._hint(
+                "y yes · n no · n REASON" + ("" if once_only else f" · a always allow {scope} in this chat")
+            )
+            if words:
+                start = one_line(shlex.join(allow_rules.suggested(words)))
+                self._hint(
+                    f"p allow `{start} …` in this chat · d in this directory from now on · p or d PREFIX"
+                )
             while True:
-                word, reason = self._read(call)
+                word, rest = self._read(call, "y/n" if once_only else "y/n/a")
                 if word in ("n", "no"):
-                    return reason or False
+                    return rest or False
+                if word in ("p", "d") and words and self._allow_prefix(words, rest, keep=word == "d"):
+                    return True
                 # "yes, but not the second file" is no yes.
-                if word in ("y", "yes", "a", "always") and not reason:
-                    if word.startswith("a"):
-                        self._always.add(grant)
+                if word in ("y", "yes") and not rest:
+                    return True
+                if word in ("a", "always") and not rest and not once_only:
+                    self._always.add(grant)
                     return True
 
-    def _read(self, call: Call) -> tuple[str, str]:
+    def _allow_prefix(self, words: Words, typed: str, keep: bool) -> bool:
+        prefix = allow_rules.words_of(typed) if typed else allow_rules.suggested(words)
+        try:
+            if not allow_rules.covers([prefix], words):
+                raise UsageError("The command does not start with those words.")
+            if keep:
+                allow_rules.Rule(os.getcwd(), prefix).keep()
+            else:
+                self._prefixes.add(prefix)
+        except (UsageError, OSError) as error:
+            self._hint(one_line(str(error)))
+            return False
+        return True
+
+    def _hint(self, text: str) -> None:
+        for row in textwrap.wrap(text, max(10, self._screen.size.columns - 2)):
+            self._screen.note(self._screen.style(f"  {row}", dim=True))
+
+    def _read(self, call: Call, keys: str) -> tuple[str, str]:
         with self._keyboard.echo(True):
-            self._screen.err.write(self._screen.style(f"  Allow {one_line(call.name)}? [y/n/a] ", bold=True))
+            self._screen.err.write(self._screen.style(f"  Allow {one_line(call.name)}? [{keys}] ", bold=True))
             self._screen.err.flush()
             line = None
             try:

@@ -17,6 +17,7 @@ from treadle import (
     Retrying,
     Text,
     ToolFinished,
+    ToolProgress,
     ToolStarted,
 )
 from treadle.cli.screen import Screen
@@ -46,6 +47,8 @@ def _record(event: Event) -> dict[str, Any]:
             return {"type": "reasoning", "text": text}
         case ToolStarted(call):
             return {"type": "tool_started", **_call(call)}
+        case ToolProgress(call_id, text):
+            return {"type": "tool_progress", "id": call_id, "text": text}
         case ToolFinished(call):
             outcome = {"ok": call.error is None, "content": call.content, "files": call.files}
             return {"type": "tool_finished", **_call(call), **outcome, "seconds": round(call.seconds, 3)}

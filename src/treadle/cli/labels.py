@@ -24,6 +24,8 @@ def signature(call: Call, value_length: int = 200) -> str:
 def outcome(call: Call, length: int) -> str:
     """The start of its result or of why it failed, and how much more there was."""
     text = (call.cause or call.content or "").strip()
+    if call.error and call.result is not None:  # a command's output, whose verdict comes last
+        text = ": ".join([call.error, *text.splitlines()[-2:-1]])
     lines = text.count("\n") + 1
     more = f" ({lines:,} lines)" if lines > 1 else ""
     return fit(one_line(text, length) or "(nothing)", max(10, length - len(more))) + more

@@ -3,17 +3,31 @@
 from __future__ import annotations
 
 import time
+from collections import deque
 from typing import TYPE_CHECKING, Any
 
-from treadle import Call, Compacted, Event, Reasoning, Result, Retrying, Said, Text, ToolFinished, ToolStarted
+from treadle import (
+    Call,
+    Compacted,
+    Event,
+    Reasoning,
+    Result,
+    Retrying,
+    Said,
+    Text,
+    ToolFinished,
+    ToolProgress,
+    ToolStarted,
+)
 from treadle.cli import labels
 from treadle.cli.sanitise import one_line, plain
-from treadle.cli.screen import FRAME_SECONDS, Screen, has_colour
+from treadle.cli.screen import FRAME_SECONDS, Screen, has_colour, is_capable
 from treadle.timeline import CallRecord, Moment
 
 if TYPE_CHECKING:
     from treadle.cli.markdown import MarkdownStream
 
+_LIVE_LINES = 10
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 
 
@@ -25,6 +39,7 @@ class View:
         self._began = time.monotonic()
         self._activity = "Working"
         self._running: dict[tuple[str | None, str], str] = {}
+        self._printing: deque[str] = deque(maxlen=_LIVE_LINES)  # the latest lines of what is running
         self._held: list[str] = []
         self._remarks: dict[str, list[str]] = {}  # by call id
 
@@ -48,7 +63,10 @@ class View:
                 self._activity = "Working"
                 self.end_text()
                 self._running[parent, call.id] = labels.signature(call)
+            case ToolProgress(_, text):
+                self._show_progress(text)
             case ToolFinished(call, parent):
+                self._printing.clear()
                 self._running.pop((parent, call.id), None)
                 self._show_call(call, indent="  " if parent else "")
             case Retrying(reason, delay, parent):
@@ -70,7 +88,10 @@ class View:
         frame = self.screen.style(_SPINNER[int(seconds / FRAME_SECONDS) % len(_SPINNER)], fg="cyan")
         lines = [*self._running.values()] or [self._activity + (f" {seconds:.0f} s" if seconds >= 2 else "")]
         room = self.screen.size.columns - 3
-        return [f"{frame} {self.screen.style(labels.fit(line, room), dim=True)}" for line in lines]
+        return [
+            *(f"{frame} {self.screen.style(labels.fit(line, room), dim=True)}" for line in lines),
+            *(self.screen.style(labels.fit(f"  │ {line}", room), dim=True) for line in self._printing),
+        ]
 
     def close(self) -> None:
         """The run is over, perhaps in mid-flight."""
@@ -99,6 +120,14 @@ class View:
 
     def _remark(self, line: str) -> None:
         self.screen.note(self.screen.style(line, fg="yellow"))
+
+    def _show_progress(self, text: str) -> None:
+        """In the footer, so that a long output does not push the conversation out of sight."""
+        lines = [plain(line).expandtabs() for line in text.splitlines()]
+        if is_capable(self.screen.err):
+            self._printing += lines
+        else:
+            self.screen.note(*(f"  │ {line}" for line in lines))
 
     def _show_call(self, call: Call, indent: str) -> None:
         style = self.screen.style

@@ -56,8 +56,10 @@ class Invoke(NamedTuple):
 class Spawnable(Protocol):
     """What a driver needs of a job."""
 
-    done: bool
     wake: Callable[[], object] | None
+
+    @property
+    def done(self) -> bool: ...
 
     def start(self, loop: Callable[[], Any], in_place: bool) -> None: ...
 

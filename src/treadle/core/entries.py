@@ -167,6 +167,7 @@ class Finished:
     handoff: str = ""  # the name of its tool, if that passes the conversation to another agent
     cause: str = ""  # why it failed, where `content` says more than that
     is_json: bool = False  # for a script's call: `content` spells the value, and is not the value itself
+    has_result: bool = False  # in spite of its error, as a command has whose tests failed
     value: Any = field(default=UNSAVED, compare=False)  # what the tool returned; never saved
 
     def outcome_of(self, call: Call) -> Call:
@@ -177,7 +178,7 @@ class Finished:
             call.arguments,
             call.problem,
             call.native,
-            result=result if self.error is None else None,
+            result=result if self.error is None or self.has_result else None,
             error=self.error,
             cause=self.cause,
             content=self.content,

@@ -39,6 +39,15 @@ class ToolStarted:
 
 
 @dataclass(frozen=True, slots=True)
+class ToolProgress:
+    """The next piece of what a running call has to show, such as a command's output. It is not saved."""
+
+    call_id: str
+    text: str
+    parent: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
 class ToolFinished:
     """A call has its `result` or `error`."""
 
@@ -72,5 +81,5 @@ class Partial(Generic[T]):
     parent: str | None = None
 
 
-PlainEvent = Text | Reasoning | ToolStarted | ToolFinished | Retrying | Compacted
+PlainEvent = Text | Reasoning | ToolStarted | ToolProgress | ToolFinished | Retrying | Compacted
 RunEvent = PlainEvent | Partial[Any]

@@ -93,6 +93,11 @@ def cut(call_id: str, end: int, length: int) -> str:
     return f"\n\n[Cut at character {end:,} of {length:,}. For more, call read_result with {more}]"
 
 
+def gap(call_id: str, start: int, length: int) -> str:
+    more = json.dumps({"call_id": call_id, "offset": start})
+    return f"\n[{length:,} characters left out. For them, call read_result with {more}]\n"
+
+
 def spell(call: Call) -> str:
     arguments = (f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in call.arguments.items())
     return f"{call.name}({shorten(', '.join(arguments), 200)})"

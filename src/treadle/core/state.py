@@ -345,7 +345,7 @@ class State:
         del self.unfinished[call.id]
         if entry.unknown:
             self.writes.distrust([slot.write or Write(call.name, call), *slot.inside])
-        elif entry.error is None and call.may_have_run:
+        elif (entry.error is None or entry.has_result) and call.may_have_run:
             self.writes.settle(call)
         if entry.whole is not None:
             self.window.wholes[call.id] = entry.whole

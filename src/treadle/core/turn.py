@@ -37,7 +37,9 @@ class Turn:
     def add_step(self, calls: Sequence[Call], wholes: Mapping[str, str]) -> None:
         self.calls += calls
         self.answers, self.withheld = 0, ""
-        self.failed_steps = self.failed_steps + 1 if all(call.error is not None for call in calls) else 0
+        # A command that fails still tells the model something: finding a bug takes many red test runs.
+        fruitless = all(call.error is not None and call.result is None for call in calls)
+        self.failed_steps = self.failed_steps + 1 if fruitless else 0
         # A result that was cut names its call's id, so it is the whole texts that are compared.
         outcomes = {
             hash((identity(call), wholes.get(call.id, call.content), call.attachments)) for call in calls

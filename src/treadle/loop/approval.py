@@ -8,7 +8,7 @@ from functools import partial
 
 from treadle.core.effects import Flow, Invoke
 from treadle.core.entries import Asked, Decided
-from treadle.core.errors import UsageError
+from treadle.core.errors import Retry, UsageError
 from treadle.core.messages import Call
 from treadle.core.slot import Slot
 from treadle.core.text import encodable
@@ -32,6 +32,18 @@ def tool_asks(run: Run, valid: Valid) -> bool:
         return True
 
 
+def why_futile(run: Run, slot: Slot, valid: Valid) -> Flow[Retry | None]:
+    """Why a call that is yet to be answered would fail as things stand, if its tool can tell."""
+    if valid.tool.precheck and slot.decision is None:
+        try:
+            yield Invoke(partial(valid.tool.run_precheck, valid.values, run.supply))
+        except Retry as why:
+            return why
+        except Exception as error:
+            tool_errors.log(f"The precheck of {valid.tool.name}", error)
+    return None
+
+
 def seek_approval(run: Run, slot: Slot, valid: Valid, may_ask: bool) -> Flow[None]:
     """Leaves the slot decided, or waiting if there is nobody to ask."""
     repeat = repeats.may_repeat(run, slot.call, valid.tool)
@@ -44,7 +56,7 @@ def seek_approval(run: Run, slot: Slot, valid: Valid, may_ask: bool) -> Flow[Non
     if approve is None or not may_ask or not slot.waiting:
         return
     if approve is True:
-        if not slot.call.may_have_run:  # A yes given in advance is no answer to that.
+        if not (slot.call.may_have_run or valid.tool.in_person):  # A yes in advance is no answer to those.
             run.journal.append(Decided(slot.call.id, True))
         return
     shown = replace(slot.call, arguments=copy.deepcopy(slot.call.arguments))

@@ -15,6 +15,7 @@ from treadle.core.state import State
 from treadle.drivers.control import Control
 from treadle.loop import cancellation
 from treadle.loop.inbox import Inbox
+from treadle.tools.resources import Resources
 
 if TYPE_CHECKING:
     from treadle.core.earlier import EarlierWrites
@@ -24,6 +25,8 @@ if TYPE_CHECKING:
 
 # By chat. A write may outlive the run that gave up on it, and the handle that the run was made with.
 _last_writes: WeakValueDictionary[object, Job] = WeakValueDictionary()
+# A saved chat outlives its handles: a server opens one for each request.
+_resources: dict[object, Resources] = {}
 
 
 class Watcher(Protocol):
@@ -41,6 +44,7 @@ class Journal:
         self._name = name
         self._key = (id(store), name) if store else object()
         self._created: object = None  # tells this chat from a later one of the same name
+        self._resources = _resources if store else {}
         self._torn = False
         self.earlier: EarlierWrites | None = None
         self.watcher: Watcher | None = None
@@ -56,6 +60,14 @@ class Journal:
 
     def note_write(self, job: Job) -> None:
         _last_writes[self._key] = job
+
+    def resources(self) -> Resources:
+        key = self._key, self._created
+        return self._resources.get(key) or self._resources.setdefault(key, Resources())
+
+    def close_resources(self) -> None:
+        if resources := self._resources.pop((self._key, self._created), None):
+            resources.close()
 
     def append(self, given: Entry, /) -> None:
         entry = _without_secrets(given)

@@ -122,4 +122,6 @@ class Run:
         if what == "transcript":
             runs = [*reversed(self.ancestors), self]
             return Transcript(message for run in runs for message in run.state.transcript)
+        if what == "resources":
+            return self.journal.root.resources()
         return self if what == "run" else self.context

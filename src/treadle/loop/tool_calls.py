@@ -90,6 +90,10 @@ class ToolCalls:
             return None
         if scheduling.must_ask(slot, partial(approval.needs_approval, run, slot.call, valid)):
             yield from self._collect(leave=0)
+            if futile := (yield from approval.why_futile(run, slot, valid)):
+                if not behind_pause:  # Otherwise the call that waits may yet make this one work.
+                    yield from self._refuse(slot, tool_errors.failed(slot.call, futile), futile)
+                return None
             yield from approval.seek_approval(run, slot, valid, may_ask=not behind_pause)
         match scheduling.next_step(slot, behind_pause):
             case "deny":

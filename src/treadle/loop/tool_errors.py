@@ -12,6 +12,7 @@ from treadle.core.errors import Blocked, OutcomeUnknown, Retry
 from treadle.core.messages import Call
 from treadle.core.secrets import MASK, redact
 from treadle.core.text import encodable, shorten
+from treadle.tools import results
 
 if TYPE_CHECKING:
     from treadle.tools.catalog import AnyTool
@@ -48,11 +49,15 @@ def failed(
     explanation: str | None = None,
 ) -> Finished:
     """`caution` says why the call is not safe to repeat, if the error itself does not."""
+    whole = None
     if is_crash(error):
         if explanation is None:
             explanation = "".join(traceback.format_exception_only(error)).strip()
         why = _presentable(explanation, _LONGEST_MESSAGE)
         detail = log(f"Tool {call.name}", error)
+    elif error.args and isinstance(error.args[0], results.Printout):
+        why, whole = results.ends(call.id, results.as_text(error.args[0], []), _LONGEST_MESSAGE // 4)
+        detail = why
     else:
         why = detail = _presentable(str(error), _LONGEST_MESSAGE)
     if isinstance(error, OutcomeUnknown):
@@ -64,7 +69,7 @@ def failed(
         recover_with = None
     cause = f"{why} {caution}" if caution else why
     content = encodable(notes.failed(call, cause, recover_with))
-    return Finished(call.id, content, detail, seconds=seconds, unknown=bool(caution), cause=cause)
+    return Finished(call.id, content, detail, whole, seconds=seconds, unknown=bool(caution), cause=cause)
 
 
 def _presentable(text: str, length: int) -> str:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from treadle.core.effects import Flow, Invoke, Spawn, Wait
 from treadle.core.entries import Started
+from treadle.core.events import ToolProgress
 from treadle.core.messages import Call
 from treadle.drivers.control import Halt
 from treadle.drivers.jobs import Job
@@ -16,6 +17,7 @@ from treadle.loop import tool_errors, tracing
 from treadle.loop.journal import Watcher
 from treadle.loop.run import Run
 from treadle.tools.catalog import AnyTool
+from treadle.tools.progress import CURRENT, Progress
 
 _STRAGGLER_SECONDS = 5.0
 
@@ -25,11 +27,13 @@ class Running(NamedTuple):
     tool: AnyTool
     job: Job
     span: tracing.Span
+    progress: Progress
 
     @classmethod
     def of(cls, call: Call, tool: AnyTool, job: Job, span: tracing.Span) -> Running:
         span.enter(job.context)
-        return cls(call, tool, job, span)
+        job.context.run(CURRENT.set, progress := Progress())
+        return cls(call, tool, job, span, progress)
 
     @property
     def deadline(self) -> float:
@@ -99,12 +103,14 @@ class ToolJobs:
         while True:
             now = time.monotonic()
             for index, running in enumerate(self.running):
-                if running.job.done or running.deadline <= now:
+                over = running.job.done or running.deadline <= now
+                for _ in range(len(running.progress.unread)):
+                    yield ToolProgress(running.call.id, running.progress.unread.popleft())
+                if over:
                     if self._watcher and running.tool.changes_files:
                         yield Invoke(self._watcher.after_call)
                         self._watcher = None
                     return self.running.pop(index)
             soonest = min(running.deadline for running in self.running)
-            yield Wait(
-                [running.job for running in self.running], None if soonest == math.inf else soonest - now
-            )
+            awaited = [each for running in self.running for each in (running.job, running.progress)]
+            yield Wait(awaited, None if soonest == math.inf else soonest - now)

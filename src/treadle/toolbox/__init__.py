@@ -20,7 +20,10 @@ if TYPE_CHECKING:
     from treadle.toolbox.notifications import notify as notify
     from treadle.toolbox.previews import preview as preview
     from treadle.toolbox.reading import read_file as read_file
+    from treadle.toolbox.sandbox import sandboxed_shell as sandboxed_shell
+    from treadle.toolbox.shell import read_job as read_job
     from treadle.toolbox.shell import run_shell as run_shell
+    from treadle.toolbox.shell import stop_job as stop_job
     from treadle.toolbox.stocks import get_stock as get_stock
     from treadle.toolbox.weather import get_weather as get_weather
     from treadle.toolbox.web_fetch import fetch_page as fetch_page
@@ -34,7 +37,7 @@ SETS: dict[str, tuple[str, ...]] = {
     "math": ("calculate",),
     "read": ("read_file", "list_files", "search_files"),
     "files": ("read_file", "list_files", "search_files", "write_file", "edit_file"),
-    "shell": ("run_shell",),
+    "shell": ("run_shell", "read_job", "stop_job"),
     "web": ("search_web", "fetch_page"),
     "weather": ("get_weather",),
     "stocks": ("get_stock", "search_web"),
@@ -56,11 +59,14 @@ _MODULES = {
     "notify": "notifications",
     "preview": "previews",
     "read_file": "reading",
+    "read_job": "shell",
     "record_unknown_question": "contacts",
     "record_user_details": "contacts",
     "run_shell": "shell",
+    "sandboxed_shell": "sandbox",
     "search_files": "file_search",
     "search_web": "web_search",
+    "stop_job": "shell",
     "write_file": "writing",
 }
 # These are slow to import, so that waits for the first call; but a missing one is reported at once.

@@ -5,11 +5,13 @@ import re
 from difflib import unified_diff
 from typing import Any
 
-from treadle import Call, Retry, Tool, UsageError, toolbox
+from treadle import Call, Retry, Tool, UsageError
 from treadle.documents.charsets import checked
+from treadle.toolbox import shell
 from treadle.toolbox.masks import Masked
+from treadle.toolbox.saving import Change
 from treadle.toolbox.workspace import explained
-from treadle.toolbox.writing import PLANS, Change
+from treadle.toolbox.writing import PLANS
 
 # Comparing can take quadratic time, so a longer stretch of changes is shown as all out, then all in.
 MAX_COMPARED_LINES = 2_000
@@ -26,7 +28,7 @@ def preview(call: Call, tool: Tool[..., Any] | None) -> str | None:
     # By the function, as another's `write_file` may write elsewhere, and ours may have another name.
     function, bound = tool.unwrapped
     arguments = call.arguments | bound
-    if function is toolbox.run_shell.function:
+    if function in shell.RUNNERS:
         return str(arguments["command"])
     if (plan := next((plan for ready, plan in PLANS.items() if function is ready.function), None)) is None:
         return None

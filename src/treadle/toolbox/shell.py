@@ -1,112 +1,173 @@
-"""Running a command. The tool is async because that is what lets a cancel reach it."""
+"""Running commands, at once or as jobs. The tools are async because that is what lets a cancel reach them."""
 
 import asyncio
 import os
 import shutil
-import signal
-import subprocess
-from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
-from typing import cast
+import time
+from collections.abc import Callable
+from contextlib import nullcontext
 
-from treadle import OutcomeUnknown, Retry, UsageError, tool
-from treadle.secrets import LONGEST, safe_environment
-from treadle.toolbox.masks import masked_part
+from treadle import ChatResources, OutcomeUnknown, Printout, Retry, UsageError, report_progress, tool
+from treadle.secrets import safe_environment
+from treadle.toolbox.processes import Launch, Launcher, Process, with_notes
 
 MAX_SECONDS = 3_600
-KEPT_BYTES = 8_000  # at each end of the output
+MAX_JOBS = 20  # running at once in a chat
 PASSED_ON = "TREADLE_SHELL_ENV"
 
-_NOT_UTF_8 = "[Read as UTF-8, with \ufffd for what is not valid in it. For another encoding, use iconv.]"
-_HELD_BYTES = KEPT_BYTES + LONGEST  # The rest is for recognising a secret that the cut goes through.
-# The command waits for a line from us, so that it never runs before something is there to end it.
-_WHEN_TOLD = 'read _ && exec "$0" -c "$1" </dev/null'
+_TICK = 0.1
+_STREAMED_BYTES = 16_000  # in a tick. Nobody reads faster, and the result has the rest.
+# Git's editor accepts the message as it stands, as `rebase --continue` needs, and an empty one aborts.
+UNATTENDED = {
+    **dict.fromkeys(["PAGER", "GIT_PAGER", "MANPAGER"], "cat"),
+    **dict.fromkeys(["EDITOR", "VISUAL", "GIT_SEQUENCE_EDITOR", "SSH_ASKPASS", "SUDO_ASKPASS"], "false"),
+    "GIT_EDITOR": "true",
+    "GIT_ASKPASS": "",
+    "GIT_TERMINAL_PROMPT": "0",
+    "GCM_INTERACTIVE": "never",
+    "GPG_TTY": "",
+    "DEBIAN_FRONTEND": "noninteractive",
+    "TERM": "dumb",
+    "PYTHONUNBUFFERED": "1",
+}
 
 
-@tool(approval=True, changes_files=True, fingerprint=lambda: os.getcwd())
-async def run_shell(command: str, timeout: int = 60) -> str:
-    """Run a shell command."""
-    if os.name != "posix":
-        raise UsageError("run_shell needs Linux, macOS or WSL.")
-    if not 0 < timeout <= MAX_SECONDS:
-        raise Retry(f"The timeout must be 1 to {MAX_SECONDS} seconds.")
-    run_shell.refuse_masks({"command": command})  # It may be called directly.
-    process, output = await asyncio.get_running_loop().subprocess_exec(
-        _Output,
-        *("/bin/sh", "-c", _WHEN_TOLD, shutil.which("bash") or "/bin/sh", command),
-        stderr=subprocess.STDOUT,
-        env=safe_environment(keep=os.environ.get(PASSED_ON, "").replace(",", " ").split()),
-        start_new_session=True,
-    )
-    with closing(process):
-        try:
-            with _ending(process.get_pid()):
-                go = cast(asyncio.WriteTransport, process.get_pipe_transport(0))
-                go.write(b"\n")
-                go.close()
-                finished, _ = await asyncio.wait([output.exited], timeout=timeout)
-        finally:
-            # After a cancel too: closing first would race asyncio for the exit code, and it would complain.
-            await asyncio.wait([output.exited], timeout=1)
-        # Not for long: a daemon that has left the group may hold the pipe open for ever.
-        await asyncio.wait([output.drained], timeout=2)
-    if not finished:
-        raise OutcomeUnknown(f"The command was stopped after {timeout} s. Its output so far:\n{output}")
-    code = process.get_returncode()
-    return f"{output}\n[Exit code {code}]" if code else str(output)
-
-
-@contextmanager
-def _ending(group: int) -> Iterator[None]:
-    """Kill the process group on the way out, or when this process dies, even by `kill -9`."""
-    # The watcher waits on a pipe that closes when we die.
-    with subprocess.Popen(
-        ["/bin/sh", "-c", f"read _; kill -s KILL -- -{group}"],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-        env={},
-        start_new_session=True,
-    ) as watcher:
-        try:
-            yield
-        finally:
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(group, signal.SIGKILL)
-            watcher.kill()  # Only now, or our death in between would leave the group running.
-
-
-class _Output(asyncio.SubprocessProtocol):
-    """The start and the end of what a command prints, in constant memory."""
+class _Jobs:
+    """A chat's commands. Those in the foreground are here too, so that closing it waits for them."""
 
     def __init__(self) -> None:
-        self.exited: asyncio.Future[None] = asyncio.Future()
-        self.drained: asyncio.Future[None] = asyncio.Future()
-        self._kept = bytearray()
-        self._size = 0
+        self.numbered: dict[int, Process] = {}
+        self.others: set[Process] = set()
 
-    def pipe_data_received(self, fd: int, data: bytes) -> None:
-        self._kept += data
-        self._size += len(data)
-        del self._kept[_HELD_BYTES:-_HELD_BYTES]
+    def close(self) -> None:
+        for process in [*self.numbered.values(), *self.others]:
+            process.close()
 
-    def process_exited(self) -> None:
-        self.exited.set_result(None)
 
-    def connection_lost(self, exc: Exception | None) -> None:
-        self.drained.set_result(None)
+def check_timeout(timeout: int) -> None:
+    if not 0 < timeout <= MAX_SECONDS:
+        raise Retry(f"The timeout must be 1 to {MAX_SECONDS} seconds.")
 
-    def __str__(self) -> str:
-        text = self._ends()
-        return f"{text}\n{_NOT_UTF_8}" if "\ufffd" in text else text
 
-    def _ends(self) -> str:
-        left_out = self._size - 2 * KEPT_BYTES
-        if left_out <= 0:
-            return self._text(0, self._size).rstrip() or "[No output]"
-        tail = self._text(len(self._kept) - KEPT_BYTES, len(self._kept))
-        return f"{self._text(0, KEPT_BYTES)}\n[{left_out} bytes left out]\n{tail}".rstrip()
+@tool(approval=True, changes_files=True, fingerprint=lambda: os.getcwd(), precheck=check_timeout)
+async def run_shell(
+    command: str, timeout: int = 60, background: bool = False, chat: ChatResources = None
+) -> str:
+    """Run a bash command in the working directory, with no input. cd and variables do not carry over.
 
-    def _text(self, start: int, end: int) -> str:
-        first, last = (len(self._kept[:place].decode(errors="replace")) for place in (start, end))
-        return masked_part(self._kept.decode(errors="replace"), first, last)
+    It is killed after timeout seconds. For a server or a long task use background=true, not &.
+    """
+    return await run(unconfined(command), command, timeout, background, chat)
+
+
+RUNNERS: list[Callable[..., object]] = [run_shell.function]  # whose `command` is shown for approval
+
+
+@tool(read_only=True)
+async def read_job(job: int, wait: int = 0, offset: int = 0, chat: ChatResources = None) -> str:
+    """Get a background job's output and state, after waiting up to `wait` seconds for it to end."""
+    process = _job(job, chat)
+    await _follow(process, min(wait, MAX_SECONDS), offset := max(offset, 0))
+    return await _report(process, offset, job)
+
+
+@tool
+async def stop_job(job: int, chat: ChatResources = None) -> str:
+    """Stop a background job."""
+    await asyncio.to_thread((process := _job(job, chat)).close)
+    state = "was stopped" if process.stopped else "had ended already"
+    return "\n".join([f"Job {job} {state}.", *process.notes])
+
+
+def bash() -> str:
+    return shutil.which("bash") or "/bin/sh"
+
+
+def unconfined(command: str) -> Launcher:
+    environment = safe_environment(keep=os.environ.get(PASSED_ON, "").replace(",", " ").split())
+    return lambda notes: nullcontext(Launch([bash(), "-c", command], environment | UNATTENDED))
+
+
+async def run(launcher: Launcher, command: str, timeout: int, background: bool, chat: ChatResources) -> str:
+    if os.name != "posix":
+        raise UsageError("run_shell needs Linux, macOS or WSL.")
+    check_timeout(timeout)
+    run_shell.refuse_masks({"command": command})  # It may be called directly.
+    if "\0" in command:
+        raise Retry("A command cannot hold a NUL.")
+    if background:
+        return await _start_job(launcher, chat)
+    running = chat.get(_Jobs).others if chat else set()
+    running.add(process := Process(launcher))
+    process.ended.add_done_callback(lambda _: running.discard(process))
+    try:
+        await _follow(process, timeout, 0)
+    finally:
+        if not process.ended.done():
+            process.stopped = True
+            await _follow(process, 30, process.output.size)
+    result = await _report(process, 0)
+    if process.stopped:
+        advice = "Give a longer timeout, or use background=true."
+        raise OutcomeUnknown(
+            Printout(f"The command was stopped after {timeout} s. {advice} Its output so far:\n{result}")
+        )
+    return result
+
+
+async def _start_job(launcher: Launcher, chat: ChatResources) -> str:
+    if chat is None:
+        raise UsageError("A background job belongs to a chat, so only an agent can start one.")
+    jobs = chat.get(_Jobs).numbered
+    if len(running := [number for number, job in jobs.items() if not job.ended.done()]) >= MAX_JOBS:
+        raise Retry(f"Too many jobs are running. Stop one of these first: {running}")
+    # Not 1, 2, 3: in a reopened chat, the number of a job that is gone must not come to mean another.
+    while (number := 1000 + int.from_bytes(os.urandom(2)) % 9000) in jobs:
+        pass
+    process = jobs[number] = Process(launcher)
+    await _follow(process, 1, 0)  # Most of what goes wrong does so at once.
+    return await _report(process, 0, number)
+
+
+def _job(number: int, chat: ChatResources) -> Process:
+    jobs = chat.get(_Jobs).numbered if chat else {}
+    if number not in jobs:
+        known = ", ".join(map(str, jobs)) or "none"
+        raise Retry(f"There is no job {number}. Jobs end when a chat is closed. The jobs are: {known}.")
+    return jobs[number]
+
+
+async def _follow(process: Process, seconds: float, shown: int) -> None:
+    """Wait this long for its end, and show the person what it prints meanwhile."""
+    until, output = time.monotonic() + seconds, process.output
+    ended = asyncio.wrap_future(process.ended)
+    try:
+        while not ended.done() and (left := until - time.monotonic()) > 0:
+            await asyncio.wait([ended], timeout=min(left, _TICK))
+            if (end := output.size if ended.done() else output.whole_lines) > shown:
+                start = max(shown, end - _STREAMED_BYTES)
+                report_progress("…" * (start > shown) + output.text(start, end))
+                shown = end
+    finally:
+        if not ended.cancel():
+            ended.exception()  # It is raised from the report, and asyncio need not warn of it.
+
+
+async def _report(process: Process, start: int, job: int | None = None) -> Printout:
+    code = process.ended.result() if process.ended.done() else None
+    end = process.output.whole_lines if code is None else process.output.size
+    text = await asyncio.to_thread(process.output.text, min(start, end), end)
+    notes, error = list(process.notes), None
+    if code is None:
+        # The time also keeps one wait from looking like a repeat of the last.
+        seconds = time.monotonic() - process.began
+        more = f"For what follows: read_job(job={job}, offset={end})"
+        notes.append(f"[Job {job} has been running for {seconds:.0f} s. {more}]")
+    elif process.stopped:
+        notes += [f"[Job {job} was stopped.]"] if job else []
+    elif code:
+        error = f"Exit code {code}"
+        notes.append(f"[{error}]")
+    elif job:
+        notes.append(f"[Job {job} has ended, with exit code 0.]")
+    return Printout(with_notes(text, notes), error)

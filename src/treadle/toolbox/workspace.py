@@ -13,6 +13,7 @@ from typing import BinaryIO
 from treadle import Retry, UsageError
 
 MAX_FILE_BYTES = 64 * 2**20
+VERSION_CONTROL = {".git", ".hg", ".svn", ".jj"}
 
 _SECRET_PATH = r"""(?ix) (?:^|/) (?:
       (?: [^/]*\.env | \.env[._-](?!(?:example|sample|template|dist)$)[^/]* | \.envrc | \.dev\.vars

@@ -14,6 +14,7 @@ from treadle.core.text import encodable, estimate_tokens, head
 from treadle.tools.plain import MOST_ITEMS, Flattener, capped
 
 MOST_TOKENS = 12_000
+_PRINTOUT_TOKENS = 5_000
 _MOST_KEPT = 32_000_000  # characters that can be paged through
 _COMMONEST = frozenset((str, int, float, bool, dict, list, type(None)))
 
@@ -23,6 +24,20 @@ class ToolOutput(NamedTuple):
 
     value: Any
     files: Sequence[str | os.PathLike[str]] = ()
+
+
+class Printout(str):
+    """A program's output, as a tool's result. If it is long the model is shown both ends, and can read on.
+
+    With an `error` the call has failed, and the model is still given the text.
+    """
+
+    error: str | None
+
+    def __new__(cls, text: str, error: str | None = None) -> Printout:
+        printout = super().__new__(cls, text)
+        printout.error = error
+        return printout
 
 
 def token_limit(window: int | None) -> int:
@@ -59,10 +74,25 @@ def finished(call_id: str, value: Any, tokens: int, seconds: float = 0.0) -> Fin
     text = as_text(value, attachments)
     if len(text) > _MOST_KEPT:
         text = f"{text[:_MOST_KEPT]}\n[The other {len(text) - _MOST_KEPT:,} characters were not kept.]"
+    if isinstance(value, Printout):
+        error = value.error and mask(value.error)
+        content, whole = ends(call_id, text, min(tokens, _PRINTOUT_TOKENS))
+        return Finished(
+            call_id, content, error, whole, (), files, seconds, has_result=bool(error), value=value
+        )
     content, whole = (
         (text, None) if estimate_tokens(text) <= tokens else (page(call_id, text, 0, tokens), text)
     )
     return Finished(call_id, content, None, whole, tuple(attachments), files, seconds, value=value)
+
+
+def ends(call_id: str, text: str, tokens: int) -> tuple[str, str | None]:
+    """What the model is shown, and the whole text if that is less. A program's verdict comes last."""
+    if estimate_tokens(text) <= tokens:
+        return text, None
+    third = max(tokens - 80, 30) // 3
+    first, last = head(text, third), head(text[: -8 * third : -1], 2 * third)[::-1]
+    return first + notes.gap(call_id, len(first), len(text) - len(first) - len(last)) + last, text
 
 
 def page(call_id: str, text: str, offset: int, tokens: int) -> str:

@@ -33,6 +33,9 @@ class Options(TypedDict, total=False):
     # Takes arguments as a predicate does, and sums up what the call would act on. If that changes
     # between the question and the run, the approval is void.
     fingerprint: Callable[..., object] | None
+    # Takes arguments as a predicate does, and raises `Retry` if the call cannot work. Nobody is then asked.
+    precheck: Callable[..., object] | None
+    in_person: bool  # If it needs approval, a yes that was given in advance to every call will not do.
     takes_masks: bool  # It may write, and yet be given a secret's mask, since it knows what to do with one.
     proactive: bool  # It does no harm when nobody asked for it, so a small model may call it unasked.
     changes_files: bool | str  # in the working directory, for undo; or the argument that names the one file
@@ -47,6 +50,8 @@ class Tool(Generic[P, R]):
     proactive = False
     approval: bool | Callable[..., object] = False
     fingerprint: Callable[..., object] | None = None
+    precheck: Callable[..., object] | None = None
+    in_person = False
     takes_masks = False
     changes_files: bool | str = False
     timeout: float | None = None
@@ -237,7 +242,7 @@ class Tool(Generic[P, R]):
 
     def context_needs(self) -> list[ContextNeed]:
         needs = self.signature.context_needs.copy()
-        for function in filter(callable, (self.approval, self.fingerprint)):
+        for function in filter(callable, (self.approval, self.fingerprint, self.precheck)):
             needs += Callback(function).context_needs
         return needs
 
@@ -249,6 +254,11 @@ class Tool(Generic[P, R]):
     def take_fingerprint(self, values: Json, supply: Supply) -> object:
         assert self.fingerprint
         return self._consult(self.fingerprint, self._fingerprinter, values, supply)
+
+    def run_precheck(self, values: Json, supply: Supply) -> None:
+        assert self.precheck
+        takes = Signature(self.precheck, f"{self.name}'s precheck", for_schema=False)
+        self._consult(self.precheck, takes, values, supply)
 
     def _consult(
         self, function: Callable[..., object], takes: Signature, values: Json, supply: Supply
@@ -262,7 +272,9 @@ class Tool(Generic[P, R]):
         elif not takes.takes_any_keyword:
             values = {name: values[name] for name in wanted if name in values}
         if missing := [name for name, p in takes.open.items() if p.default is p.empty and name not in values]:
-            raise UsageError(f"{self.name} has no argument {missing[0]!r} for its approval= or fingerprint=.")
+            raise UsageError(
+                f"{self.name} has no argument {missing[0]!r} for its approval=, fingerprint= or precheck=."
+            )
         return takes.bind(function, values, supply)()
 
     def _has_parameter(self, name: str) -> bool:
