@@ -7,7 +7,7 @@ import json
 import os
 import re
 import shlex
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -56,6 +56,11 @@ def kept(everywhere: bool = False) -> list[Rule]:
             if (rule := Rule(saved["directory"], tuple(saved["words"])))._file == file:
                 rules.append(rule)
     return sorted(rule for rule in rules if everywhere or rule.directory == os.getcwd())
+
+
+def listed() -> list[tuple[str, Callable[[], object]]]:
+    """This directory's rules in words, each with what removes it."""
+    return [(f"{rule} … (in this directory)", rule.remove) for rule in kept()]
 
 
 def words_of(command: str) -> Words:

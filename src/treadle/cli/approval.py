@@ -47,7 +47,7 @@ class Approver:
     def rules(self) -> list[tuple[str, Callable[[], object]]]:
         """Each in words, with what removes it."""
         return [
-            *((f"{rule} … (in this directory)", rule.remove) for rule in allow_rules.kept()),
+            *allow_rules.listed(),
             *(
                 (f"{shlex.join(p)} … (in this chat)", partial(self._prefixes.discard, p))
                 for p in sorted(self._prefixes)

@@ -17,6 +17,7 @@ COMMANDS = {
     "/model": "Show the model, or switch: /model NAME [URL]",
     "/option": "Show the request's options, or set one: /option NAME VALUE",
     "/tools": "List the tools",
+    "/rules": "List what is always allowed, or: /rules remove N",
     "/diff": "Show what the last turn changed in files",
     "/undo": "Put those files back, or some: /undo FILE...",
     "/redo": "Take back the last /undo",
@@ -91,6 +92,16 @@ def obey(session: Session, line: str) -> Exit:
                 for tool in session.chat.agent.list_tools()
             }
             _tabulate(session, tools or {"none": "Start with --tools to offer some."}, cut=True)
+        case ["/rules"]:
+            listed = [one_line(f"{number}. {rule}") for number, (rule, _) in enumerate(session.rules(), 1)]
+            screen.note(*listed or ["Nothing is always allowed."])
+        case ["/rules", "remove", number]:
+            rules = {str(number): rule for number, rule in enumerate(session.rules(), 1)}
+            if number not in rules:
+                raise UsageError("Give the number of a rule, as /rules lists it.")
+            rule, remove = rules[number]
+            remove()
+            screen.note(one_line(f"Removed {rule}."))
         case ["/help"]:
             _tabulate(session, COMMANDS | KEYS)
         case _:

@@ -11,6 +11,7 @@ import click
 SUBCOMMANDS = {
     "chats": ("chats", "command", "List, search, show, export and delete saved chats."),
     "undo": ("undo", "command", "Put back the files that the last turn changed here."),
+    "rules": ("rules", "command", "List or remove the commands that are always allowed here."),
     "serve": ("serve", "command", "Serve an agent as a web chat and an HTTP API."),
     "batch": ("batch", "command", "Run an agent over every row of a file."),
     "worker": ("batch", "worker", "Work on batch jobs from a shared database."),

@@ -24,6 +24,7 @@ _KINDS: dict[str, tuple[tuple[type, ...], str]] = {
     "tools": _LIST,
     "mcp": _LIST,
     "options": ((dict,), "a table, headed [options]"),
+    "sandbox": ((bool,), "true or false"),
     "max_steps": _COUNT,
     "token_budget": _COUNT,
     "cost_budget": _AMOUNT,
@@ -68,7 +69,7 @@ def read_config() -> Settings:
 def _fits(value: object, types: tuple[type, ...]) -> bool:
     if isinstance(value, list) and not all(isinstance(item, str) for item in value):
         return False
-    return type(value) in types and not (isinstance(value, int | float) and value <= 0)
+    return type(value) in types and not (isinstance(value, int | float) and value is not False and value <= 0)
 
 
 def layered(below: Settings, options: Settings) -> Settings:
@@ -87,7 +88,10 @@ def layered(below: Settings, options: Settings) -> Settings:
     elif given.get("base_url") not in (None, below.get("base_url")) or given.keys() & _KEYS:
         stale = _KEYS
     below = {key: value for key, value in below.items() if key not in stale}
-    return below | anchored(given, Path.cwd())
+    settings = below | anchored(given, Path.cwd())
+    if given.get("sandbox"):  # In the config file it offers no shell, and only confines one that is offered.
+        settings["tools"] = list(dict.fromkeys([*settings.get("tools", ["default"]), "shell"]))
+    return settings
 
 
 def _vendor(model: str) -> str:

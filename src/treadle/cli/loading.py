@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib.util
 import inspect
+import os
 import sys
 from collections.abc import Iterable
 from contextlib import redirect_stdout
@@ -13,6 +14,18 @@ from typing import Any
 
 from treadle import Tool, Toolset, UsageError, redact, toolbox
 from treadle.cli.config import is_file
+
+
+def tools_from(settings: dict[str, Any]) -> list[Any]:
+    tools = load_tools(settings.get("tools", ["default"]))
+    shell = [tool.function for tool in toolbox.tool_set("shell")] if settings.get("sandbox") else []
+    others = [tool for tool in tools if not (isinstance(tool, Tool) and tool.unwrapped[0] in shell)]
+    if len(others) == len(tools):
+        return tools
+    # These are run again, unconfined, whenever the chat is opened.
+    commands = [*settings.get("mcp", []), settings.get("key_command", "")]
+    words = [word.strip("'\"") for command in commands for word in (command, *command.split())]
+    return [*others, *toolbox.sandboxed_shell(protect=filter(os.path.isfile, words))]
 
 
 def load_tools(names: Iterable[str]) -> list[Any]:

@@ -63,6 +63,7 @@ def agent_options(command: Command, names: tuple[str, ...] = ("-o", "--option"))
             option("--token-budget", type=COUNT, metavar="N", help="Stop a run after this many tokens."),
             option("--cost-budget", type=AMOUNT, metavar="USD", help="Stop a run at this cost."),
             option("--timeout", type=AMOUNT, metavar="SECONDS", help="Stop a run after this long."),
+            option("--sandbox/--no-sandbox", default=None, help="Run shell commands confined, and unasked."),
             option("--yes", is_flag=True, help="Approve every call, unless it may have run already."),
         ]
     ):
@@ -84,12 +85,12 @@ def build_agent(*, yes: bool = False, **options: Any) -> Agent[Any]:
 
 def agent_from(settings: dict[str, Any], *, yes: bool = False) -> Agent[Any]:
     from treadle import Agent
-    from treadle.cli.loading import load_servers, load_tools
+    from treadle.cli.loading import load_servers, tools_from
 
     return Agent(
         **model_from(settings),
         instructions=settings.get("system", ""),
-        tools=[*load_tools(settings.get("tools", ["default"])), *load_servers(settings.get("mcp", []))],
+        tools=[*tools_from(settings), *load_servers(settings.get("mcp", []))],
         approve=yes or None,
         settings=settings.get("options"),
         **{limit: settings[limit] for limit in LIMITS if limit in settings},

@@ -12,6 +12,7 @@ from contextlib import AbstractContextManager, closing, nullcontext
 from typing import TYPE_CHECKING, Any
 
 from treadle import Agent, Call, Chat, ChatBusy, Reply, Result, Said, StoreError, TreadleError, UsageError
+from treadle.cli import allow_rules
 from treadle.cli.approval import Approver, describe
 from treadle.cli.config import Settings, layered
 from treadle.cli.credentials import savable
@@ -62,9 +63,15 @@ class Session:
         self._approver = Approver(screen, keyboard, yes=agent.approve is True) if keyboard else None
         if self._approver:
             agent = agent.replace(approve=self._decide)
+        elif allow_rules.kept():
+            agent = agent.replace(tools=allow_rules.obeying_rules(agent.tools))
         self._open(agent, name)
 
+    def rules(self) -> list[tuple[str, Callable[[], object]]]:
+        return self._approver.rules() if self._approver else allow_rules.listed()
+
     def start_afresh(self) -> None:
+        self.chat.close()
         self._open(self.chat.agent, None)
         if self._approver:
             self._approver.forget()
@@ -75,6 +82,7 @@ class Session:
             raise UsageError("This chat is not saved, so a fork would leave no way back to it.")
         name = name or self._fresh_name()
         self.chat.fork(name)
+        self.chat.close()
         self._open(self.chat.agent, name)
 
     def compact(self) -> tuple[int, int]:
@@ -141,6 +149,7 @@ class Session:
         return self._keyboard.take_set_aside() if self._keyboard else ""
 
     def close(self) -> None:
+        self.chat.close()
         if typed := self.typed_ahead().strip():
             self.screen.note(
                 self.screen.style(f"Typed during the run, and not sent: {plain(typed)}", dim=True)
