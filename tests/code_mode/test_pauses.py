@@ -1,10 +1,14 @@
 """A script stops anywhere, and goes on by replay."""
 
+import os
+import signal
+
 import pytest
 from code_mode.shop import Shop, agent_for
 
 from treadle import Agent, ToolFinished, UsageError, entries, tool
 from treadle.code import code_mode
+from treadle.code.sandbox import Sandbox
 from treadle.store import open_store
 from treadle.testing import ScriptedModel, call
 from treadle.timeline import Timeline
@@ -150,6 +154,22 @@ def test_a_stream_that_is_left_goes_on_later():
         if isinstance(event, ToolFinished) and event.call.name == "pay":
             break
     assert chat.resume().calls[0].error is None and shop.paid == [1, 2, 3]
+
+
+def test_a_script_outlives_its_own_process(monkeypatch):
+    sandboxes, start = [], Sandbox.__init__
+    monkeypatch.setattr(
+        Sandbox, "__init__", lambda self, *given: sandboxes.append(self) or start(self, *given)
+    )
+
+    def approve(call):
+        if call.arguments["id"] == 2:
+            os.kill(sandboxes[0]._worker, signal.SIGTERM)
+        return True
+
+    shop = Shop(approval=True)
+    result = agent_for(shop.tools, PAY_THREE, approve=approve).run("Go.")
+    assert result.calls[0].error is None and shop.paid == [1, 2, 3] and len(sandboxes) == 2
 
 
 def test_an_approver_that_raises_leaves_the_script_waiting():

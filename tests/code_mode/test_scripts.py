@@ -6,10 +6,11 @@ import sys
 import threading
 from collections.abc import Iterator
 from decimal import Decimal
-from typing import Literal, NamedTuple, NotRequired, TypedDict
+from typing import Any, Literal, NamedTuple, NotRequired, TypedDict
 
 import pytest
 from code_mode.shop import Shop, agent_for, outcome
+from mcp_client.servers import MODERN
 from pydantic import BaseModel, Field
 
 from treadle import (
@@ -27,6 +28,7 @@ from treadle import (
     tool,
 )
 from treadle.code import code_mode
+from treadle.mcp import MCP
 from treadle.testing import ScriptedModel, call
 from treadle.timeline import Timeline
 
@@ -233,9 +235,15 @@ def test_files_and_the_environment_are_out_of_reach(tmp_path, monkeypatch):
         ),
         ("print('a' * 500)", {"max_output": 100}, "other 401 printed characters are left out"),
         ("'a' * 500", {"max_output": 100}, "other 400 characters are left out"),
+        ("x = []\nfor _ in range(40):\n    x = [x, x]\nx", {"max_memory": 10**7}, "too large"),
+        (
+            "x = []\nfor _ in range(900):\n    x = [x]\nx",
+            {},
+            "nested too deeply",
+        ),
         ("#" * 300_000, {}, "longer than 200,000"),
     ],
-    ids=range(9),
+    ids=range(11),
 )
 def test_limits(script, limits, told):
     shop = Shop()
@@ -263,7 +271,9 @@ def test_gathered_reads_overlap_and_writes_keep_their_order(driver):
     script = """import asyncio
 async def one(n: int) -> int:
     return await look(n)
-first = await asyncio.gather(*[look(n) for n in range(3)])
+tasks = [look(n) for n in range(2)]
+tasks.append(look(2))
+first = await asyncio.gather(*tasks)
 pay(len("é") + 8); second = await asyncio.gather(look(3), one(4), one(5))
 await asyncio.gather(*(pay(n) for n in first))
 [*first, *second]"""
@@ -307,6 +317,23 @@ def test_nested_agents_and_chains_are_functions_too():
     assert "def judge(prompt: str) -> Verdict" in code_mode(tools).description
     result = agent_for(tools, "judge('Is it?')['fair'] and quadruple(2) + 1").run("Go.")
     assert result.calls[0].result == 9 and len(Timeline(result.chat.log).usages) == 3
+
+
+def test_arguments_that_suit_the_schema_pass_the_checker():
+    def record(amounts: list[float], details: dict[str, Any]) -> int:
+        return len(amounts) + len(details)
+
+    script = "ids: list[int] = [1, 2]\nrecord(ids, get_order(1))"
+    assert outcome([record, *Shop().tools], script).result == 6
+
+
+def test_an_mcp_tool_is_typed_asks_and_gives_its_structured_content():
+    with agent_for([MCP(MODERN)], "sum(squares(4)['result'])") as agent:
+        description = agent.list_tools()[0].description
+        assert "{'result': list[int]}" in description and "def squares(count: int) -> " in description
+        chat = agent.chat()
+        chat.approve(chat.run("Go.").pending[0])
+        assert chat.resume().calls[0].result == 14
 
 
 def test_toolsets_are_asked_when_needed_and_closed():

@@ -10,6 +10,7 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 from opentelemetry.semconv._incubating.attributes import gen_ai_attributes
 
 from treadle import Agent, tool
+from treadle.code import code_mode
 from treadle.testing import ScriptedModel, call
 
 
@@ -54,6 +55,15 @@ def test_spans_follow_the_conventions(driver, provider, spans, monkeypatch, capt
     recorded = "".join(span.to_json() for span in spans())
     for what in ("rule", "question", "name", "result", "answer"):
         assert (f"private {what}" in recorded) == capture
+
+
+def test_a_scripts_calls_are_spans_inside_its_own(spans):
+    model = ScriptedModel([call("run_code", code="look_up('a')"), "Done."])
+    Agent(model, tools=[code_mode([look_up])]).run("Go.")
+    names = {span.context.span_id: span.name for span in spans()}
+    parents = {span.name: span.parent and names[span.parent.span_id] for span in spans()}
+    assert parents["execute_tool look_up"] == "execute_tool run_code"
+    assert parents["query"] == "execute_tool look_up"
 
 
 def test_an_interrupt_ends_every_span(spans):

@@ -10,7 +10,7 @@ from typing import Any
 
 from treadle.tools.schema import Json
 
-IMPORTS = ("Any", "Literal", "NotRequired", "TypedDict")
+IMPORTS = ("Any", "Literal", "Mapping", "NotRequired", "Sequence", "TypedDict")
 _SCALARS = {"string": "str", "integer": "int", "number": "float", "boolean": "bool", "null": "None"}
 _DEEPEST = 12
 

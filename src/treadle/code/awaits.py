@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import ast
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
+
+_TAKE_AWAITABLES = ("gather", "create_task")
 
 
 def with_async_twins(code: str, twin_of: Mapping[str, str]) -> str:
@@ -19,8 +21,7 @@ def with_async_twins(code: str, twin_of: Mapping[str, str]) -> str:
     own = {node.name for node in nodes if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)}
     names = {
         (call.func.lineno, call.func.col_offset): call.func.id
-        for node in nodes
-        for call in _awaited(node)
+        for call in _awaited(nodes)
         if isinstance(call, ast.Call) and isinstance(call.func, ast.Name)
     }
     lines = code.encode().splitlines(keepends=True)  # The columns count bytes.
@@ -31,18 +32,31 @@ def with_async_twins(code: str, twin_of: Mapping[str, str]) -> str:
     return b"".join(lines).decode()
 
 
-def _awaited(node: ast.AST) -> Iterator[ast.expr]:
+def _awaited(nodes: list[ast.AST]) -> list[ast.expr]:
+    """What is awaited or gathered where it stands, or is put in a list that is gathered later."""
+    found: list[ast.expr] = []
+    for node in nodes:
+        match node:
+            case ast.Await(value):
+                found.append(value)
+            case ast.Call(ast.Attribute(attr=name) | ast.Name(name), given) if name in _TAKE_AWAITABLES:
+                found += [item for argument in given for item in _items(argument)]
+    variables = {each.id for each in found if isinstance(each, ast.Name)}
+    for node in nodes:
+        match node:
+            case ast.Assign([ast.Name(name)], value) | ast.Call(
+                ast.Attribute(ast.Name(name), "append"), [value]
+            ):
+                found += _items(value) if name in variables else []
+    return found
+
+
+def _items(node: ast.expr) -> list[ast.expr]:
     match node:
-        case ast.Await(value):
-            yield value
-        case ast.Call(
-            ast.Attribute(attr="gather" | "create_task") | ast.Name("gather" | "create_task"), given
-        ):
-            for argument in given:
-                match argument:
-                    case ast.Starred(ast.ListComp(item) | ast.GeneratorExp(item)):
-                        yield item
-                    case ast.Starred(ast.List(items) | ast.Tuple(items)):
-                        yield from items
-                    case _:
-                        yield argument
+        case ast.Starred(value):
+            return _items(value)
+        case ast.ListComp(item) | ast.GeneratorExp(item):
+            return [item]
+        case ast.List(items) | ast.Tuple(items):
+            return items
+    return [node]

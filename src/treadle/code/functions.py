@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -32,9 +33,11 @@ class Function:
         if tool.takes_strays():
             declared.append(f"**{identifier('others', self._keys)}: Any")
         returned = returns.schema_of(tool)
-        self.signature = (
-            f"({', '.join(declared)}) -> {types.annotation(returned, returned, f'{name}_result')}"
-        )
+        result = types.annotation(returned, returned, f"{name}_result")
+        self.signature = f"({', '.join(declared)}) -> {result}"
+        # For the checker, which would refuse a list of ints as a list of floats, or a TypedDict as a dict.
+        lenient = re.sub(r"\blist\[(?!str\])", "Sequence[", ", ".join(declared)).replace("dict[", "Mapping[")
+        self.stub = f"({lenient}) -> {result}"
         self.notes = [note for note in notes if note]
         self.types = list(types.used)
 
@@ -65,8 +68,8 @@ class Functions:
             twin = self.twin_of[function.name]
             self.called[function.name] = self.called[twin] = function
             stubs += [
-                f"def {function.name}{function.signature}: ...",
-                f"async def {twin}{function.signature}: ...",
+                f"def {function.name}{function.stub}: ...",
+                f"async def {twin}{function.stub}: ...",
             ]
         self.stubs = "\n".join(
             [f"from typing import {', '.join(IMPORTS)}", *self.types.declared.values(), *stubs]

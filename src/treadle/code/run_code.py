@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Iterable
 from contextlib import closing
 from datetime import datetime
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from treadle.code.functions import Functions
@@ -77,21 +78,25 @@ class RunCode(Script):
         self._set({"description": f"{_ABOUT}\n\n{listing}"})
 
     def perform(self, values: Json, calls: ScriptCalls) -> Flow[object]:
-        from treadle.code.sandbox import Sandbox
+        from treadle.code.sandbox import Sandbox, WorkerLost
 
         if len(values["code"]) > _LONGEST_SCRIPT:
             raise Retry(f"the script is longer than {_LONGEST_SCRIPT:,} characters, so it was not run.")
         launched = calls.launch(Launched(datetime.now().astimezone().isoformat(), os.urandom(16).hex()))
-        with closing(Sandbox(values["code"], self._functions, self.limits, launched, calls)) as sandbox:
+        new_sandbox = partial(Sandbox, values["code"], self._functions, self.limits, launched, calls)
+        try:
             try:
-                value = yield from _to_its_end(sandbox, calls)
-            except Diverged as diverged:
-                instead = notes.spell(diverged.instead) if diverged.instead else "that no longer"
-                raise Retry(
-                    "the script was stopped, since its replay after a pause took another path. "
-                    f"It had called {notes.spell(diverged.logged)}, and now it calls {instead}."
-                ) from None
-        return self._output(sandbox.printed, value, calls.logged)
+                ended = yield from _to_its_end(new_sandbox(), calls)
+            except WorkerLost:
+                calls.taken = 0
+                ended = yield from _to_its_end(new_sandbox(), calls)
+        except Diverged as diverged:
+            instead = f"calls {notes.spell(diverged.instead)}" if diverged.instead else "does not"
+            raise Retry(
+                "the script was stopped, since its replay took another path. "
+                f"It had called {notes.spell(diverged.logged)}, and now it {instead}."
+            ) from None
+        return self._output(ended.printed, ended.value, calls.logged)
 
     def _output(self, printed: str, value: Any, slots: list[Slot]) -> ToolOutput:
         text, most = "" if value is None else as_text(value, []), self.limits.max_output
@@ -109,15 +114,16 @@ class RunCode(Script):
         return ToolOutput(value, list(dict.fromkeys(path for slot in slots for path in slot.call.files)))
 
 
-def _to_its_end(sandbox: Sandbox, calls: ScriptCalls) -> Flow[Any]:
+def _to_its_end(sandbox: Sandbox, calls: ScriptCalls) -> Flow[Sandbox]:
     made: list[Slot] = []
-    while True:
-        job = sandbox.job(made)
-        yield Spawn(job)  # Never in place, so that a cancel need not wait for a long computation.
-        yield Wait((job,))
-        if not (wanted := job.result()):
-            return sandbox.value
-        made = yield from calls.make(wanted)
+    with closing(sandbox):
+        while True:
+            job = sandbox.job(made)
+            yield Spawn(job)  # Never in place, so that a cancel need not wait for a long computation.
+            yield Wait((job,))
+            if not (wanted := job.result()):
+                return sandbox
+            made = yield from calls.make(wanted)
 
 
 def _surprises(slots: list[Slot]) -> str:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import json
 import os
 import signal
 import threading
@@ -17,6 +16,7 @@ import pydantic_monty as monty
 from treadle.code.awaits import with_async_twins
 from treadle.code.functions import Functions
 from treadle.code.script_limits import ScriptLimits
+from treadle.code.values import Exports, outcome_of
 from treadle.core.entries import Launched
 from treadle.core.errors import Retry
 from treadle.core.messages import Call
@@ -26,7 +26,6 @@ from treadle.core.text import shorten
 from treadle.drivers import background
 from treadle.drivers.jobs import Job
 from treadle.loop.scripts import ScriptCalls
-from treadle.tools.plain import Flattener
 
 _SLEEPS = ("time.sleep", "asyncio.sleep")
 _PRINTED_IN_ERRORS = 1000
@@ -34,6 +33,10 @@ _LONGEST_CAUSE = 2000
 
 Steps = Generator[list[Call], list[Slot], Any]
 """Yields the calls that the log cannot answer, and is sent them when they are finished."""
+
+
+class WorkerLost(Retry):
+    """The process was killed or crashed, which may be no fault of the script."""
 
 
 class Sandbox:
@@ -46,6 +49,7 @@ class Sandbox:
         self._closed = threading.Event()
         self._worker: int | None = None
         self._futures: dict[int, Call] = {}  # started by the script, and not yet waited for
+        self._exports = Exports(limits.max_memory)
         self._slept = 0.0
         self._prints: list[str] = []
         self._print_length = 0
@@ -111,8 +115,11 @@ class Sandbox:
             try:
                 value = yield from self._interpret(session)
             except monty.MontyCrashedError as crash:
-                why = f"ran for over {limits.max_seconds:g} s" if crash.timed_out else f"crashed ({crash})"
-                raise self._failure(None, f"it {why}") from None
+                if crash.timed_out:
+                    raise self._failure(None, f"it ran for over {limits.max_seconds:g} s") from None
+                raise WorkerLost(f"the script's process died ({crash}).") from None
+            except RecursionError:
+                raise self._failure(None, "a value was nested too deeply") from None
             except monty.MontyTypingError as error:
                 raise Retry(f"the script was not run. Correct it:\n{self._diagnostics(error)}") from None
             except (monty.MontyRuntimeError, monty.MontySyntaxError) as error:
@@ -131,7 +138,7 @@ class Sandbox:
         at = session.feed_start(code, print_callback=self._print)
         while not self._closed.is_set():
             if isinstance(at, monty.MontyComplete):
-                return _Plain([]).plain(at.output)
+                return self._exports.plain(at.output)
             if isinstance(at, monty.NameLookupSnapshot):
                 known = at.variable_name in self._functions.called
                 at = at.resume(value=_stand_in(at.variable_name)) if known else at.resume()
@@ -149,13 +156,12 @@ class Sandbox:
 
     def _answer(self, at: monty.FunctionSnapshot) -> Generator[list[Call], list[Slot], monty.ExternalResult]:
         name = at.function_name
-        if name in self._functions.types.declared:  # A TypedDict is called to make a dict.
-            return {"return_value": at.kwargs}
-        if name not in self._functions.called:
-            return {"exception": NameError(f"name {name!r} is not defined")}
-        function = self._functions.called[name]
         try:
-            call = function.call(_Plain([]).plain(at.args), _Plain([]).plain(at.kwargs))
+            if name in self._functions.types.declared:  # A TypedDict is called to make a dict.
+                return {"return_value": dict(*at.args, **at.kwargs)}
+            if not (function := self._functions.called.get(name)):
+                return {"exception": NameError(f"name {name!r} is not defined")}
+            call = function.call(self._exports.plain(at.args), self._exports.plain(at.kwargs))
         except (TypeError, ValueError) as error:
             return {"exception": error}
         if name != function.name:
@@ -173,7 +179,7 @@ class Sandbox:
                 why = f"it came to its limit of {self._limits.max_calls:,} calls, before {wanted[0].name}"
                 raise self._failure(None, why)
             slots = yield wanted
-        return [_outcome(slot) for slot in slots]
+        return [outcome_of(slot) for slot in slots]
 
     def _sleep(self, seconds: float) -> monty.ExternalResult:
         self._slept += seconds
@@ -206,11 +212,6 @@ class Sandbox:
         return f"`{shorten(''.join(self._code.split(chr(10))[line - 1 : line]).strip(), 120)}`"
 
 
-class _Plain(Flattener):
-    def plain(self, value: Any) -> Any:
-        return super().plain(value.attributes if isinstance(value, monty.MontyClassProxy) else value)
-
-
 def _stand_in(name: str) -> object:
     """For a function that the script passes round. Monty takes only its name."""
 
@@ -218,16 +219,3 @@ def _stand_in(name: str) -> object:
 
     function.__name__ = name
     return function
-
-
-def _outcome(slot: Slot) -> monty.ExternalSettledResult:
-    """Always from what the log has, so that a replay is given the very same."""
-    entry = slot.outcome
-    assert entry
-    if entry.error is not None:
-        return {"exception": (PermissionError if slot.denied else RuntimeError)(entry.content)}
-    try:
-        return {"return_value": json.loads(entry.content) if entry.is_json else entry.content}
-    except ValueError:
-        why = f"{slot.call.name} ran, but its result is too large or holds a secret, and cannot be given."
-        return {"exception": RuntimeError(why)}

@@ -47,14 +47,14 @@ def masked(entry: Entry) -> Entry:
         case Summarised():
             return replace(entry, summary=mask(entry.summary))
         case Nested():
-            return replace(entry, entry=masked(entry.entry))
+            return _holding(entry, masked(entry.entry))
     return entry
 
 
 def masked_again(entry: Entry) -> Entry:
     """On its way out of a store. Whoever saved it may not have known all that is known now."""
     if isinstance(entry, Nested):
-        return replace(entry, entry=masked_again(entry.entry))
+        return _holding(entry, masked_again(entry.entry))
     if isinstance(entry, Said):
         _found_in(entry.text)
     if not isinstance(entry, Finished):
@@ -73,6 +73,10 @@ def _file(file: File) -> File:
     text = file.data.decode(*codec)
     shown = mask(text)
     return file if shown == text else File(shown.encode(*codec), file.media_type, name=file.name)
+
+
+def _holding(entry: Nested, inner: Entry) -> Nested:
+    return entry if inner is entry.entry else Nested(entry.call_id, entry.stage, inner)
 
 
 def _found_in(shown: str) -> bool:

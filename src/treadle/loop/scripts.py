@@ -12,7 +12,7 @@ from treadle.core.attachments import File
 from treadle.core.effects import Flow
 from treadle.core.entries import Called, Finished, Launched
 from treadle.core.errors import StoreError
-from treadle.core.events import ToolFinished
+from treadle.core.events import ToolFinished, ToolStarted
 from treadle.core.messages import Call, Reply
 from treadle.core.relay import relay
 from treadle.core.secrets import each_string, mask, mask_known
@@ -111,6 +111,7 @@ class ScriptCalls:
     def _run_open(self) -> Flow[None]:
         for slot in list(self._run.state.slots.values()):
             if slot.started and not slot.finished:  # in a run that was killed or stopped
+                yield ToolStarted(slot.call)
                 self._run.journal.append(slot.abandoned())
                 yield ToolFinished(slot.call)
         yield from self._runner.run_all()

@@ -12,6 +12,7 @@ import mcp_types as types
 
 from treadle.core.attachments import File, Image
 from treadle.core.errors import Retry, UsageError
+from treadle.tools.plain import TextOfData
 
 _VIEWABLE = {"image/png", "image/jpeg", "image/gif", "image/webp"}
 
@@ -27,7 +28,13 @@ def value_of(result: types.CallToolResult) -> Any:
     text = "\n".join(part for part in parts if isinstance(part, str))
     if result.is_error:
         raise Retry(text or "The tool failed, and gave no reason.")
-    return parts if any(isinstance(part, File) for part in parts) else text
+    if any(isinstance(part, File) for part in parts):
+        return parts
+    if structured is None:
+        return text
+    both = TextOfData(text)
+    both.data = structured
+    return both
 
 
 def _part(block: types.ContentBlock) -> str | File:

@@ -145,5 +145,6 @@ class MCP(Toolset):
             read_only=self.trusted and bool(offer.annotations and offer.annotations.read_only_hint),
             timeout=self._timeout,
         )
+        made.returns = offer.output_schema
         made.spec  # noqa: B018  A faulty schema raises now, while the tool can still be left out.
         return made
