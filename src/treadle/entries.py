@@ -1,5 +1,6 @@
 """The kinds of entry in `chat.log`, for programs that show or count what a chat did."""
 
+from treadle.core.attachments import KeptFile
 from treadle.core.earlier import EarlierWrites
 from treadle.core.entries import (
     Amended,
@@ -47,6 +48,7 @@ __all__ = [
     "Forked",
     "HandoffLost",
     "InstructionsImported",
+    "KeptFile",
     "Launched",
     "Narrowed",
     "Nested",

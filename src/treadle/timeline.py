@@ -23,6 +23,7 @@ class CallRecord:
     edited_by: str = ""
     before_edit: CallRecord | None = field(default=None, repr=False)  # as it was before the latest one
     started: bool = False
+    paused: bool = False  # inside, at a point from which it can go on
     finished: entries.Finished | None = None
     position: int | None = None  # in the log, where it finished or was left without a result
 
@@ -105,7 +106,9 @@ class Timeline:
                 self.usages.append(reply.usage)
                 self._add(position, parent, entry)
             case entries.Started(call_id):
-                self.calls[call_id].started = True
+                self.calls[call_id].started, self.calls[call_id].paused = True, False
+            case entries.Suspended(call_id):
+                self.calls[call_id].paused = True
             case entries.Finished(call_id):
                 record = self.calls[call_id]
                 record.call, record.finished = entry.outcome_of(record.call), entry

@@ -15,6 +15,7 @@ from treadle.serve.routes import MAX_REQUEST_BYTES
 from treadle.testing import ScriptedModel, call
 
 ROUTES = ["GET ", "POST ", "GET chats", "GET chat", "DELETE chat", "POST stop", "GET file"]
+ROUTES += ["GET view", "POST act", "GET result", "GET calls", "GET export"]
 
 
 def statuses(client, **options):
@@ -124,7 +125,10 @@ def test_no_other_file_is_served(made, serve):
 
 
 @pytest.mark.parametrize("change", ["link", "linked folder", "pipe", "rewritten", "removed"])
-def test_what_takes_a_files_place_is_not_served(made, tmp_path, change):
+@pytest.mark.parametrize("too_large_to_keep", [False, True])
+def test_what_takes_a_files_place_is_not_served(made, tmp_path, monkeypatch, change, too_large_to_keep):
+    if too_large_to_keep:
+        monkeypatch.setattr("treadle.tools.kept_files.MOST_KEPT", 1)
     secret = tmp_path / "private" / "chart.png"
     secret.parent.mkdir()
     secret.write_text("secret")
@@ -140,7 +144,7 @@ def test_what_takes_a_files_place_is_not_served(made, tmp_path, change):
     elif change == "rewritten":
         path.write_text("secret")
         os.utime(path, (0, path.stat().st_mtime + 0.05))  # A file's clock ticks coarsely.
-    assert fetch().status_code == 410
+    assert fetch().status_code == 410 if too_large_to_keep else fetch().content == b"data"
 
 
 def test_an_image_for_the_model_is_shown_too(serve):
@@ -293,5 +297,6 @@ def test_a_crash_is_for_the_owners_log_and_not_for_the_visitor_or_the_model(site
     for seen in (ada.run(said("My orders?")), ada.watch()):
         assert "/srv" not in str(seen) and "FileNotFound" not in str(seen)
         assert "went wrong on the server" in str(seen) and "no such order" in str(seen)
-    [logged] = [record for record in caplog.records if record.name == "treadle_serve"]
-    assert (logged.levelno, "/srv/shop/orders.db" in logged.message) == (logging.ERROR, True)
+    logged = [record for record in caplog.records if record.name == "treadle_serve"]
+    [crash] = [record.message for record in logged if record.levelno == logging.ERROR]
+    assert "/srv/shop/orders.db" in crash and any("no such order" in record.message for record in logged)

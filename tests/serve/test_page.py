@@ -1,10 +1,9 @@
 """The page, in Chromium."""
 
-import shutil
-
 import pytest
 from fakes.provider import Say, Status, use
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
+from serve.browsing import IN_CHROMIUM, box, button, send
 from serve.harness import TOKEN, command, serving
 from starlette.applications import Starlette
 from starlette.routing import Mount
@@ -14,51 +13,11 @@ from treadle.serve import app
 from treadle.store import open_store
 from treadle.toolbox import edit_file, run_shell
 
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 SVG = (
     '<svg xmlns="http://www.w3.org/2000/svg" width="90" height="30"><script>window.ran = true</script></svg>'
 )
 
-pytestmark = [pytest.mark.slow, pytest.mark.skipif(not CHROMIUM, reason="Install chromium.")]
-expect.set_options(timeout=30_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM)
-
-
-@pytest.fixture
-def page(browser):
-    """A script error or a breach of the content security policy fails the test."""
-    problems = []
-    with browser.new_context() as context:
-        page = context.new_page()
-        page.on("pageerror", lambda error: problems.append(error))
-        page.on("console", lambda line: "Content Security" in line.text and problems.append(line.text))
-        yield page
-    assert problems == []
-
-
-@pytest.fixture
-def visit(page, serve):
-    def visit(**changes):
-        client = serve(**changes)
-        page.goto(f"{client.base_url}?token={TOKEN}")
-        return client
-
-    return visit
-
-
-def send(page, text):
-    expect(button(page, "Send")).to_be_visible()
-    page.get_by_label("Message").fill(text)
-    page.keyboard.press("Enter")
-
-
-def button(page, name):
-    return page.get_by_role("button", name=name, exact=True)
+pytestmark = IN_CHROMIUM
 
 
 def test_an_answer_streams_as_markdown_with_its_calls_and_cost(page, visit, provider, gate):
@@ -71,7 +30,7 @@ def test_an_answer_streams_as_markdown_with_its_calls_and_cost(page, visit, prov
     expect(page.locator(".answer li")).to_have_text("very much so")
     gate.set()
     expect(page.locator("#usage")).to_have_text("30 tokens · $0.00021")
-    page.locator(".call summary").click()
+    page.locator(".call summary").first.click()
     expect(page.locator(".call .arguments")).to_have_text(f"a: {2**63}\nb: 1")
     expect(page.locator(".call .result")).to_have_text(str(2**63 + 1))
     expect(page.locator(".call .time")).to_contain_text("s")
@@ -82,10 +41,10 @@ def test_a_reload_in_a_run_or_an_approval_loses_nothing(page, visit, provider, g
     visit()
     send(page, "Pay")
     expect(page.locator(".answer")).to_have_text("I will pay.")
-    page.get_by_label("Message").fill("A draft")
+    box(page).fill("A draft")
     page.reload()
     expect(page.locator(".answer")).to_have_text("I will pay.")
-    expect(page.get_by_label("Message")).to_have_value("A draft")
+    expect(box(page)).to_have_value("A draft")
     gate.set()
     expect(page.locator(".preview")).to_have_text("amount: 5")
     page.reload()
@@ -101,9 +60,9 @@ def test_a_message_that_never_arrived_is_sent_after_a_reload(page, visit, provid
     visit()
     send(page, "First")
     expect(page.locator(".answer")).to_have_text("One.")
-    page.route("**/*html=1*", lambda route: route.abort())
+    page.route("**/act?*", lambda route: route.abort())
     send(page, "Second")
-    expect(page.get_by_role("status")).to_have_text("Reconnecting…")
+    expect(page.locator(".prompt").last).to_contain_text("Not sent yet")
     page.goto("about:blank")
     page.unroute_all()
     page.go_back()
@@ -124,11 +83,12 @@ def test_the_page_carries_on_when_the_server_is_killed_and_restarted(page, provi
 def test_the_keyboard_is_enough(page, visit, provider, gate, paid):
     provider.script(Say("Hm", gate=gate), use("pay", amount=5), "Not paid.")
     visit()
-    expect(page.get_by_label("Message")).to_be_focused()
+    expect(box(page)).to_be_focused()
     page.keyboard.type("Pay\n")
     expect(page.locator(".answer")).to_have_text("Hm")
     page.keyboard.press("Escape")
     expect(page.get_by_role("alert")).to_contain_text("Stopped.")
+    page.keyboard.press("Shift+Tab")
     page.keyboard.press("Shift+Tab")
     page.keyboard.press("Enter")
     expect(page.locator(".approval")).to_be_focused()
@@ -136,7 +96,7 @@ def test_the_keyboard_is_enough(page, visit, provider, gate, paid):
     page.keyboard.press("Tab")
     page.keyboard.type("Too much\n")
     expect(page.locator(".answer")).to_have_text(["Hm", "Not paid."])
-    expect(page.get_by_label("Message")).to_be_focused()
+    expect(box(page)).to_be_focused()
     assert paid == [] and "Too much" in provider.requests[-1].results[0]
 
 
@@ -200,7 +160,7 @@ def test_text_stays_text_and_a_chart_stays_a_picture(page, visit, provider, tmp_
     visit(tools=[draw], options={"title": markup})
     send(page, markup)
     for _ in ("as it streams", "as it is reopened"):
-        expect(page.locator(".answer").nth(1)).to_contain_text("<script>window.ran=true</script> a")
+        expect(page.locator(".answer").nth(1)).to_contain_text("<script>window.ran=true</script>")
         expect(page.locator(".files img")).to_have_js_property("naturalWidth", 90)
         assert page.locator("#messages img").count() == 1 and page.evaluate("window.ran") is None
         page.reload()
@@ -231,7 +191,6 @@ def test_saved_chats_on_a_phone_in_a_site(page, provider, stack):
     page.get_by_role("link", name="Something wide").click()
     expect(page.locator(".answer table")).to_be_visible()
     assert page.evaluate("[document.body, scroller].every(box => box.scrollWidth <= 340)")
-    page.on("dialog", lambda dialog: dialog.accept())
     button(page, "Saved chats").click()
     page.get_by_role("link", name="Peru?").hover()
     button(page, "Delete Peru?").click()
@@ -252,7 +211,7 @@ def test_a_partial_answer_is_kept_marked_and_continued(page, visit, provider, ga
         page.reload()
     button(page, "Continue").click()
     expect(page.locator(".answer li")).to_have_text(["Tea", "Coffee"])
-    expect(page.locator(".partial")).to_have_count(0)
+    expect(page.locator(".partial")).to_be_hidden()
 
 
 def test_a_rejected_message_does_not_block_the_next(page, visit, provider):
@@ -262,7 +221,7 @@ def test_a_rejected_message_does_not_block_the_next(page, visit, provider):
     expect(page.get_by_role("alert")).to_contain_text("Filtered.")
     send(page, "Polite")
     expect(page.locator(".answer")).to_have_text("Hello.")
-    expect(page.locator(".user:has(+ .rejected)")).to_have_text("Rude")
+    expect(page.locator(".prompt", has_text="was rejected").locator(".user")).to_have_text("Rude")
 
 
 def test_a_command_is_shown_whole_and_in_the_order_that_it_runs(page, visit, provider):
@@ -283,12 +242,12 @@ def test_a_handoff_a_review_and_a_block_are_shown(page, visit, provider, tools):
     visit(tools=[billing], hooks=Hooks(prompt=guard))
     send(page, "Rude")
     expect(page.locator("#ending")).to_contain_text("Not here.")
-    expect(page.locator("#ending button")).to_be_hidden()
+    expect(page.locator("#continue")).to_be_hidden()
+    expect(box(page)).to_have_value("Rude")
     send(page, "Pay")
     expect(page.locator(".approval")).to_be_visible()
     chat = Agent().chat(open_store().chats()[0].name)
     chat.approve(chat.pending[0], arguments={"amount": 50}, by="dana")
-    page.reload()
     button(page, "Continue").click()
     for _ in ("live", "reloaded"):
         expect(page.locator(".answer")).to_have_text("Paid.")

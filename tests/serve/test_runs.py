@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from fakes.provider import Say, Status, use
-from serve.harness import answer, contents, interrupts, of_type, parse, run_input, said, text, until
+from serve.harness import answer, contents, interrupts, of_type, run_input, said, text, until
 
 from treadle import Agent, Blocked, Call, Hooks, OutcomeUnknown, tool
 from treadle.serve import user_chats
@@ -286,8 +286,8 @@ def test_a_message_sent_from_elsewhere_comes_between_two_answers(serve, provider
 def test_a_prompt_that_a_hook_rewrote_is_shown_so_and_still_known_when_it_comes_again(serve, provider):
     provider.script("Ok.")
     client, message = serve(hooks=Hooks(prompt=lambda text: text.upper())), said("hi")
-    as_the_page = client.post("", params={"html": 1}, json=run_input(message))
-    assert contents(list(parse(as_the_page.text.splitlines()))) == ["HI"]
+    client.run(message)
+    assert contents(client.watch()) == ["HI", "Ok."]
     assert contents(client.run(message)) == ["hi", "Ok."]
     assert len(provider.requests) == 1
 

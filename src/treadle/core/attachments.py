@@ -138,6 +138,17 @@ class Image(File):
         return f"image.{self.media_type.removeprefix('image/')}"
 
 
+class KeptFile(str):
+    """A path in `call.files`, with the `data` that was there when the call ended."""
+
+    data: bytes
+
+    def __new__(cls, path: str, data: bytes = b"") -> KeptFile:
+        kept = super().__new__(cls, path)
+        kept.data = data
+        return kept
+
+
 def sniff(data: bytes) -> str | None:
     """The media type that these bytes begin with the signature of."""
     return next((kind for start, kind in _SIGNATURES.items() if re.match(start, data, re.DOTALL)), None)

@@ -25,6 +25,7 @@ from treadle.loop.tool_jobs import Running, ToolJobs
 from treadle.loop.tracing import Span
 from treadle.loop.validation import Valid
 from treadle.tools.catalog import AnyTool
+from treadle.tools.kept_files import kept
 from treadle.tools.plain import Flattener
 from treadle.tools.results import ToolOutput, as_text, read_out
 from treadle.tools.schema import Json
@@ -77,7 +78,7 @@ class ChainSteps:
                 calls = self.parent.state.nested[self.slot.call.id][stage].turn.calls
                 files += [path for call in calls for path in call.files]
             if isinstance(value, ToolOutput):
-                value, files = value.value, [*files, *value.files]
+                value, files = value.value, [*files, *kept(value.files)]
         return ToolOutput(value, files)
 
     def _approve(self, stage: int, valid: Valid) -> Flow[None]:

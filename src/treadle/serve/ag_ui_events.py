@@ -7,6 +7,7 @@ far have told, as after a retry, a snapshot of its messages puts the client righ
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from treadle import (
@@ -60,8 +61,8 @@ class EventTranslator:
                 yield from self._announce(call, parent)
             case ToolFinished(call, parent):
                 yield from self._announce(call, parent)
-                remarks = self._timeline.calls[call.id].remarks
-                result = ag_ui_messages.tool_message(call, remarks, self._last_reply()[0])
+                record = replace(self._timeline.calls[call.id], call=call)
+                result = ag_ui_messages.tool_message(record, self._last_reply()[0])
                 yield {"type": "TOOL_CALL_RESULT", "messageId": result.pop("id"), **result}
                 yield usage(self._chat)
             case Retrying(reason, delay, parent):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import base64
-from collections.abc import Mapping
+from collections.abc import Collection
 from itertools import dropwhile, takewhile
 from typing import Annotated, Any, Literal, Self
 
@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, StrictBool, TypeAdapter, mode
 from pydantic.alias_generators import to_camel
 from starlette.exceptions import HTTPException
 
-from treadle import Call, Image, Said, UsageError
+from treadle import Image, Said, UsageError
 
 Id = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^\x00]*$")]
 
@@ -128,10 +128,11 @@ class RunInput(_Camel):
         """The client's messages as it sent them, up to the user's last."""
         return [message.model_dump(exclude_unset=True) for message in self._through_last_prompt()]
 
-    def decisions(self, waiting: Mapping[str, Call]) -> dict[str, Decision]:
-        """By call id. An answer to an interrupt that no longer waits is a repeat, and is left out."""
-        answers = [each for each in self.resume or () if each.interrupt_id in waiting]
-        return {waiting[each.interrupt_id].id: each.decision for each in answers}
+    def decisions(self, waiting: Collection[str]) -> dict[str, Decision]:
+        """By interrupt id. An answer to one that no longer waits is a repeat, and is left out."""
+        return {
+            each.interrupt_id: each.decision for each in self.resume or () if each.interrupt_id in waiting
+        }
 
     def continues_from(self, position: int) -> bool:
         """Naming the place in the log makes a second copy of a request to continue harmless."""

@@ -53,12 +53,13 @@ def nesting(parent: str | None) -> Json:
     return {"metadata": {"parentToolCallId": parent}} if parent else {}
 
 
-def tool_message(call: Call, remarks: list[str], reply_id: str) -> Json:
+def tool_message(record: CallRecord, reply_id: str) -> Json:
     """It holds what the model was told. The traceback in `call.error` stays on the server."""
+    call, remarks = record.call, record.remarks
     about = {
         "failed": call.error is not None,
         "seconds": call.seconds,
-        "files": [files.describe(file) for file in files.produced(call)],
+        "files": [files.describe(file) for file in files.produced(record)],
     }
     if remarks:
         about["remarks"] = remarks
@@ -83,9 +84,7 @@ def _reply(id: str, reply: Reply, records: list[CallRecord]) -> Iterator[Json]:
     if records:
         message["toolCalls"] = [_tool_call(record) for record in records]
     yield message
-    yield from (
-        tool_message(each.call, each.remarks, id) for each in records if each.call.content is not None
-    )
+    yield from (tool_message(each, id) for each in records if each.call.content is not None)
 
 
 def _tool_call(record: CallRecord) -> Json:

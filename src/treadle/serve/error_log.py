@@ -5,7 +5,7 @@ from __future__ import annotations
 import traceback
 from typing import Any
 
-from treadle import Agent, Call, Hooks, TreadleError, redact
+from treadle import Agent, Call, Hooks, Result, StopReason, TreadleError, redact
 from treadle.review import visible
 from treadle.serve.security import logger
 
@@ -16,6 +16,17 @@ def report(subject: str, error: BaseException) -> str:
     detail = redact(str(error) if expected else "".join(traceback.format_exception(error)))
     logger.error("%s failed: %s", subject, visible(detail))
     return detail
+
+
+def report_stop(result: Result[Any]) -> None:
+    if result.stop_reason not in (StopReason.DONE, StopReason.APPROVAL, StopReason.CANCELLED):
+        logger.warning("A run ended as %s: %s", result.stop_reason, visible(redact(result.text)))
+
+
+def report_call(call: Call) -> None:
+    """A tool that says why it failed has not crashed, but the owner may have a service to put right."""
+    if call.cause:
+        logger.warning("The call of %r failed: %s", call.name, visible(redact(call.cause)))
 
 
 def reporting_crashes(agent: Agent[Any], *, discreet: bool) -> Agent[Any]:

@@ -1,40 +1,35 @@
-"""The web chat's routes."""
+"""The web chat as an app: the AG-UI endpoint and its routes, and the page's."""
 
 from __future__ import annotations
 
-import html
 import os
 import secrets
 from collections.abc import Collection
-from pathlib import Path
-from string import Template
 from typing import Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 from starlette.applications import Starlette
-from starlette.concurrency import run_in_threadpool
-from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import Request
-from starlette.responses import HTMLResponse, JSONResponse, PlainTextResponse, Response, StreamingResponse
+from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.routing import Route
 
-from treadle import Agent, ChatBusy
-from treadle.serve import security
-from treadle.serve.ag_ui_input import Id, RunInput
-from treadle.serve.streams import Stream
-from treadle.serve.user_chats import Batches, Chats, Key
+from treadle import Agent, ChatBusy, StoreError
+from treadle.serve import ag_ui_runs, error_log, files, security, streams
+from treadle.serve.ag_ui_input import RunInput
+from treadle.serve.page.routes import Page
+from treadle.serve.security import Key
+from treadle.serve.shown import Shown
+from treadle.serve.threaded_store import in_thread
+from treadle.serve.user_chats import MAX_LISTED, Chats
 
 MAX_REQUEST_BYTES = 8 * 2**20
 
-_STATIC = Path(__file__).with_name("static")
-# The system's own table can be wrong, as on Windows, and a browser then refuses the script.
-_ASSET_TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
 
-
-class _Query(BaseModel):
-    thread: Id
+class _Listing(BaseModel):
+    search: str = ""
+    limit: int = Field(MAX_LISTED, gt=0, le=100_000)
 
 
 class WebChat(Starlette):
@@ -45,25 +40,23 @@ class WebChat(Starlette):
         agent: Agent[Any],
         *,
         user: security.FromRequest[security.UserId | None] | None,
+        visitors: bool,
         context: security.FromRequest[object] | None,
         store: str | os.PathLike[str] | None,
         title: str,
         token: str | None,
         origins: Collection[str],
+        shown: Shown,
     ) -> None:
-        self._identify: security.TokenAuth | security.SiteUser
-        if user:
-            self.token, self._identify = None, security.SiteUser(user)
+        identify: security.TokenAuth | security.SiteUser
+        if user or visitors:
+            self.token, identify = None, security.SiteUser(user, visitors=visitors)
         else:
             self.token = token or secrets.token_urlsafe(24)
-            self._identify = security.TokenAuth(self.token, announce=not token)
-        self.chats = Chats(agent, store, discreet=user is not None)
-        self._context = context
-        self._origins = origins
-        self._html = Template((_STATIC / "index.html").read_text("utf-8")).substitute(
-            title=html.escape(title)
-        )
-        self._assets = {file.name: file for file in _STATIC.iterdir() if file.suffix in _ASSET_TYPES}
+            identify = security.TokenAuth(self.token, announce=not token)
+        self.chats = Chats(agent, store, discreet=self.token is None)
+        self._door = security.Door(identify, self.chats.owner, origins, context)
+        self._shown = shown
         cors = Middleware(
             CORSMiddleware,
             allow_origins=origins,
@@ -73,75 +66,52 @@ class WebChat(Starlette):
         )
         super().__init__(
             routes=[
-                Route("/", self._page),
+                *Page(self.chats, self._door, shown, title).routes,
                 Route("/", self._run, methods=["POST"]),
                 Route("/chats", self._list),
                 Route("/chat", self._watch),
                 Route("/chat", self._delete, methods=["DELETE"]),
                 Route("/stop", self._stop, methods=["POST"]),
                 Route("/file", self._file),
-                Route("/static/{name}", self._asset),
             ],
             middleware=[Middleware(security.SafeHeaders), *([cors] if origins else [])],
-            exception_handlers={ValidationError: _invalid, ChatBusy: _busy},
+            exception_handlers={ValidationError: _invalid, ChatBusy: _busy, StoreError: _unsaved},
             max_body_size=MAX_REQUEST_BYTES,
         )
 
-    async def _owner(self, request: Request) -> str:
-        security.check_origin(request, self._origins)
-        return self.chats.owner(await self._identify(request))
-
-    async def _key(self, request: Request) -> Key:
-        return Key(await self._owner(request), _Query.model_validate(request.query_params).thread)
-
-    async def _page(self, request: Request) -> Response:
-        await self._owner(request)
-        return HTMLResponse(self._html)
-
-    def _asset(self, request: Request) -> Response:
-        """The page's own code holds no secret, and a browser asks for it without the token."""
-        if file := self._assets.get(request.path_params["name"]):
-            return Response(file.read_bytes(), media_type=_ASSET_TYPES[file.suffix])
-        raise HTTPException(404)
-
     async def _run(self, request: Request) -> Response:
-        owner = await self._owner(request)
-        # A form on another site cannot send this type.
-        if request.headers.get("Content-Type", "").partition(";")[0].strip().lower() != "application/json":
-            raise HTTPException(415, "Send AG-UI's RunAgentInput as application/json.")
-        asked = RunInput.model_validate_json(await request.body())
-        context = await security.ask(self._context, request) if self._context else None
-        key, options = Key(owner, asked.thread_id), request.query_params
-        batches = await self.chats.answer(key, asked, context, snapshot="snapshot" in options)
-        # The page sends only its newest message, so its snapshots are of the whole chat.
-        echo = [] if "html" in options else asked.echo()
-        return _events(Stream(key.thread, asked.run_id, echo, html="html" in options), batches)
+        owner = await self._door.owner(request)
+        asked = RunInput.model_validate_json(await security.json_body(request))
+        key = Key(owner, asked.thread_id)
+        batches = await ag_ui_runs.answer(self.chats, key, asked, await self._door.context(request))
+        return streams.respond(
+            streams.Stream(key.thread, asked.run_id, asked.echo(), self._shown).of(batches)
+        )
 
     async def _watch(self, request: Request) -> Response:
-        key = await self._key(request)
-        stream = Stream(key.thread, secrets.token_hex(12), [], html="html" in request.query_params)
-        return _events(stream, await self.chats.watch(key))
+        key = await self._door.key(request)
+        stream = streams.Stream(key.thread, secrets.token_hex(12), [], self._shown)
+        return streams.respond(stream.of(await ag_ui_runs.watch(self.chats, key)))
 
     async def _list(self, request: Request) -> Response:
-        search = request.query_params.get("search", "")[:200]
-        return JSONResponse(await run_in_threadpool(self.chats.saved, await self._owner(request), search))
+        owner, asked = await self._door.owner(request), _Listing.model_validate(dict(request.query_params))
+        return JSONResponse(await in_thread(self.chats.saved, owner, asked.search[:200], asked.limit))
 
     async def _stop(self, request: Request) -> Response:
-        await self.chats.stop(await self._key(request))
+        await self.chats.stop(await self._door.key(request))
         return Response(status_code=204)
 
     async def _delete(self, request: Request) -> Response:
-        await self.chats.delete(await self._key(request))
+        await self.chats.delete(await self._door.key(request))
         return Response(status_code=204)
 
     async def _file(self, request: Request) -> Response:
-        key, query = await self._key(request), request.query_params
-        return await run_in_threadpool(self.chats.file, key, query.get("call", ""), query.get("index", "0"))
-
-
-def _events(stream: Stream, batches: Batches) -> Response:
-    headers = {"X-Accel-Buffering": "no"}  # or nginx holds the stream back
-    return StreamingResponse(stream.of(batches), headers=headers, media_type="text/event-stream")
+        key, query = await self._door.key(request), request.query_params
+        index = query.get("index", "0")
+        if "message" in query:
+            return files.of_message(await self.chats.open(key), query["message"], index)
+        saved = await in_thread(self.chats.store.records, key.name)
+        return await in_thread(files.of_call, saved, query.get("call", ""), index, self._shown)
 
 
 async def _invalid(request: Request, error: Exception) -> Response:
@@ -152,3 +122,8 @@ async def _invalid(request: Request, error: Exception) -> Response:
 
 async def _busy(request: Request, error: Exception) -> Response:
     return PlainTextResponse("Another process is running this chat. Wait for it to end.", 409)
+
+
+async def _unsaved(request: Request, error: Exception) -> Response:
+    error_log.report("The store", error)
+    return PlainTextResponse("The server cannot use its saved chats. Its log says why.", 500)

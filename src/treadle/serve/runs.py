@@ -4,24 +4,48 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-from collections.abc import AsyncGenerator, Iterable
+import time
+from collections.abc import AsyncGenerator, Callable
 from typing import Any
 
-from starlette.concurrency import run_in_threadpool
+import greenback
 
-from treadle import Chat, ChatBusy, Retrying, Said, TreadleError
-from treadle.serve import ag_ui_events, ag_ui_messages, error_log
+from treadle import (
+    Chat,
+    ChatBusy,
+    ModelError,
+    Result,
+    Retrying,
+    Said,
+    StopReason,
+    StoreError,
+    ToolFinished,
+    TreadleError,
+)
+from treadle.serve import ag_ui_events, ag_ui_messages, approvals, error_log
 from treadle.serve.ag_ui_input import Decision
 from treadle.serve.ag_ui_messages import Json
+from treadle.serve.progress import Bell, Progress
+from treadle.serve.threaded_store import in_thread
 
-_HEARTBEAT_SECONDS = 15  # Proxies hang up on a silent stream.
+HEARTBEAT_SECONDS = 15  # Proxies hang up on a silent stream.
 _FRAME_SECONDS = 0.025  # What comes faster than this goes out in one write.
+_FRAME_SECONDS_PER_RUN = 0.001  # Writes are most of a busy server's work.
 # A browser's work for each write grows with the answer, so a long one is written to less often.
 _FRAME_SECONDS_PER_EVENT = 1e-5
 
+_going: set[LiveRun] = set()
+
+
+def frame_seconds() -> float:
+    return max(_FRAME_SECONDS, len(_going) * _FRAME_SECONDS_PER_RUN)
+
 
 class LiveRun:
-    """`discreet` keeps the causes of failures, which can name the site's hosts and accounts, in the log."""
+    """`decisions` are by interrupt id. `note_ending` saves why the run ended, where the log cannot say.
+
+    `discreet` keeps the causes of failures, which can name the site's hosts and accounts, in the owner's log.
+    """
 
     def __init__(
         self,
@@ -30,23 +54,37 @@ class LiveRun:
         decisions: dict[str, Decision],
         context: object,
         *,
+        bell: Bell,
+        note_ending: Callable[[Json], None],
         discreet: bool,
     ) -> None:
         self.chat = chat
         self.prompt = prompt
+        self.decisions = decisions  # Those that are added wait for the run's next pause.
+        self.has_mail = False  # Whoever sets this has put a message in the chat's inbox.
+        self.is_open = True  # whether more decisions and messages will be seen to
         self.followers = 0
+        self.progress = Progress(bell.ring)
+        self.begun = asyncio.Event()  # Its prompt has been saved, or never will be.
+        self._bell = bell
+        self._note_ending = note_ending
         self._discreet = discreet
-        self._news = asyncio.Event()
+        self._shutting_down = False
         self._opening = ag_ui_events.snapshot(chat)
         if prompt:
             self._opening["messages"].append(ag_ui_messages.user_message(prompt))
         self._events: list[Json] = []
-        self.task = asyncio.create_task(self._work(decisions, context))
-        self.task.add_done_callback(lambda _: self._news.set())
+        self.task = asyncio.create_task(greenback.with_portal_run(self._work, context))
+        self.task.add_done_callback(self._end)
+        _going.add(self)
 
-    async def stop(self) -> None:
-        await asyncio.sleep(0)  # A run that has only just been made has nothing to cancel yet.
-        self.chat.cancel()
+    async def stop(self, *, shutting_down: bool = False) -> None:
+        self.is_open, self._shutting_down = False, shutting_down
+        while not self.task.done():  # Until it holds its chat, there is nothing to cancel.
+            await in_thread(self.chat.cancel)
+            await asyncio.wait([self.task], timeout=0.1)
+
+    async def ended(self) -> None:
         await asyncio.wait([self.task])
 
     async def follow(self, *, snapshot: bool) -> AsyncGenerator[list[Json], None]:
@@ -55,51 +93,76 @@ class LiveRun:
         try:
             if snapshot:
                 yield [self._opening]
-            position = 0
+            position, written = 0, time.monotonic()
             while position < len(self._events) or not self.task.done():
-                if position == len(self._events):
-                    self._news.clear()
-                    with contextlib.suppress(TimeoutError):
-                        async with asyncio.timeout(_HEARTBEAT_SECONDS):
-                            await self._news.wait()
-                batch, position = self._events[position:], len(self._events)
-                yield batch
-                frame = max(_FRAME_SECONDS, position * _FRAME_SECONDS_PER_EVENT)
-                await asyncio.wait([self.task], timeout=frame)
+                if position < len(self._events) or time.monotonic() - written > HEARTBEAT_SECONDS:
+                    batch, position, written = self._events[position:], len(self._events), time.monotonic()
+                    yield batch
+                if not self.task.done():
+                    await self._bell.wait(max(frame_seconds(), position * _FRAME_SECONDS_PER_EVENT))
         finally:
             self.followers -= 1
 
-    def _publish(self, events: Iterable[Json]) -> None:
-        self._events += events
-        self._news.set()
+    def _end(self, _: object) -> None:
+        _going.discard(self)
+        self.begun.set()
+        self._bell.ring()
 
-    async def _work(self, decisions: dict[str, Decision], context: object) -> None:
+    async def _work(self, context: object) -> None:
         chat, teller = self.chat, ag_ui_events.EventTranslator(self.chat, self.prompt)
         try:
-            for call_id, decision in decisions.items():
-                if decision.approved:
-                    chat.approve(call_id)
-                else:
-                    chat.deny(call_id, decision.reason)
-            async with contextlib.aclosing(chat.astream(self.prompt, context=context)) as events:
-                async for event in events:
-                    if self._discreet and isinstance(event, Retrying):
-                        event = Retrying("the last attempt failed.", event.delay, event.parent)
-                    self._publish(teller.tell(event))
-            self._publish([ag_ui_events.usage(chat), await run_in_threadpool(ag_ui_events.ending, chat)])
+            try:
+                result = await self._answer(self.prompt, context, teller)
+                while self._has_more(result):
+                    result = await self._answer(None, context, teller)
+            finally:
+                self.is_open = False
+            if self._shutting_down and result.stop_reason is StopReason.CANCELLED:
+                self._note("shutdown")
+            error_log.report_stop(result)
+            self._events += [ag_ui_events.usage(chat), await in_thread(ag_ui_events.ending, chat)]
+        except asyncio.CancelledError:  # The site that has the chat mounted is going down.
+            self._note("shutdown")
+            raise
         except ChatBusy:
-            self._publish([ag_ui_events.failure(chat, "busy", "Another process is running this chat.")])
+            self._events.append(ag_ui_events.failure(chat, "busy", "Another process is running this chat."))
         except Exception as error:
-            self._publish(
-                [
-                    *teller.void(),
-                    ag_ui_events.usage(chat),
-                    ag_ui_events.failure(chat, "error", self._why(error)),
-                ]
-            )
+            logged = error_log.report("A run", error)
+            detail = logged if isinstance(error, TreadleError) and not self._discreet else ""
+            self._note(error.kind if isinstance(error, ModelError) else "crash", detail)
+            why = detail or "Something went wrong. The work so far is kept."
+            self._events += [
+                *teller.void(),
+                ag_ui_events.usage(chat),
+                ag_ui_events.failure(chat, "error", why),
+            ]
 
-    def _why(self, error: Exception) -> str:
-        detail = error_log.report("A run", error)
-        if isinstance(error, TreadleError) and not self._discreet:
-            return detail
-        return "Something went wrong. The work so far is kept."
+    async def _answer(
+        self, prompt: Said | None, context: object, teller: ag_ui_events.EventTranslator
+    ) -> Result[Any]:
+        while self.decisions:
+            id, decision = next(iter(self.decisions.items()))
+            approvals.decide(self.chat, id, decision)
+            del self.decisions[id]
+        async with contextlib.aclosing(self.chat.astream(prompt, context=context)) as events:
+            async for event in events:
+                if self._discreet and isinstance(event, Retrying):
+                    event = Retrying("the last attempt failed.", event.delay, event.parent)
+                elif self._discreet and isinstance(event, ToolFinished):
+                    error_log.report_call(event.call)
+                self._events += teller.tell(event)
+                self.progress.take(event)
+        assert isinstance(event, Result)
+        return event
+
+    def _has_more(self, result: Result[Any]) -> bool:
+        while self.has_mail and self.is_open:
+            self.has_mail = False
+            if result.ok and self.chat.inbox:
+                return True
+        return self.is_open and bool(self.decisions) and result.stop_reason is StopReason.APPROVAL
+
+    def _note(self, cause: str, detail: str = "") -> None:
+        ending = {"position": len(self.chat.log), "cause": cause, "detail": detail}
+        with contextlib.suppress(StoreError):  # The chat will say that it was cut short.
+            greenback.await_(in_thread(self._note_ending, ending))

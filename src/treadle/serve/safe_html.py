@@ -1,95 +1,135 @@
-"""Markdown as HTML that can neither run nor fetch anything, rendered as it streams."""
+"""Markdown as HTML that can neither run nor fetch anything. Each tag is ours, and all else is escaped."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator
 from html import escape
+from itertools import takewhile
 from typing import Any
 
-from markdown_it import MarkdownIt
-from markdown_it.renderer import RendererHTML
-from markdown_it.token import Token
+from pyromark import Markdown, Options
+
+from treadle.serve.code_html import code_block
+
+_parser = Markdown(options=Options.ENABLE_TABLES | Options.ENABLE_TASKLISTS | Options.ENABLE_STRIKETHROUGH)
 
 _LINKABLE = re.compile(r"https?://|mailto:|/", re.IGNORECASE)
-_MARKS = re.compile(r"[\n*_`~|)>#]")  # Text without these reads the same before and after rendering.
-_LINE_ENDS = re.compile(r"\r\n?|\n")
-_LONG_TAIL = 8000
+# Brackets belong to an address only in pairs, and the punctuation after it does not.
+_BARE_LINK = re.compile(
+    r"(https?://(?:[^\s<>()\u3000-\u303f\uff00-\uff65]|\([^\s<>()]{0,200}\))+(?<![.,:;!?'\"*_~\]]))"
+)
+_TAGS = {
+    "Paragraph": ("<p>", "</p>"),
+    "HtmlBlock": ('<p class="literal">', "</p>"),
+    "BlockQuote": ("<blockquote>", "</blockquote>"),
+    "Item": ("<li>", "</li>"),
+    "Emphasis": ("<em>", "</em>"),
+    "Strong": ("<strong>", "</strong>"),
+    "Strikethrough": ("<s>", "</s>"),
+    "Table": ('<table tabindex="0">', "</table>"),
+    "TableHead": ("<tr>", "</tr>"),
+    "TableRow": ("<tr>", "</tr>"),
+}
+_EMPTY = {"SoftBreak": "<br>", "HardBreak": "<br>", "Rule": "<hr>"}
+_DEEPEST = 50  # Tags nested deeper than this are left out, and their text stays.
 
 
-class _Renderer(RendererHTML):
-    def link_open(self, tokens: Sequence[Token], idx: int, *_: Any) -> str:
-        return _anchor(tokens[idx].attrs["href"])
-
-    def image(self, tokens: Sequence[Token], idx: int, *_: Any) -> str:
-        # Loading a picture would send its address, and whatever the model put in it, to a stranger.
-        return f"{_anchor(tokens[idx].attrs['src'])}{escape(tokens[idx].content or 'Image')}</a>"
-
-    def td_open(self, tokens: Sequence[Token], idx: int, *_: Any) -> str:
-        # The content security policy forbids the style attribute that would align the cell.
-        side = str(tokens[idx].attrs.get("style", "")).removeprefix("text-align:")
-        return f'<{tokens[idx].tag} class="{side}">' if side else f"<{tokens[idx].tag}>"
-
-    th_open = td_open
+def blocks(text: str) -> list[str]:
+    """The HTML of each top-level block."""
+    return [html for _, html in _Writer(growing=False).blocks(_encodable(text))]
 
 
-def _anchor(address: object) -> str:
-    if not _LINKABLE.match(str(address)):
-        return "<a>"
-    return f'<a href="{escape(str(address))}" target="_blank" rel="noopener noreferrer">'
-
-
-_parser = MarkdownIt("js-default", {"html": False, "breaks": True}, renderer_cls=_Renderer)
-
-
-def render(text: str) -> str:
-    return str(_parser.render(text))
-
-
-class StreamingHtml:
-    """A message that is still growing. The work of rendering it is linear in its length.
-
-    Every block but the last is settled, and is rendered once. The last is the tail. It is rendered
-    again only when it has grown by a share of its length; meanwhile the page shows new text as it is.
-    """
+class Draft:
+    """A message that is still growing. All blocks but the last are settled, and are not rendered again."""
 
     def __init__(self) -> None:
-        self._pieces: list[str] = []
-        self._rendered = 0  # how many of the pieces
-        self._fresh = 0  # the length of the others
-        self._marked = True  # whether they may look different once rendered
-        self._tail = ""
+        self.tail = ""
+        self._settled = 0
 
-    def add(self, text: str) -> bool:
-        """Take the next piece, and say whether an `update` is due."""
-        self._pieces.append(text)
-        self._fresh += len(text)
-        self._marked = self._marked or bool(_MARKS.search(text))
-        return self._marked and self._fresh * (32 if len(self._tail) < _LONG_TAIL else 4) >= len(self._tail)
-
-    def update(self) -> dict[str, str]:
-        """The HTML of the newly settled blocks and of the tail, and the white space that it leaves out."""
-        text = self._tail + "".join(self._pieces[self._rendered :])
-        self._rendered, self._fresh = len(self._pieces), 0
-        tokens = _parser.parse(text)
-        line_starts = [0, *(match.end() for match in _LINE_ENDS.finditer(text))]
+    def add(self, text: str) -> tuple[int, list[str]]:
+        """Gives the place of the first block that may have changed, and the blocks from there on."""
+        source = (self.tail + text).encode(errors="replace")
+        rendered = list(_Writer(growing=True).blocks(source.decode()))
         # Half a line can look like a new block ("2") and turn out to belong to the last ("2. Next").
-        blocks = [
-            (index, token.map[0])
-            for index, token in enumerate(tokens)
-            if token.level == 0 and token.map and token.map[0] < len(line_starts) - 1
-        ]
-        split, line = blocks[-1] if blocks else (0, 0)
-        self._tail = text[line_starts[line] :]
-        # Until a line has a word, it is not known what kind of block it starts.
-        self._marked = not any(map(str.isalpha, text[line_starts[-1] :]))
-        in_code = bool(tokens) and tokens[-1].type == "fence"
-        return {
-            "settled": _parser.renderer.render(tokens[:split], _parser.options, {}),
-            "tail": _parser.renderer.render(tokens[split:], _parser.options, {}),
-            "rest": " " if text.endswith(" ") and not in_code else "",
-        }
+        last_line = source.rfind(b"\n")
+        sure = [start for start, _ in rendered if start < last_line]
+        self.tail = source[source.rfind(b"\n", 0, sure[-1]) + 1 if sure else 0 :].decode()
+        first, self._settled = self._settled, self._settled + max(len(sure) - 1, 0)
+        return first, [html for _, html in rendered]
 
-    def finish(self) -> dict[str, str]:
-        """The HTML of the whole, in which a link may be defined long after its use."""
-        return {"whole": render("".join(self._pieces))}
+
+class _Writer:
+    def __init__(self, *, growing: bool) -> None:
+        self._growing = growing
+        self._closers: list[str] = []
+        self._sides: tuple[str, ...] = ()  # of the table's columns
+        self._cells = 0  # of the table, so far
+
+    def blocks(self, text: str) -> Iterator[tuple[int, str]]:
+        """Each block's offset in bytes, and its HTML."""
+        events: Iterator[tuple[Any, Any]] = iter(_parser.events_with_range(text, merge_text=True))
+        html: list[str] = []
+        for event, span in events:
+            kind, value = _named(event)
+            if kind == "Start":
+                html.append(self._open(*_named(value), events))
+            else:
+                html.append(self._closers.pop() if kind == "End" else self._leaf(kind, value))
+            if not self._closers:
+                yield span["start"], "".join(html)
+                html.clear()
+
+    def _leaf(self, kind: str, value: Any) -> str:
+        if kind == "Text" and "://" in value and "</a>" not in self._closers:
+            pieces = enumerate(_BARE_LINK.split(value))
+            return "".join(f"{_anchor(s)}{escape(s)}</a>" if n % 2 else escape(s) for n, s in pieces)
+        if kind == "Code":
+            return f"<code>{escape(value)}</code>"
+        if kind == "TaskListMarker":
+            state = 'checked aria-label="Done"' if value else 'aria-label="Not done"'
+            return f'<input type="checkbox" disabled {state}>'
+        return _EMPTY.get(kind) or escape(value)
+
+    def _open(self, kind: str, about: Any, events: Iterator[tuple[Any, Any]]) -> str:
+        if kind == "CodeBlock":
+            code = "".join(event["Text"] for event, _ in takewhile(lambda pair: "Text" in pair[0], events))
+            return code_block(code, _named(about)[1] or "", growing=self._growing)
+        opener, closer = self._tags(kind, about) if len(self._closers) < _DEEPEST else ("", "")
+        self._closers.append(closer)
+        return opener
+
+    def _tags(self, kind: str, about: Any) -> tuple[str, str]:
+        match kind:
+            case "Heading":  # The page has the only h1.
+                level = min(int(about["level"][1]) + 1, 6)
+                return f"<h{level}>", f"</h{level}>"
+            case "List":
+                return ("<ul>", "</ul>") if about is None else (f'<ol start="{about}">', "</ol>")
+            case "Link":
+                return _anchor("mailto:" * (about["link_type"] == "Email") + about["dest_url"]), "</a>"
+            case "Image":  # Loading it would send its address, and what the model put in that, to a stranger.
+                return _anchor(about["dest_url"]) + "Picture: ", "</a>"
+            case "Table":
+                self._sides, self._cells = about, 0
+            case "TableCell":
+                row, column = divmod(self._cells, len(self._sides))
+                self._cells += 1
+                tag = "td" if row else "th"
+                return f'<{tag} class="{self._sides[column].lower()}">', f"</{tag}>"
+        return _TAGS[kind]
+
+
+def _named(event: Any) -> tuple[str, Any]:
+    """The parser gives a name alone, or a dict from the name to the details."""
+    return (event, None) if isinstance(event, str) else next(iter(event.items()))
+
+
+def _anchor(address: str) -> str:
+    if not _LINKABLE.match(address):
+        return "<a>"
+    return f'<a href="{escape(address)}" target="_blank" rel="noopener noreferrer">'
+
+
+def _encodable(text: str) -> str:
+    return text.encode(errors="replace").decode()

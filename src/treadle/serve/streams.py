@@ -1,4 +1,4 @@
-"""One connection's view of a run, as server-sent events."""
+"""Server-sent events, and one AG-UI connection's view of a run."""
 
 from __future__ import annotations
 
@@ -7,33 +7,55 @@ import json
 from collections.abc import AsyncGenerator, Iterator
 from itertools import dropwhile, groupby
 
-from starlette.concurrency import run_in_threadpool
+from starlette.responses import Response, StreamingResponse
 
-from treadle.serve import ag_ui_events, safe_html
 from treadle.serve.ag_ui_messages import Json
+from treadle.serve.shown import Shown
 
 _DELTAS = ("TEXT_MESSAGE_CONTENT", "REASONING_MESSAGE_CONTENT")
-_encode = json.JSONEncoder(separators=(",", ":")).encode
+
+as_json = json.JSONEncoder(separators=(",", ":")).encode
+
+
+def line(event: Json) -> str:
+    return f"data: {as_json(event)}\n\n"
+
+
+def respond(lines: AsyncGenerator[str, None]) -> Response:
+    headers = {"X-Accel-Buffering": "no"}  # or nginx holds the stream back
+    return StreamingResponse(lines, headers=headers, media_type="text/event-stream")
 
 
 class Stream:
-    """`echo` is the client's own messages, which snapshots leave as they are. `html` renders answers."""
+    """`echo` is the client's own messages, which snapshots leave as they are."""
 
-    def __init__(self, thread: str, run_id: str, echo: list[Json], *, html: bool) -> None:
+    def __init__(self, thread: str, run_id: str, echo: list[Json], shown: Shown) -> None:
         self._ids = {"threadId": thread, "runId": run_id}
         self._echo = echo
-        self._html = html
+        self._shown = shown
         self._saved: set[str] = set()  # the ids in the last snapshot
-        self._draft = safe_html.StreamingHtml()
 
     async def of(self, batches: AsyncGenerator[list[Json], None]) -> AsyncGenerator[str, None]:
-        yield _line({"type": "RUN_STARTED", "protocolVersion": "1.0", **self._ids})
+        yield line({"type": "RUN_STARTED", "protocolVersion": "1.0", **self._ids})
         async with contextlib.aclosing(batches):
             async for batch in batches:
-                events = [sent for event in _merged(batch) for sent in self._addressed(event)]
-                if self._html:
-                    events = [shown for event in events for shown in await self._with_html(event)]
-                yield "".join(map(_line, events)) or ": waiting\n\n"
+                allowed = filter(None, map(self._allowed, _merged(batch)))
+                events = [sent for event in allowed for sent in self._addressed(event)]
+                yield "".join(map(line, events)) or ": waiting\n\n"
+
+    def _allowed(self, event: Json) -> Json | None:
+        """The event without what the owner does not show."""
+        if event.get("name") == "usage" and not self._shown.usage:
+            return None
+        if self._shown.calls:
+            return event
+        if event["type"] == "MESSAGES_SNAPSHOT":
+            spoken = (each for each in event["messages"] if each["role"] in ("user", "assistant"))
+            messages = [{name: each[name] for name in each if name != "toolCalls"} for each in spoken]
+            return event | {"messages": [each for each in messages if "content" in each]}
+        if event.get("code") == "stuck":  # Its account quotes the calls.
+            return event | {"message": "Stopped without an answer."}
+        return None if event["type"].startswith(("TOOL_CALL", "REASONING")) else event
 
     def _addressed(self, event: Json) -> Iterator[Json]:
         if event["type"] == "RUN_FINISHED":
@@ -52,24 +74,6 @@ class Stream:
     def _is_unsaved(self, message: Json) -> bool:
         return message["role"] == "user" and message["id"] not in self._saved
 
-    async def _with_html(self, event: Json) -> list[Json]:
-        # Rendering a long answer takes long enough to hold up other people's streams.
-        match event["type"]:
-            case "MESSAGES_SNAPSHOT":
-                return [event | {"messages": await run_in_threadpool(_rendered, event["messages"])}]
-            case "TEXT_MESSAGE_CONTENT" if self._draft.add(event["delta"]):
-                html = await run_in_threadpool(self._draft.update)
-            case "TEXT_MESSAGE_END":
-                html = await run_in_threadpool(self._draft.finish)
-                self._draft = safe_html.StreamingHtml()
-            case _:
-                return [event]
-        return [event, ag_ui_events.custom("html", messageId=event["messageId"], **html)]
-
-
-def _line(event: Json) -> str:
-    return f"data: {_encode(event)}\n\n"
-
 
 def _merged(events: list[Json]) -> Iterator[Json]:
     """Neighbouring pieces of text become one, so that catching up on a long answer is cheap."""
@@ -79,12 +83,3 @@ def _merged(events: list[Json]) -> Iterator[Json]:
             yield pieces[0] | {"delta": "".join(piece["delta"] for piece in pieces)}
         else:
             yield from alike
-
-
-def _rendered(messages: list[Json]) -> list[Json]:
-    return [
-        message | {"metadata": message.get("metadata", {}) | {"html": safe_html.render(message["content"])}}
-        if message["role"] == "assistant" and "content" in message
-        else message
-        for message in messages
-    ]

@@ -1,141 +1,184 @@
-"""Each user's chats: which are saved, which are running, and what a request does to one."""
+"""Each user's chats: which are saved, which are running, and how a run begins and ends."""
 
 from __future__ import annotations
 
 import asyncio
 import hashlib
 import os
-from collections.abc import AsyncGenerator
-from typing import Any, NamedTuple
+import threading
+from collections import deque
+from functools import partial
+from typing import Any
 from weakref import WeakValueDictionary
 
-from starlette.concurrency import run_in_threadpool
+import greenback
 from starlette.exceptions import HTTPException
-from starlette.responses import Response
 
-from treadle import Agent, Chat, Said
-from treadle.serve import ag_ui_events, approvals, error_log, files
-from treadle.serve.ag_ui_input import RunInput
+from treadle import Agent, Blocked, Chat, ChatBusy, Said, entries
+from treadle.serve import approvals, error_log
+from treadle.serve.ag_ui_input import Decision
 from treadle.serve.ag_ui_messages import Json
+from treadle.serve.progress import Bell
 from treadle.serve.runs import LiveRun
-from treadle.store import open_store
-from treadle.timeline import Timeline
+from treadle.serve.security import Key
+from treadle.serve.threaded_store import ThreadedStore, in_thread
+from treadle.store import ChatInfo, open_store, searchable
 
 MAX_RUNS_PER_USER = 500
 MAX_LISTED = 200
 
-Batches = AsyncGenerator[list[Json], None]
 
+class Room:
+    """Where all who use one chat meet. It lasts only while somebody does."""
 
-class Key(NamedTuple):
-    """The owner is part of a chat's name, so no thread id can reach another's chat or the terminal's."""
+    def __init__(self, key: Key) -> None:
+        self.key = key
+        self.turn = (
+            asyncio.Lock()
+        )  # Held while deciding, so that two copies of a request cannot both look new.
+        self.run: LiveRun | None = None
+        self.bell = Bell()
+        self.revision = 0  # grows with each change that is not a run's own
+        self.last_view: tuple[str, dict[str, Json]] = ("", {})  # a version, and its items by key
 
-    owner: str
-    thread: str
-
-    @property
-    def name(self) -> str:
-        return f"{self.owner}/{self.thread}"
+    def changed(self) -> None:
+        self.revision += 1
+        self.bell.ring()
 
 
 class Chats:
     def __init__(self, agent: Agent[Any], store: str | os.PathLike[str] | None, *, discreet: bool) -> None:
-        self._agent = error_log.reporting_crashes(agent, discreet=discreet)
-        self._store = open_store(store)
+        self.agent = error_log.reporting_crashes(agent, discreet=discreet)
+        self.store = open_store(store)
+        self.deleted: deque[Key] = deque(
+            maxlen=1000
+        )  # A first message may be sent again after its chat is gone.
+        self._threaded = ThreadedStore(self.store, self._on_saved)
         # Two sites that use the default store may each have a user 1.
         self._site = os.getcwd() if store is None else ""
         self._discreet = discreet
-        self._runs: dict[Key, LiveRun] = {}
-        self._turns: WeakValueDictionary[Key, asyncio.Lock] = WeakValueDictionary()
+        self._rooms: WeakValueDictionary[str, Room] = WeakValueDictionary()
+        self._running: set[Room] = set()
+        self._labelling = threading.Lock()
 
     def owner(self, user: str) -> str:
         return "web-" + hashlib.sha256(ascii((self._site, user)).encode()).hexdigest()[:32]
 
-    def saved(self, owner: str, search: str = "") -> list[Json]:
+    def room(self, key: Key) -> Room:
+        return self._rooms.setdefault(key.name, Room(key))
+
+    def saved(self, owner: str, search: str = "", limit: int = MAX_LISTED) -> list[Json]:
+        """It blocks."""
+        found = self.store.chats(owner=owner, search=search, in_names=False, limit=limit)
+        if words := searchable(search).split():
+            names = {chat.name for chat in found}
+            found = [
+                chat
+                for chat in self.store.chats(owner=owner)
+                if chat.name in names or all(word in searchable(title(chat)) for word in words)
+            ]
         return [
-            {
-                "thread": chat.name.partition("/")[2],
-                "title": chat.title or "Untitled",
-                "updated": chat.updated,
-            }
-            for chat in self._store.chats(owner=owner, search=search, limit=MAX_LISTED)
+            {"thread": chat.name.partition("/")[2], "title": title(chat), "updated": chat.updated}
+            for chat in found[:limit]
         ]
 
-    async def watch(self, key: Key) -> Batches:
-        """The chat as it stands, and the rest of its run if one is going. It starts nothing."""
-        async with self._turn(key):
-            run = self._runs.get(key)
-            return run.follow(snapshot=True) if run else _recap(await self._open(key))
+    def label(self, key: Key, labels: Json) -> None:
+        """Save these beside the chat's log. It blocks."""
+        with self._labelling:
+            if info := self.store.info(key.name):
+                self.store.describe(key.name, settings=info.settings | labels)
 
-    async def answer(self, key: Key, asked: RunInput, context: object, *, snapshot: bool) -> Batches:
-        """Do what is new in a request. If nothing is, show what came of it the first time."""
-        async with self._turn(key):
-            run = self._runs.get(key)
-            chat = run.chat if run else await self._open(key)
-            heard = [said for said in (*chat.log, run and run.prompt) if isinstance(said, Said)]
-            guarded = any(hooks.prompt for hooks in self._agent.hooks)
-            prompt = asked.prompt(heard, by_id=guarded or bool(chat.handoffs))
-            if run:
-                if not (prompt or asked.decisions(approvals.waiting(chat))):
-                    return run.follow(snapshot=True)
-                # A front end's stop button only hangs up, so a new message takes over from a run left alone.
-                if (run.followers or not prompt) and not run.task.done():
-                    raise HTTPException(409, "This chat is in the middle of a run. Wait for it, or stop it.")
-                await run.stop()
+    def is_held(self, key: Key) -> bool:
+        """Whether a run has the chat, in any process. It blocks."""
+        try:
+            with self.store.hold(key.name):
+                return False
+        except ChatBusy:
+            return True
 
-            decisions = asked.decisions(approvals.waiting(chat))
-            if not (prompt or decisions or ag_ui_events.is_unfinished(chat) or _continues(asked, chat)):
-                return _recap(chat)
-            if sum(other.owner == key.owner for other in self._runs) >= MAX_RUNS_PER_USER:
-                raise HTTPException(429, f"You have {MAX_RUNS_PER_USER} runs going. Wait for one to end.")
-            if not chat.log:
-                history = [] if guarded else asked.history()  # which no hook would see
-                chat = await run_in_threadpool(self._create, key, history)
-            run = self._runs[key] = LiveRun(chat, prompt, decisions, context, discreet=self._discreet)
-            run.task.add_done_callback(lambda _: self._runs.pop(key))
-            return run.follow(snapshot=snapshot or not prompt)
+    async def open(self, key: Key) -> Chat[Any]:
+        return await in_thread(self.agent.chat, key.name, store=self._threaded)
+
+    async def create(self, key: Key, history: list[dict[str, str]]) -> Chat[Any]:
+        def create() -> Chat[Any]:
+            self.store.describe(key.name, owner=key.owner)
+            return self.agent.chat(key.name, store=self._threaded, history=history)
+
+        return await in_thread(create)
+
+    async def send(self, room: Room, chat: Chat[Any], message: Said, context: object) -> None:
+        """Put a message in the chat's inbox."""
+        try:
+            await greenback.with_portal_run(chat.asend, message, context=context)
+        except Blocked as blocked:
+            raise HTTPException(422, str(blocked)) from None
+        room.changed()
+
+    def check_room_for_run(self, owner: str) -> None:
+        if sum(room.key.owner == owner for room in self._running) >= MAX_RUNS_PER_USER:
+            raise HTTPException(429, f"You have {MAX_RUNS_PER_USER} runs going. Wait for one to end.")
+
+    async def start(
+        self,
+        room: Room,
+        chat: Chat[Any],
+        prompt: Said | None,
+        decisions: dict[str, Decision],
+        context: object,
+    ) -> LiveRun:
+        """The caller has the room's turn, and no run is going."""
+        if prompt and approvals.any_approved(chat, decisions):
+            # As a prompt, the message would close every open call, and so drop what was approved.
+            await self.send(room, chat, prompt, context)
+            prompt, decisions = (
+                None,
+                dict.fromkeys(approvals.waiting(chat), approvals.PASSED_OVER) | decisions,
+            )
+        run = room.run = LiveRun(
+            chat,
+            prompt,
+            decisions,
+            context,
+            bell=room.bell,
+            note_ending=lambda ending: self.label(room.key, {"ending": ending}),
+            discreet=self._discreet,
+        )
+        self._running.add(room)
+        run.task.add_done_callback(partial(self._on_end, room))
+        room.bell.ring()
+        return run
 
     async def stop(self, key: Key) -> None:
-        async with self._turn(key):
-            if run := self._runs.get(key):
-                await run.stop()
+        room = self.room(key)
+        async with room.turn:
+            if room.run:
+                await room.run.stop()
             else:  # Another process may have it.
-                await run_in_threadpool(self._store.cancel, key.name)
+                await in_thread(self.store.cancel, key.name)
 
     async def stop_all(self) -> None:
-        await asyncio.gather(*map(self.stop, list(self._runs)))
+        await asyncio.gather(*(room.run.stop(shutting_down=True) for room in self._running if room.run))
 
     async def delete(self, key: Key) -> None:
         await self.stop(key)
-        await run_in_threadpool(self._store.delete, key.name)
+        room = self.room(key)
+        async with room.turn:
+            await in_thread(self.store.delete, key.name)
+            self.deleted.append(key)
+            room.changed()
 
-    def file(self, key: Key, call_id: str, index: str) -> Response:
-        """A request picks a file by its place in the log, and never names a path."""
-        saved = self._store.records(key.name)
-        record = Timeline([entry for _, entry in saved]).calls.get(call_id)
-        if record and record.position is not None:
-            for place, file in enumerate(files.produced(record.call)):
-                if str(place) == index:
-                    return files.respond(file, saved[record.position][0])
-        raise HTTPException(404, "No call in this chat made that file.")
+    def _on_saved(self, name: str, entry: entries.Entry) -> None:
+        room = self._rooms.get(name)
+        if room and room.run:
+            room.run.progress.saved(entry)
+            if isinstance(entry, entries.Began):
+                room.run.begun.set()
 
-    def _turn(self, key: Key) -> asyncio.Lock:
-        """Held while deciding, so that two copies of a request cannot both look new."""
-        return self._turns.setdefault(key, asyncio.Lock())
-
-    async def _open(self, key: Key) -> Chat[Any]:
-        return await run_in_threadpool(self._agent.chat, key.name, store=self._store)
-
-    def _create(self, key: Key, history: list[dict[str, str]]) -> Chat[Any]:
-        self._store.describe(key.name, owner=key.owner)
-        return self._agent.chat(key.name, store=self._store, history=history)
+    def _on_end(self, room: Room, _: object) -> None:
+        room.run = None
+        self._running.discard(room)
+        room.changed()
 
 
-def _continues(asked: RunInput, chat: Chat[Any]) -> bool:
-    return bool(chat.log) and asked.continues_from(len(chat.log))
-
-
-async def _recap(chat: Chat[Any]) -> Batches:
-    yield await run_in_threadpool(
-        lambda: [ag_ui_events.snapshot(chat), ag_ui_events.usage(chat), ag_ui_events.ending(chat)]
-    )
+def title(chat: ChatInfo) -> str:
+    return chat.settings.get("title") or chat.title or "Untitled"

@@ -8,9 +8,19 @@ from functools import lru_cache
 from treadle.core.errors import UsageError
 from treadle.store.base import LogStore
 from treadle.store.codec import FORMAT, from_json, to_json
-from treadle.store.sql import ChatInfo, Disconnected, Store
+from treadle.store.sql import ChatInfo, Disconnected, Store, searchable
 
-__all__ = ["FORMAT", "ChatInfo", "Disconnected", "LogStore", "Store", "from_json", "open_store", "to_json"]
+__all__ = [
+    "FORMAT",
+    "ChatInfo",
+    "Disconnected",
+    "LogStore",
+    "Store",
+    "from_json",
+    "open_store",
+    "searchable",
+    "to_json",
+]
 
 
 def open_store(where: str | os.PathLike[str] | None = None) -> Store:

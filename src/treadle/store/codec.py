@@ -6,7 +6,7 @@ import base64
 from dataclasses import fields, replace
 from typing import Any, get_args
 
-from treadle.core.attachments import File, Image
+from treadle.core.attachments import File, Image, KeptFile
 from treadle.core.entries import Entry, InstructionsImported, Stopped, StopReason
 from treadle.core.messages import Call, Passage
 from treadle.core.usage import Usage
@@ -40,6 +40,8 @@ def from_json(data: dict[str, Any], saved: float | None = None) -> Entry:
 def _encode(value: Any) -> Any:
     if isinstance(value, tuple | list):
         return [_encode(item) for item in value]
+    if isinstance(value, KeptFile):
+        return {"type": "kept", "path": str(value), "data": base64.b64encode(value.data).decode()}
     if isinstance(value, Image):
         return {"type": "image", "media_type": value.media_type, "data": value.base64}
     if isinstance(value, File):
@@ -60,6 +62,8 @@ def _decode(data: Any, saved: float | None) -> Any:
         return tuple([_decode(item, saved) for item in data])
     if type(data) is not dict:
         return data
+    if data["type"] == "kept":
+        return KeptFile(data["path"], base64.b64decode(data["data"]))
     if data["type"] == "image":
         return Image(base64.b64decode(data["data"]), data["media_type"])
     if data["type"] == "file":

@@ -9,6 +9,7 @@ from __future__ import annotations
 import json
 import os
 import time
+import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from itertools import islice
@@ -57,13 +58,16 @@ _CHATS = """
     FROM treadle_entries AS opening LEFT JOIN treadle_chats ON name = opening.chat
     WHERE opening.position = 0"""
 
-_MENTIONS = r"""(lower(opening.chat) LIKE ? ESCAPE '\'
-    OR EXISTS (SELECT 1 FROM treadle_entries WHERE chat = opening.chat AND words LIKE ? ESCAPE '\'))"""
+_NAMED = r"lower(opening.chat) LIKE ? ESCAPE '\'"
+# A word is looked for with its accents too, which format 1 kept.
+_MENTIONS = r"""EXISTS (SELECT 1 FROM treadle_entries
+    WHERE chat = opening.chat AND (words LIKE ? ESCAPE '\' OR words LIKE ? ESCAPE '\'))"""
 # This only narrows the search: the log itself says whether a call still waits.
 _MAY_WAIT = """
     (SELECT entry FROM treadle_entries WHERE chat = opening.chat ORDER BY position DESC LIMIT 1) <> ?
     AND EXISTS (SELECT 1 FROM treadle_entries WHERE chat = opening.chat AND entry LIKE ?)"""
 _LIKE_ESCAPES = str.maketrans({"\\": r"\\", "%": r"\%", "_": r"\_"})
+_ACCENTS = dict.fromkeys(range(0x300, 0x370))
 _serialise = json.JSONEncoder(separators=(",", ":"), default=str).encode
 
 
@@ -133,7 +137,7 @@ class Store:
         self._upgrade()
         title = words = None
         if isinstance(entry, Reply) or (isinstance(entry, Said) and entry.by != "treadle"):
-            words = _storable(entry.text).casefold()
+            words = searchable(entry.text)
             title = _title(entry) if isinstance(entry, Said) else None
         row = (_checked(name), position, saved or time.time(), title, words, _serialise(to_json(entry)))
         if self.database.execute(_APPEND, (*row, position, name, position - 1), durable=_is_start(entry)):
@@ -235,12 +239,14 @@ class Store:
         directory: str | os.PathLike[str] | None = None,
         owner: str | None = None,
         search: str | None = None,
+        in_names: bool = True,
         limit: int | None = None,
         waiting: bool = False,
     ) -> list[ChatInfo]:
         """Chats that have entries, the last used first.
 
-        Each word of `search` must be in the name, the user's messages or the replies, in any case.
+        Each word of `search` must be in the user's messages, the replies or, if `in_names`, the name.
+        Case and accents do not count.
         `waiting` keeps only those with a call that waits for approval.
         """
         sql = _CHATS
@@ -250,8 +256,9 @@ class Store:
                 sql += f" AND {column} = ?"
                 values.append(_label(label))
         for word in _storable(search or "").casefold().split():
-            sql += f" AND {_MENTIONS}"
-            values += [f"%{word.translate(_LIKE_ESCAPES)}%"] * 2
+            typed, plain = (f"%{each.translate(_LIKE_ESCAPES)}%" for each in (word, searchable(word)))
+            sql += f" AND ({_MENTIONS} OR {_NAMED})" if in_names else f" AND {_MENTIONS}"
+            values += [typed, plain, typed] if in_names else [typed, plain]
         if waiting:
             sql += f" AND {_MAY_WAIT} ORDER BY updated DESC"
             values += [_serialise(to_json(Stopped(StopReason.DONE))), '%"type":"asked"%']
@@ -323,6 +330,14 @@ def check_format(version: int, location: str) -> None:
 
 def busy(name: str) -> ChatBusy:
     return ChatBusy(f"Another run is using the chat {name!r}. Wait for it to finish, or use another name.")
+
+
+def searchable(text: str) -> str:
+    """Without case or accents."""
+    text = _storable(text).casefold()
+    if text.isascii():
+        return text
+    return unicodedata.normalize("NFC", unicodedata.normalize("NFKD", text).translate(_ACCENTS))
 
 
 def _title(said: Said) -> str | None:

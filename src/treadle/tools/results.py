@@ -11,6 +11,7 @@ from treadle.core.attachments import File
 from treadle.core.entries import Finished
 from treadle.core.secrets import mask
 from treadle.core.text import encodable, estimate_tokens, head
+from treadle.tools.kept_files import kept
 from treadle.tools.plain import MOST_ITEMS, Flattener, capped
 
 MOST_TOKENS = 12_000
@@ -23,7 +24,7 @@ class ToolOutput(NamedTuple):
     """A tool's `value` for the model, with `files`, such as a chart, for the person."""
 
     value: Any
-    files: Sequence[str | os.PathLike[str]] = ()
+    files: Sequence[str | os.PathLike[str]] | os.PathLike[str] = ()
 
 
 class Printout(str):
@@ -48,6 +49,8 @@ def read_out(value: Any) -> Any:
     """An iterator's items, or an awaitable of them. A generator does its work only as it is read."""
     if type(value) in _COMMONEST:  # The checks below are slow.
         return value
+    if isinstance(value, ToolOutput):
+        return value._replace(files=kept(value.files))
     if isinstance(value, Iterator):
         return capped(value)
     return _awaited(value) if isinstance(value, Awaitable | AsyncIterator) else value
@@ -57,7 +60,7 @@ async def _awaited(value: Any) -> Any:
     if isinstance(value, Awaitable):
         value = await value
     if not isinstance(value, AsyncIterator):
-        return read_out(value) if isinstance(value, Iterator) else value
+        return read_out(value) if isinstance(value, Iterator | ToolOutput) else value
     items = []
     async for item in value:
         items.append(item)
@@ -69,7 +72,7 @@ async def _awaited(value: Any) -> Any:
 def finished(call_id: str, value: Any, tokens: int, seconds: float = 0.0) -> Finished:
     files: tuple[str, ...] = ()
     if isinstance(value, ToolOutput):
-        value, files = value.value, tuple(map(os.path.realpath, value.files))
+        value, files = value.value, kept(value.files)
     attachments: list[File] = []
     text = as_text(value, attachments)
     if len(text) > _MOST_KEPT:

@@ -1,39 +1,33 @@
-// The open chat: sends what the person does, and follows its run through dropped connections.
+// The open chat. It draws the view that the server sends, and changes nothing in it by itself.
 
-import { approvalCard, notice } from "./cards.js";
-import { Conversation } from "./conversation.js";
-import { byId } from "./dom.js";
-import { events, newId, Refused, request } from "./server.js";
+import { byId, complain, keepingFocus, messageBox, setChildren, setText } from "./dom.js";
+import { draw, grow } from "./items.js";
+import { describe, showQuestions } from "./questions.js";
+import { act, backOff, events, explain, Refused, request } from "./server.js";
+import { messagesFor } from "./unsent.js";
 
-const LONGEST_WAIT_MS = 5000;
+const NOTHING = { version: "", position: 0, title: "", running: false, status: "", questions: [] };
 
-export class Chat {
-  busy = false;
-  #conversation;
-  #onChange;
+export class Chat extends EventTarget {
+  view = NOTHING;
+  #items = new Map(); // by key, in order: { item, node }
+  #unsent = new Map(); // nodes by id
+  #justSaved = []; // messages that the server has, and the view does not show yet
   #connection = new AbortController();
+  #offline = false;
+  #acting = false;
 
-  /** `onChange` is called when the list of saved chats may be out of date. */
-  constructor(thread, onChange) {
+  /** It tells when its view has a `change`, and when it is `gone`. */
+  constructor(thread, isNew) {
+    super();
     this.thread = thread;
-    this.#onChange = onChange;
-    this.#conversation = new Conversation(byId("messages"), thread);
-    byId("usage").textContent = "";
-    this.#show({ busy: false });
+    this.isNew = isNew;
+    byId("cards").replaceChildren();
+    this.draw();
   }
 
-  load() {
-    this.#follow(JSON.parse(sessionStorage.getItem(this.#outbox)));
-  }
-
-  send(text) {
-    const message = { id: newId(), role: "user", content: text };
-    this.#conversation.add(message);
-    this.#run({ messages: [message] }, { upToDate: true });
-  }
-
-  stop() {
-    request("POST", "stop", { thread: this.thread }).catch(() => this.#status("The server could not be told to stop."));
+  get lastMessage() {
+    return this.#items.get(this.view.last)?.item;
   }
 
   /** Only the connection ends. A run goes on at the server. */
@@ -41,117 +35,143 @@ export class Chat {
     this.#connection.abort();
   }
 
-  // Input is kept until the server has answered it, so that a reload can send it again.
-  get #outbox() {
-    return `outbox ${location.pathname} ${this.thread}`;
-  }
-
-  #input(fields) {
-    return { threadId: this.thread, runId: newId(), messages: [], ...fields };
-  }
-
-  #run(fields, options) {
-    const input = this.#input(fields);
-    try {
-      sessionStorage.setItem(this.#outbox, JSON.stringify(input));
-    } catch {
-      // It is too large to keep, but can still be sent.
-    }
-    this.#follow(input, options);
-  }
-
-  /** Send `input`, if any, and show events until the run ends. The server ignores a repeat. */
-  async #follow(input, { upToDate = false } = {}) {
+  async follow() {
     this.close();
     const { signal } = (this.#connection = new AbortController());
-    let watched = false;
-    this.#show({ busy: true, status: input ? "Working…" : "Loading…" });
-    for (let wait = 250; !signal.aborted; wait = Math.min(wait * 2, LONGEST_WAIT_MS)) {
+    for (let failures = 0; !signal.aborted; ) {
       try {
-        const response = await (input
-          ? request("POST", "", upToDate ? { html: 1 } : { html: 1, snapshot: 1 }, { body: input, signal })
-          : request("GET", "chat", { html: 1, thread: this.thread }, { signal }));
-        for await (const event of events(response)) {
+        const response = await request("GET", "view", { thread: this.thread, version: this.view.version }, { signal });
+        for await (const update of events(response)) {
           if (signal.aborted) return;
-          if (event.code === "busy" || (event.code === "unfinished" && watched)) {
-            // Another process has the run, or the server restarted under it. Empty input takes it up.
-            input ??= this.#input();
-          } else if (event.type === "RUN_FINISHED" || event.type === "RUN_ERROR") {
-            return this.#end(event, input?.messages ?? []);
-          } else {
-            this.#apply(event);
-          }
-          if (event.type.endsWith("_START") && !watched) {
-            watched = true;
-            this.#onChange();
-          }
+          failures = 0;
+          this.#apply(update);
         }
       } catch (error) {
         if (signal.aborted) return;
-        if (error instanceof Refused) return this.#refused(error.message, input);
+        if (error instanceof Refused) complain(error.message);
+        this.#offline = true;
+        this.draw();
+        await backOff(++failures);
       }
-      upToDate = false;
-      this.#status("Reconnecting…");
-      await new Promise((resolve) => setTimeout(resolve, wait));
     }
   }
 
-  #apply(event) {
-    this.#conversation.apply(event);
-    if (event.name === "usage") byId("usage").textContent = describeUsage(event.value);
-    else if (event.name === "retrying") this.#status(`Trying again: ${event.value.reason}`);
-    else if (event.name === "compacted") this.#status("Summarised earlier messages to make room.");
-    else if (event.type.endsWith("_START") || event.type === "RUN_STARTED") this.#status("Working…");
+  stop() {
+    request("POST", "stop", { thread: this.thread }).catch((error) => complain(explain(error)));
   }
 
-  #end({ type, message, code, outcome, metadata }, messages) {
-    sessionStorage.removeItem(this.#outbox);
-    // The message goes again too, in case the run failed before it was saved.
-    const onclick = () => this.#run({ messages, forwardedProps: { continueFrom: metadata.position } });
-    let cards = [];
-    if (type === "RUN_ERROR") {
-      const error = code === "error";
-      const action = ["refused", "blocked"].includes(code) ? undefined : error ? "Try again" : "Continue";
-      cards = [notice(message, { error, action, onclick })];
-    } else if (outcome.type === "cancelled") {
-      cards = [notice("Stopped.", { action: "Continue", onclick })];
-    } else if (outcome.type === "interrupt") {
-      const answer = (interruptId, payload) => this.#run({ resume: [{ interruptId, status: "resolved", payload }] });
-      cards = outcome.interrupts.map((asked) => approvalCard(asked, (payload) => answer(asked.id, payload)));
+  async act(action) {
+    complain();
+    await act(this.thread, action).catch((error) => complain(explain(error)));
+  }
+
+  /** For an action on the chat as it stands, which a second press could only repeat. */
+  async goOn(how) {
+    if (this.#acting) return;
+    this.#acting = true;
+    await this.act({ do: how, position: this.view.position });
+    this.#acting = false;
+  }
+
+  saved(message) {
+    this.#justSaved.push(message);
+    setTimeout(() => {
+      this.#justSaved.shift();
+      if (!this.#connection.signal.aborted) this.draw();
+    }, 2000);
+  }
+
+  #apply({ view, order, items, growth = [] }) {
+    const before = this.view;
+    if (view) {
+      if (view.position) this.isNew = false;
+      else if (!this.isNew && !view.running) return this.dispatchEvent(new Event("gone"));
+      const known = this.#items;
+      keepingFocus(() => {
+        for (const item of items) known.set(item.key, { item, node: draw(known.get(item.key)?.node, item, this.thread) });
+      });
+      this.#items = new Map(order.map((key) => [key, known.get(key)]));
+      this.view = view;
     }
-    this.#show({ busy: false, cards });
+    for (const each of growth) grow(this.#items.get(each.key).node, each);
+    if (!view && !this.#offline) return;
+    this.#offline = false;
+    this.draw();
+    if (!view) return;
+    this.#announce(before);
+    if (["title", "running"].some((field) => before[field] !== view[field])) this.dispatchEvent(new Event("change"));
+    // The server died under a run that this tab was watching, and going on can repeat nothing.
+    if (before.running && view.notice?.crashed) act(this.thread, { do: "continue", position: view.position }).catch(() => {});
+  }
+
+  draw() {
+    const nextQuestion = () => byId("cards").firstElementChild ?? messageBox();
+    keepingFocus(() => this.#draw(), nextQuestion);
+  }
+
+  #draw() {
+    const { title, running, status, usage, last, notice, questions, queued, undo } = this.view;
+    const unsent = this.#unsentNodes();
+    const isIdle = !running && !unsent.length;
+    for (const [key, { item, node }] of this.#items) {
+      if (item.kind === "user") node.querySelector(".edit").hidden = !(isIdle && key === last);
+    }
+    setChildren(byId("messages"), [...[...this.#items.values()].map(({ node }) => node), ...unsent]);
+    byId("messages").ariaBusy = running;
+    byId("welcome").hidden = !this.isNew || unsent.length > 0 || running;
+    setText(byId("heading"), title || (this.isNew ? "New chat" : "Chat"));
+    document.title = [title, byId("site").textContent].filter(Boolean).join(" · ");
+    setText(byId("usage"), describeUsage(usage));
+    byId("rename").hidden = byId("export").hidden = !this.view.position;
+    byId("stop").hidden = !running;
+    setText(byId("status"), this.#offline ? "Reconnecting…" : status);
+    showQuestions(questions, queued, (decisions) => this.act({ do: "decide", decisions }));
+    showNotice(isIdle ? notice : null);
+    byId("turn").hidden = !(isIdle && last) || questions.length > 0;
+    byId("retry").hidden = this.#items.get(last) === [...this.#items.values()].at(-1);
+    byId("undo").hidden = !undo;
+    if (undo) Object.assign(byId("undo"), { value: undo.action, title: undo.paths }).lastChild.data = undo.label;
+  }
+
+  #unsentNodes() {
+    const shown = new Set([...this.#items.values()].map(({ item }) => item.id));
+    const messages = [...this.#justSaved, ...messagesFor(this.thread)].filter(({ id }) => !shown.has(id));
+    const nodes = messages.map(({ id, text, files, delayed }) => {
+      const remark = delayed ? "Not sent yet. It will go when the server can be reached." : "";
+      const item = { kind: "user", text, files: files.map(({ name }) => ({ name })), remark };
+      return [id, draw(this.#unsent.get(id), item, this.thread)];
+    });
+    this.#unsent = new Map(nodes);
+    this.#justSaved = this.#justSaved.filter(({ id }) => !shown.has(id));
+    return [...this.#unsent.values()];
+  }
+
+  #announce(before) {
+    const { questions, running, notice } = this.view;
+    const isNew = ({ id }) => !before.questions.some((other) => other.id === id);
+    if (questions.length && questions.length !== before.questions.length) byId("announcer").textContent = describe(questions);
+    else if (before.running && !running && !notice && !questions.length) byId("announcer").textContent = "The answer is complete.";
+    else if (running && !before.running) byId("announcer").textContent = "";
     // The card takes the focus and not its button, so that a stray key approves nothing.
-    if (outcome?.type === "interrupt" && document.activeElement === byId("prompt") && !byId("prompt").value) {
-      cards[0].focus();
+    if (questions.some(isNew) && document.activeElement === byId("prompt") && !byId("prompt").value) {
+      byId("cards").firstElementChild.focus({ preventScroll: true });
     }
-    this.#onChange();
-  }
-
-  #refused(reason, input) {
-    sessionStorage.removeItem(this.#outbox);
-    byId("prompt").value ||= input?.messages[0]?.content ?? "";
-    byId("prompt").dispatchEvent(new Event("input"));
-    this.#show({ busy: false, cards: [notice(reason, { error: true, action: "Reload", onclick: () => this.load() })] });
-  }
-
-  #show({ busy, status = "", cards = [] }) {
-    const losesFocus = document.activeElement.matches("#ending *, #composer button");
-    this.busy = busy;
-    byId("messages").ariaBusy = busy;
-    byId("send").hidden = busy;
-    byId("stop").hidden = !busy;
-    byId("ending").replaceChildren(...cards);
-    this.#status(status);
-    if (losesFocus) byId("prompt").focus();
-  }
-
-  #status(text) {
-    if (byId("status").textContent !== text) byId("status").textContent = text;
   }
 }
 
-function describeUsage({ inputTokens, outputTokens, cost }) {
-  if (!inputTokens && !outputTokens) return "";
-  const tokens = `${(inputTokens + outputTokens).toLocaleString()} tokens`;
+export function showNotice(notice) {
+  const node = byId("notice");
+  node.hidden = !notice;
+  node.classList.toggle("error", Boolean(notice?.error));
+  setText(node.querySelector("p"), notice?.text ?? "");
+  node.querySelector("details").hidden = !notice?.detail;
+  setText(node.querySelector("pre"), notice?.detail ?? "");
+  Object.assign(byId("continue"), { hidden: !notice?.action, textContent: notice?.action ?? "" });
+}
+
+function describeUsage(usage) {
+  if (!usage?.tokens) return "";
+  const { cost } = usage;
+  const tokens = `${usage.tokens.toLocaleString()} tokens`;
   return cost ? `${tokens} · $${cost < 0.1 ? cost.toPrecision(2) : cost.toFixed(2)}` : tokens;
 }

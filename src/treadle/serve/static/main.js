@@ -1,114 +1,163 @@
-// Wires up the page: the message box, the list of saved chats, and which chat is open.
+// Wires up the page: which chat is open, what its buttons do, and the keys.
 
-import { Chat } from "./chat.js";
-import { byId, fromTemplate } from "./dom.js";
-import { newId, request } from "./server.js";
+import { Chat, showNotice } from "./chat.js";
+import * as composer from "./composer.js";
+import { byId, complain, copy, element, messageBox } from "./dom.js";
+import { toLatest } from "./scrolling.js";
+import { address, newId, token, user } from "./server.js";
+import * as sidebar from "./sidebar.js";
+import * as unsent from "./unsent.js";
 
-const prompt = byId("prompt");
-const scroller = byId("scroller");
+const otherTabs = new BroadcastChannel(`treadle ${location.pathname}`);
 let chat;
-let atBottom = true;
-let listings = 0;
 
-const link = (thread) => `#${new URLSearchParams({ thread })}`;
-const draftKey = () => `draft ${location.pathname} ${location.hash}`;
+const threadInAddress = () => new URLSearchParams(location.hash.slice(1)).get("thread") ?? "";
+const bareAddress = () => location.pathname + location.search;
 
 /** The address names the open chat, so that reload, Back and bookmarks work. */
 function openChat() {
-  const thread = new URLSearchParams(location.hash.slice(1)).get("thread");
+  const thread = threadInAddress();
   chat?.close();
-  chat = new Chat(thread || newId(), listChats);
-  atBottom = true;
-  byId("heading").textContent = "New chat";
-  byId("sidebar").togglePopover(false);
-  prompt.value = sessionStorage.getItem(draftKey()) ?? "";
-  fitPrompt();
-  if (matchMedia("(pointer: fine)").matches) prompt.focus();
-  if (thread) chat.load();
-  listChats();
+  chat = new Chat(thread || newId(), !thread || unsent.messagesFor(thread).some(({ first }) => first));
+  chat.addEventListener("change", listEverywhere);
+  chat.addEventListener("gone", () => {
+    onDeleted(chat.thread);
+    complain("That chat has been deleted. This is a new one.");
+  });
+  chat.follow();
+  complain();
+  composer.showDraft(thread);
+  sidebar.list(thread);
+  toLatest();
+  if (!sidebar.isOver()) messageBox().focus();
 }
 
 function newChat() {
-  history.pushState(null, "", location.pathname + location.search);
+  if (location.hash) history.pushState(null, "", bareAddress());
+  sidebar.slide(false);
   openChat();
 }
 
-async function listChats() {
-  const listing = ++listings;
-  const saved = await request("GET", "chats", { search: byId("search").value })
-    .then((response) => response.json())
-    .catch(() => null); // The open chat reports a lost connection.
-  if (!saved || listing !== listings) return;
-  const focused = document.activeElement.closest("#chats li")?.firstElementChild.hash;
-  byId("chats").replaceChildren(...saved.map(chatRow));
-  [...byId("chats").querySelectorAll("a")].find((anchor) => anchor.hash === focused)?.focus();
-  const open = saved.find(({ thread }) => thread === chat.thread);
-  if (open) byId("heading").textContent = open.title;
+function listEverywhere() {
+  sidebar.list();
+  otherTabs.postMessage({ user });
 }
 
-function chatRow({ thread, title }) {
-  const row = fromTemplate("chat-row");
-  const [anchor, remove] = row.children;
-  Object.assign(anchor, { href: link(thread), textContent: title, title, ariaCurrent: thread === chat.thread });
-  anchor.addEventListener("click", () => byId("sidebar").togglePopover(false));
-  remove.ariaLabel = `Delete ${title}`;
-  remove.onclick = async () => {
-    if (!confirm(`Delete “${title}” for good?`)) return;
-    try {
-      await request("DELETE", "chat", { thread });
-    } catch (error) {
-      return alert(error.message);
-    }
-    if (thread === chat.thread) newChat();
-    else listChats();
-  };
-  return row;
+function onDeleted(thread) {
+  unsent.forget(thread);
+  if (thread !== chat.thread) return sidebar.list();
+  history.replaceState(null, "", bareAddress());
+  openChat();
 }
 
-function fitPrompt() {
-  prompt.style.height = "auto";
-  prompt.style.height = `${prompt.scrollHeight}px`;
+/** Make the address, the draft and the list agree on whether the open chat has begun. */
+function nameInAddress(thread) {
+  history.replaceState(null, "", thread ? sidebar.link(thread) : bareAddress());
+  composer.showDraft(thread);
+  sidebar.list(thread);
 }
 
-byId("composer").onsubmit = (event) => {
-  event.preventDefault();
-  const text = prompt.value.toWellFormed();
-  if (chat.busy || !text.trim()) return;
-  prompt.value = "";
-  prompt.oninput();
-  history.replaceState(null, "", link(chat.thread));
-  atBottom = true;
-  chat.send(text);
-};
-
-prompt.oninput = () => {
-  fitPrompt();
-  sessionStorage.setItem(draftKey(), prompt.value);
-};
-
-prompt.onkeydown = (event) => {
-  // Enter also confirms a character in an input method, which Safari reports only by its key code.
-  if (event.key !== "Enter" || event.shiftKey || event.isComposing || event.keyCode === 229) return;
-  event.preventDefault();
-  byId("composer").requestSubmit();
-};
-
-addEventListener("keydown", (event) => {
-  const inSidebar = byId("sidebar").matches(":popover-open, :focus-within");
-  if (event.key === "Escape" && chat.busy && !inSidebar && !event.isComposing) chat.stop();
+composer.onSend((message) => {
+  unsent.post({ ...message, thread: chat.thread, first: chat.isNew });
+  if (!threadInAddress()) nameInAddress(chat.thread);
+  toLatest();
 });
 
-// New text is followed only while the reader has not scrolled up.
-let lastTop = 0;
-scroller.onscroll = () => {
-  if (scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < 24) atBottom = true;
-  else if (scroller.scrollTop < lastTop) atBottom = false;
-  lastTop = scroller.scrollTop;
-};
-new ResizeObserver(() => atBottom && scroller.scrollTo(0, scroller.scrollHeight)).observe(byId("column"));
+unsent.news.addEventListener("change", () => chat.draw());
+unsent.news.addEventListener("saved", ({ detail: { message } }) => {
+  if (message.thread === chat.thread) chat.saved(message);
+  else listEverywhere();
+});
+unsent.news.addEventListener("refused", ({ detail: { message, refusal } }) => {
+  const isOpen = message.thread === chat.thread;
+  const neverBegan = isOpen ? chat.isNew : message.first;
+  if (refusal.status === 410) onDeleted(message.thread);
+  else {
+    if (isOpen && neverBegan) {
+      composer.giveBack(unsent.draftOf(chat.thread), "");
+      unsent.forget(chat.thread);
+      nameInAddress("");
+    }
+    composer.giveBack({ ...message, ...(refusal.status === 409 && { replaces: undefined }) }, neverBegan ? "" : message.thread);
+  }
+  complain(refusal.message);
+});
 
-byId("stop").onclick = () => chat.stop();
-byId("new-chat").onclick = newChat;
-byId("search").oninput = listChats;
+addEventListener("deleted", ({ detail: thread }) => {
+  onDeleted(thread);
+  otherTabs.postMessage({ user, deleted: thread });
+});
+otherTabs.onmessage = ({ data }) => (data.deleted && data.user === user ? onDeleted(data.deleted) : sidebar.list());
+
+addEventListener("signedout", ({ detail: text }) => {
+  chat.close();
+  // With a token there is one user, who has only to open the new address.
+  if (!token) unsent.forget();
+  chat = new Chat(chat.thread, false);
+  composer.showDraft();
+  sidebar.clear();
+  showNotice({ text, error: true, action: "Reload" });
+  byId("continue").onclick = () => location.replace(bareAddress());
+});
+
+// A browser has few connections for each site, so a tab that is out of sight gives its own up.
+document.addEventListener("visibilitychange", () => (document.hidden ? chat.close() : (chat.follow(), sidebar.list())));
 addEventListener("hashchange", openChat);
+
+byId("new-chat").onclick = newChat;
+byId("skip").onclick = () => byId("prompt").focus();
+byId("stop").onclick = () => chat.stop();
+byId("continue").onclick = () => chat.goOn("continue");
+byId("retry").onclick = () => chat.goOn("retry");
+byId("undo").onclick = () => chat.goOn(byId("undo").value);
+byId("export").onclick = () => element("a", { href: address("export", { thread: chat.thread }), download: "" }).click();
+byId("rename").onclick = () => {
+  byId("title").value = chat.view.title;
+  byId("renaming").showModal();
+  byId("title").select();
+};
+byId("cancel-rename").onclick = () => byId("renaming").close();
+byId("renaming").onsubmit = (event) => {
+  event.preventDefault();
+  byId("renaming").close();
+  chat.act({ do: "rename", title: byId("title").value.toWellFormed() });
+};
+
+const editLast = () => chat.lastMessage && composer.edit(chat.lastMessage, chat.view.position);
+byId("messages").onclick = ({ target }) => {
+  if (target.closest(".edit")) editLast();
+  if (target.matches(".code .copy")) copy(target.closest(".code").querySelector("code").textContent, target);
+};
+
+// The second half of a double click, or a key that is held, would land on whatever has come up meanwhile.
+function ignore(event) {
+  event.preventDefault();
+  event.stopPropagation();
+}
+addEventListener("click", (event) => event.detail > 1 && event.target.closest("button") && ignore(event), true);
+addEventListener("keydown", (event) => event.repeat && event.key === "Enter" && !event.shiftKey && ignore(event), true);
+
+addEventListener("keydown", (event) => {
+  if (event.isComposing || byId("renaming").open) return;
+  const command = event.ctrlKey || event.metaKey;
+  const key = event.key.toLowerCase();
+  const inField = event.target.matches("input, textarea, select");
+  if (command && key === "k") {
+    sidebar.slide(true);
+    byId("search").focus();
+  } else if (command && event.shiftKey && key === "o") newChat();
+  else if (key === "escape" && sidebar.isOver()) sidebar.slide(false);
+  else if (key === "escape" && chat.view.running && !byId("sidebar").contains(event.target)) chat.stop();
+  else if (key === "arrowup" && event.target === byId("prompt") && !event.target.value) editLast();
+  else {
+    // Escape, or typing anywhere else, goes to the box.
+    const typing = key.length === 1 && key !== " " && !inField && !command && !event.altKey;
+    if (typing || key === "escape") byId("prompt").focus();
+    return;
+  }
+  event.preventDefault();
+});
+
 openChat();
+unsent.deliver();
+otherTabs.postMessage({ user }); // A tab that was opened for somebody else finds that out.

@@ -1,0 +1,28 @@
+"""A chat as Markdown, with no more than the page shows of it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from treadle.serve.ag_ui_messages import Json
+
+
+def as_markdown(view: Json) -> str:
+    blocks = [f"# {view['title']}", *(block for item in view["items"] for block in _blocks(item))]
+    return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def _blocks(item: Json) -> Iterator[str]:
+    match item["kind"]:
+        case "user":
+            yield from ("## You", item["text"], item["remark"])
+        case "answer":
+            yield from ("## Assistant", item["text"], "(This answer is not complete.)" * item["partial"])
+        case "call":
+            text = f"{item['name']}\n{item['arguments']}\n\n{item['result']}{'…' * item['more']}".strip()
+            fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+            yield from (f"## Tool: {item['words']}", f"{fence}\n{text}\n{fence}", item["remarks"])
+            for inner in item["nested"]:
+                yield from _blocks(inner)
+    yield from (f"(File: {file['name']})" for file in item.get("files", ()))
