@@ -108,7 +108,7 @@ def _chat(seen):
     seen.tools = [tool["function"]["name"] for tool in seen.body.get("tools", ())]
     for position, message in enumerate(seen.history):
         text, images = _content(message["content"])
-        if message["role"] == "system":
+        if message["role"] in ("system", "developer"):
             need(position == 0, "the system message must come first")
             seen.system = text
             continue
@@ -138,6 +138,9 @@ def _responses(seen):
         need(fits or not tool["strict"], "the tool's parameters are not closed and all required")
     for position, item in enumerate(seen.history):
         kind = item.get("type", "message")
+        if item.get("role") == "developer":
+            seen.system = _content(item["content"])[0]
+            continue
         if kind == "function_call_output" or item.get("role") == "user":
             text, images = _content(item.get("output", item.get("content")))
             seen.turns.append(Turn(item.get("role", "tool"), text, [], item.get("call_id"), images))

@@ -7,7 +7,7 @@ import json
 import re
 import uuid
 from collections.abc import Collection, Iterable, Iterator
-from itertools import islice
+from itertools import islice, takewhile
 from typing import Any, NamedTuple
 
 from treadle import Usage
@@ -184,6 +184,16 @@ class Ledger:
             [run, number],
         )
         return (rows[0][0], json.loads(rows[0][1])) if rows else None
+
+    def common_start(self, run: str) -> str:
+        """What the prompts of all the rows that are still to be run start with."""
+        [extremes] = self._execute(
+            f"SELECT min(prompt), max(prompt) FROM treadle_rows WHERE {_OF_RUN} AND result IS NULL", [run]
+        )
+        first, last = (json.loads(prompt or '""') for prompt in extremes)
+        return "".join(
+            one for one, _ in takewhile(lambda pair: pair[0] == pair[1], zip(first, last, strict=False))
+        )
 
     def waiting(self, name: str, numbers: Collection[int]) -> list[tuple[int, str]]:
         """Those whose result says that they wait for approval, with their chats."""

@@ -186,13 +186,17 @@ class Worker:
         if not batch or batch.stop_reason or not (job := self.ledger.job(run, number)):
             return
         name, prompt = job
+        with self._reading:
+            if shift.common_start is None:
+                shift.common_start = self.ledger.common_start(run)
+        shared = len(shift.common_start) if prompt.startswith(shift.common_start) else 0
         # In a file, the whole batch is held, and a lock for each row would only use up descriptors.
         with self.ledger.store.hold(name) if self.ledger.shared else nullcontext():
             try:
                 chat = shift.agent.chat(name, store=RowLog(self.ledger, batch.id, name, self.leaving))
                 chat.distrust(self._set_aside(run, batch.id))
                 with self._in_hand(chat), shift.slots:
-                    outcome = None if self.leaving.is_set() else self._outcome(run, chat, prompt)
+                    outcome = None if self.leaving.is_set() else self._outcome(run, chat, prompt, shared)
             except (ChatBusy, Disconnected):
                 raise
             except Exception as error:  # With no result, the row would be queued again for ever.
@@ -218,9 +222,9 @@ class Worker:
             with self._changed:
                 self._chats.remove(chat)
 
-    def _outcome(self, run: str, chat: Chat[Any], prompt: str) -> RowResult | None:
+    def _outcome(self, run: str, chat: Chat[Any], prompt: str, shared: int) -> RowResult | None:
         try:
-            result = self._result(chat, prompt)
+            result = self._result(chat, Said((prompt,), id=str(chat.name), shared=shared))
             return None if result.stop_reason == "cancelled" else RowResult.of(result, chat.usage)
         except (ChatBusy, Disconnected):
             raise
@@ -235,11 +239,11 @@ class Worker:
         except BaseException as error:  # such as a tool that calls sys.exit()
             return _crashed(error, chat.usage)
 
-    def _result(self, chat: Chat[Any], prompt: str) -> Result[Any]:
+    def _result(self, chat: Chat[Any], prompt: Said) -> Result[Any]:
         store, name = self.ledger.store, str(chat.name)
         result = chat.last_result
         if not chat.transcript:
-            result = chat.run(Said((prompt,), id=name), context=self._context)
+            result = chat.run(prompt, context=self._context)
         elif result and (result.ok or self._would_stop_again(name, result)):
             return result
         else:
@@ -305,3 +309,4 @@ class _RunShare:
     def __init__(self, agent: Agent[Any], concurrency: int) -> None:
         self.agent = agent
         self.slots = threading.Semaphore(concurrency)
+        self.common_start: str | None = None  # of their prompts

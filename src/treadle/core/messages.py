@@ -82,6 +82,7 @@ class Said(CachesEncoding):
     id: str = ""  # the sender's own, to recognise a message that is sent twice; never shown to a model
     typed_at: int | None = None  # which part the user typed, as against attached; by default the last text
     sent: bool = False  # by `chat.send`, so it joins the work that is under way
+    shared: int = 0  # how many characters other conversations start with too, and so are worth caching
 
     @property
     def typed(self) -> str:

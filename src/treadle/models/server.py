@@ -17,6 +17,7 @@ from treadle.core.request import Request
 from treadle.core.text import encodable
 from treadle.core.usage import Usage
 from treadle.models import aliases
+from treadle.models.cache_warming import CacheWarming
 from treadle.models.endpoint import Endpoint
 from treadle.models.exchange import read_body, read_reply
 from treadle.models.framing import MAX_DOCUMENT, Framing
@@ -68,6 +69,7 @@ class Server:
         self._root = endpoint.place.removesuffix("/v1")
         self._protocol = import_module(f"treadle.models.protocols.{vendor.protocol}")
         self._encoders: dict[Dialect, BaseEncoder] = {}
+        self._warming = CacheWarming()
         self._warnings: set[str] = set()
         self._has_stand_ins = False  # for messages with an image that was refused
         self._stalled: WeakValueDictionary[int, Message] = WeakValueDictionary()  # by their last message
@@ -174,7 +176,10 @@ class Server:
         decoder: BaseDecoder = self._protocol.Decoder(request)
         decoder.defused = encoder.dialect.defuse
         meter = Meter(self.vendor.protocol)
+        parts_so_far, usages = decoder.parts, list[Usage]()
         try:
+            if not self.vendor.self_hosted:
+                yield from self._warming.take_turn(request, lambda: bool(parts_so_far or usages))
             head = yield from self.endpoint.send(self.endpoint.place + encoder.path(), body)
             self._check_head(head, request)
             parts = yield from read_reply(

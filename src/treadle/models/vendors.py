@@ -25,6 +25,7 @@ class Dialect(NamedTuple):
     stream_options: bool = True
     encrypted_reasoning: bool = False  # it must be asked for
     cache_marks: bool = False
+    cache_key: bool = False
     short_ids: bool = False  # nine letters or digits
     alternate: bool = False  # a user message may follow only a reply
     reasoning_content: bool = False  # every reply needs the field
@@ -68,7 +69,9 @@ class Vendor(NamedTuple):
 
 _PDF = ("application/pdf",)
 _SOUND = ("audio/wav", "audio/mpeg")  # all that Chat Completions has a form for
-_OPENAI = Dialect(output="beside_tools", strict=True, encrypted_reasoning=True)
+_OPENAI = Dialect(
+    output="beside_tools", strict=True, encrypted_reasoning=True, cache_marks=True, cache_key=True
+)
 _OPEN_MODEL = Dialect(grammar=True, defuse=True)
 # A processor can take minutes over a long prompt, and sends nothing meanwhile.
 _OWN_SERVER = Vendor("chat", None, dialect=_OPEN_MODEL, stall=900.0, max_tools=None)
@@ -152,11 +155,15 @@ VENDORS = {
     ),
     "mistral": _hosted("chat", "MISTRAL", "https://api.mistral.ai/v1")._replace(
         dialect=Dialect(
-            short_ids=True, alternate=True, stream_options=False, renamed=frozenset({("seed", "random_seed")})
+            short_ids=True,
+            alternate=True,
+            stream_options=False,
+            cache_key=True,
+            renamed=frozenset({("seed", "random_seed")}),
         )
     ),
     "xai": _hosted("responses", "XAI", "https://api.x.ai/v1")._replace(
-        dialect=Dialect(encrypted_reasoning=True), reports_cost=True
+        dialect=Dialect(encrypted_reasoning=True, cache_key=True), reports_cost=True
     ),
     "chat": _COMPATIBLE._replace(files=_SOUND),
     "responses": _COMPATIBLE._replace(

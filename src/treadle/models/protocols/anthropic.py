@@ -32,13 +32,11 @@ class Encoder(BaseEncoder):
         return f"/models/{quote(self.model, safe='@')}:streamRawPredict" if vertex else "/messages"
 
     def fields(self, request: Request) -> Json:
-        # The top-level mark moves with the history and leaves its bytes alone. The one on the
-        # instructions lets other conversations share the tools and the instructions.
         mark = _CACHED if self.dialect.cache_marks else {}
         model = {"anthropic_version": "vertex-2023-10-16"} if self.dialect.vertex else {"model": self.model}
         fields: Json = {**model, "stream": True, "max_tokens": self.dialect.max_tokens, **mark}
         if request.instructions.strip():
-            fields["system"] = [{"type": "text", "text": request.instructions, **mark}]
+            fields["system"] = [{"type": "text", "text": request.instructions}]
         if request.tools and not request.may_call and self.dialect.tool_choice:
             fields["tool_choice"] = {"type": "none"}
         if (schema := self.output_schema(request)) and schemas.fits_anthropic(shut := schemas.closed(schema)):

@@ -17,6 +17,7 @@ from treadle.core.text import safe_name
 from treadle.models import schemas
 from treadle.models.control_tokens import defuse
 from treadle.models.jsontext import dump
+from treadle.models.protocols import caching
 from treadle.models.refusals.images import NO_IMAGE
 from treadle.models.vendors import Dialect
 
@@ -69,6 +70,8 @@ class BaseEncoder(ABC):
 
     def body(self, request: Request, *overrides: Mapping[str, Any]) -> bytes:
         fields = self.fields(request)
+        if self.dialect.cache_key:
+            fields["prompt_cache_key"] = caching.cache_key(request)
         for settings in overrides:
             for name, value in settings.items():
                 self._set(fields, name, value)
@@ -83,6 +86,8 @@ class BaseEncoder(ABC):
         tools = [
             tool.wire.get(key) or tool.wire.setdefault(key, dump(self.tool(tool))) for tool in request.tools
         ]
+        if self.dialect.cache_marks and not self.dialect.alternate:
+            caching.add_marks(self.model, key, request, fields, tools, history)
         # What may differ from step to step comes last, so that each request starts with the same bytes.
         last = {name: fields.pop(name) for name in _BY_STEP if name in fields}
         try:
