@@ -1,7 +1,9 @@
 """A refusal that says how to succeed is acted on once, and remembered."""
 
 import json
+import os
 import warnings
+from types import SimpleNamespace
 
 import httpx2
 import pytest
@@ -362,6 +364,21 @@ def test_no_proxy_takes_networks_and_wildcards(monkeypatch, exempt, host, direct
 )
 def test_an_address_to_listen_on_means_this_machine(given, address):
     assert find_address("ollama", given) == address
+
+
+@pytest.mark.parametrize(("tools", "limit"), [([], 45), ([ToolSpec("f", "", {})], None)])
+def test_gemini_may_be_silent_while_it_writes_a_call(tools, limit):
+    text = {"candidates": [{"content": {"parts": [{"text": "Writing it."}]}}]}
+    assert play(model_for("gemini"), [f"data: {json.dumps(text)}\n\n".encode()], ask(tools)).stall == limit
+
+
+def test_a_quoted_windows_path_for_mcp_loses_its_quotes(monkeypatch):
+    from treadle.cli.loading import load_servers
+    from treadle.mcp import targets
+
+    monkeypatch.setattr(targets, "os", SimpleNamespace(**vars(os) | {"name": "nt"}))
+    monkeypatch.setattr("treadle.mcp.MCP", targets.words_of)
+    assert load_servers([r'"C:\Program Files\s.exe" D:\notes']) == [(r"C:\Program Files\s.exe", r"D:\notes")]
 
 
 def test_a_side_file_is_never_taken_for_the_model():

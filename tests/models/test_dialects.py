@@ -62,6 +62,9 @@ FAMILIES = {
     "gpt-oss, role first": f"<|start|>assistant to=functions.note<|channel|>commentary json<|message|>{JSON}",
     "gpt-oss, no tokens": f"assistantcommentary to=functions.note json{JSON}",
     "gpt-oss, recipient": f"to=functions.note {JSON}",
+    "muse, addressed": "<|start|>assistant to=note<|message|>"
+    + prefixed(f"<function_calls>{INVOKE}</function_calls>", "atem:"),
+    "internlm": f"<|action_start|><|plugin|>{CALL}<|action_end|>",
     "kimi 2": "<|tool_calls_section_begin|><|tool_call_begin|>functions.note:0<|tool_call_argument_begin|>"
     f"{JSON}<|tool_call_end|><|tool_calls_section_end|>",
     "kimi 3": '<|open|>tools<|sep|><|open|>call tool="note" index="1"<|sep|>'
@@ -102,6 +105,7 @@ UNLISTED = [
     'Action: note\nAction Input: {"text": "hi"}',
     "tool: note\narguments:\n  text: hi",
     '<action name="now"/>',
+    '<function_call name="note" text="hi"></function_call>',
     "<function_calls>\n<invoke>\n<tool_name>note</tool_name>\n<parameters>\n<text>hi",
 ]
 sizes = pytest.mark.parametrize("size", [1, 4, 1000])
@@ -220,6 +224,40 @@ def test_a_call_with_no_arguments(markup):
     assert [(call.name, call.problem) for call in stream(markup)[1]] == [("now", None)]
 
 
+@sizes
+@pytest.mark.parametrize(
+    ("text", "runs"),
+    [
+        (f"analysisWe need a note.assistantcommentary to=functions.note json{JSON}", True),
+        (f"A note, then.\n</think>\n\n{CALL}", True),
+        (f"Let me save it.\n{CALL}", True),
+        ('Sure!\n```tool_code\nprint(note(text="007", n=2))\n```', True),
+        ("Sure. <note><text>007</text></note>", False),
+        ('{"action": "note", "action_input": {"text": "007"}}', False),
+        ('note(text="007")', False),
+        (' name="note"> name="text">007', False),
+        ('<|channel|>commentary to=browser.search code<|message|>{"query": "007"}', False),
+        ('<|odd_call|>frobnicate<|args|>{"a": "007"}', False),
+        ("<tool_call>007, please</tool_call>", False),
+    ],
+)
+def test_calls_with_little_or_odd_framing(text, runs, size):
+    shown, (call,) = stream(text, size)
+    assert "007" not in shown
+    assert (call.name == "note" and not call.problem) == runs
+
+
+def test_a_typed_answer_may_name_a_tool(provider):
+    class Route(BaseModel):
+        action: str
+        query: str
+
+    def search(query: str) -> None: ...
+
+    provider.script('{"action": "search", "query": "tea"}')
+    assert Agent(provider.model(), tools=[search], output=Route).run("?").output.query == "tea"
+
+
 @pytest.mark.parametrize("prompted", [False, True])
 def test_the_model_is_told_of_a_call_that_could_not_be_read(provider, prompted):
     noted = []
@@ -275,6 +313,7 @@ def test_thoughts_stream_as_reasoning_and_spoil_no_typed_answer(provider, driver
     ("text", "answer"),
     [
         ("Two and two.\n</think>\n\nIt is 4.", "It is 4."),
+        ("analysisTwo and two.assistantfinalIt is 4.", "It is 4."),
         ("<|channel|>final<|message|>It is 4.<|return|>", "It is 4."),
         *[(text, text) for text in ("It ends with </think> there.", "So:\n```\nHmm.\n</think>\n```", "<th")],
     ],

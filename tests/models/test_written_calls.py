@@ -186,7 +186,7 @@ def work_of(text):
 )
 def test_a_flood_of_markers_is_read_in_linear_work(unit):
     stream(unit * 10, 4096)  # Patterns are compiled only once, which would flatter the second count.
-    assert work_of(unit * 800) < 5 * work_of(unit * 200)
+    assert work_of(unit * 2000) < 5 * work_of(unit * 500)
 
 
 @pytest.mark.parametrize(

@@ -42,7 +42,7 @@ def converse(server: Server, request: Request) -> Flow[Reply]:
     if not request.tools:
         return (yield from server.chat(as_text, verbatim=True))
 
-    holdback, shown = Holdback(request.tools, request.messages), [""]
+    holdback, shown = Holdback(request.tools, request.messages, request.output is not None), [""]
 
     def show(text: str) -> str:
         if passed := holdback.feed(text):

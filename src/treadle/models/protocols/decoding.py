@@ -71,7 +71,8 @@ class BaseDecoder(ABC):
         self.defused = False  # the prompt was, so the reply may copy the breaks
         self._half_pair = ""
         self._written_thoughts, self._thoughts_in_text = Thoughts(), Part("reasoning")
-        self._holdback = Holdback(request.tools, request.messages) if request.tools else None
+        typed = request.output is not None
+        self._holdback = Holdback(request.tools, request.messages, typed) if request.tools else None
 
     @abstractmethod
     def take(self, document: dict[str, Any]) -> None:

@@ -21,16 +21,17 @@ from treadle.models.textcalls.tags import Tag, tag_at
 Tools = Mapping[str, ToolSpec]
 Found = tuple[list[Call], int]  # and where they end
 
-NAME_KEYS = ("name", "tool", "tool_name", "function", "action", "recipient_name")
-ARGUMENT_KEYS = ("arguments", "parameters", "args", "input", "params", "tool_input", "action_input")
+NAME_KEYS = ("name", "tool", "tool_name", "function", "recipient_name")
+ARGUMENT_KEYS = ("arguments", "parameters", "args", "input", "params", "tool_input")
 _LISTS = ("tool_calls", "tool_call", "function_call", "tool_use", "tool_uses")
 CALL_KEYS = (*NAME_KEYS, *ARGUMENT_KEYS, *_LISTS, "id", "type", "tool_call_id")
 _NAME_FIRST = r"""[\[\s]*\{\s*["']name["']\s*:\s*["']([\w.-]+)["']"""
 _THEN_ARGUMENTS = r"""\s*,\s*["'](?:arguments|parameters)"""
+_HEAD_ATTRIBUTES = {"", "name", "tool", "id", "index"}  # Any other may be an argument.
 _FENCE = r"\s*(?:```\w*\s*)?"
 # What some put before or after a name: a role, a channel, a format, an id.
 _FILLER = r"\s*(?:(?:assistant|commentary|analysis|function|json|code)+\b(?![\w.=-])|(?<=\[CALL_ID\])\w+)"
-_NAME = r"\s*(?:to=|call:)?([\w.-]+)(?::\d+)?"
+_NAME = r"\s*(?:(?:to)?=|call:)?([\w.-]+)(?::\d+)?"
 _PYTHON = r"\s*\[?\s*[\w.]+\("
 _TOKEN_STRING = r'(?s)(<\|"\|>|<escape>)(.*?)\1'  # Gemma's
 
@@ -56,7 +57,7 @@ def skip_closers(text: str, position: int) -> int:
 def marked_calls(text: str, position: int, tools: Tools) -> Found:
     """No calls, if the markup is in no form that we can be sure of."""
     start, name, head = position, "", None
-    marked = bool(re.compile(r"[a-z ]*to=|functools\[").match(text, position))
+    marked = bool(re.compile(r"[a-z ]*=|functools\[").match(text, position))
     position = skip("functools", text, position)
     while True:
         if (tag := tag_at(text, position)) and _is_lead(tag, name):
@@ -77,7 +78,7 @@ def marked_calls(text: str, position: int, tools: Tools) -> Found:
         return [], 0
     opened = skip(_FENCE, text, position)
     if name:
-        calls, end = _named_call(text, opened, _own_name(name, tools), head, tools)
+        calls, end = _named_call(text, opened, _own_name(name), head, tools)
     else:
         # <tools> may be plain XML.
         calls, end = listed_calls(text, opened, tools, marked=not text.startswith("<tools>", start))
@@ -87,13 +88,11 @@ def marked_calls(text: str, position: int, tools: Tools) -> Found:
 def _is_lead(tag: Tag, name: str) -> bool:
     """Whether it comes before the arguments."""
     is_argument = tag.has("arg key") or (tag.subject and not tag.has("function|call|invoke|tool"))
-    return tag.is_framing and not (tag.closes or is_argument or (name and tag.subject))
+    return tag.is_framing and not (tag.closes or is_argument or (name and tag.subject and not tag.opens_call))
 
 
-def _own_name(name: str, tools: Tools) -> str:
-    """Without a namespace such as "functions."."""
-    last = name.rpartition(".")[2]
-    return last if last in tools or name.startswith("functions.") else name
+def _own_name(name: str) -> str:
+    return re.sub(r"\A(?:functions?|tools?|default(?:_api)?)\.", "", name)
 
 
 def _named_call(text: str, position: int, name: str, head: Tag | None, tools: Tools) -> Found:
@@ -104,11 +103,11 @@ def _named_call(text: str, position: int, name: str, head: Tag | None, tools: To
             declared = tools[name].parameters.get("properties", ()) if name in tools else ()
             twice = whole and whole.name == name and not set(arguments) <= set(declared)
             return [whole if whole and twice else make_call("", name, arguments)], end
-        if head is None:
+        if head is None or head.attributes.keys() - _HEAD_ATTRIBUTES:
             return [], 0
         schema = inlined(tools[name].parameters) if name in tools else {}
         arguments, end = read_parameters(text, position, schema, head)
-        if text[head.end - 2 : head.end] == "/>" and len(head.attributes) == 1:
+        if text[head.end - 2 : head.end] == "/>":
             return [make_call("", name, {})], head.end
         if (closer := tag_at(text, end)) and closer.closes and (closer.is_token or closer.name == head.name):
             return [make_call("", name, arguments)], end
@@ -132,7 +131,7 @@ def _object(text: str, position: int) -> tuple[Any, int]:
 def listed_calls(text: str, position: int, tools: Tools, *, marked: bool) -> Found:
     """Calls that carry their own names: JSON objects, or Python."""
     if re.compile(_PYTHON).match(text, position) and (marked or text.startswith("[", position)):
-        return _python_calls(text, position, tools)
+        return _python_calls(text, position)
     calls: list[Call] = []
     while text.startswith(("{", "["), position) and not tag_at(text, position):
         try:
@@ -168,10 +167,10 @@ def _as_call(value: Any, tools: Tools, marked: bool) -> Call | None:
     if name is None or is_definition or not (given or marked):
         return None
     beside_name = {key: item for key, item in value.items() if key not in (*NAME_KEYS, "id", "type")}
-    return make_call("", _own_name(name, tools), given[0] if given else beside_name)
+    return make_call("", _own_name(name), given[0] if given else beside_name)
 
 
-def _python_calls(text: str, position: int, tools: Tools) -> Found:
+def _python_calls(text: str, position: int) -> Found:
     import ast
 
     strings = r"""(?s)(?:'''.*?'''|\"\"\".*?\"\"\"|"(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|[^<`"'])*+"""
@@ -191,7 +190,7 @@ def _python_calls(text: str, position: int, tools: Tools) -> Found:
                     else ast.literal_eval(one.value)
                     for one in node.keywords
                 }
-                calls.append(make_call("", _own_name(ast.unparse(node.func), tools), json.dumps(arguments)))
+                calls.append(make_call("", _own_name(ast.unparse(node.func)), json.dumps(arguments)))
     except (SyntaxError, ValueError, TypeError, KeyError, RecursionError, MemoryError):
         return [], 0
     return calls, end

@@ -9,14 +9,15 @@ from functools import cached_property
 from treadle.core.messages import Call, Message, Results
 from treadle.core.request import ToolSpec
 from treadle.models.textcalls.dialects import ARGUMENT_KEYS, CALL_KEYS
-from treadle.models.textcalls.parsing import Quoting, find_calls
+from treadle.models.textcalls.parsing import CALL_FENCES, Quoting, find_calls
 from treadle.models.textcalls.signs import REACH, STARTS, sign_of_call
-
-_CALL_FENCES = ("```tool_call", "```tool_code", "```tool_use", "```function_call")
 
 
 class Holdback:
-    def __init__(self, tools: Sequence[ToolSpec], messages: Sequence[Message] = ()) -> None:
+    def __init__(
+        self, tools: Sequence[ToolSpec], messages: Sequence[Message] = (), typed: bool = False
+    ) -> None:
+        self._typed = typed
         self._tools, self._messages = {tool.name: tool for tool in tools}, messages
         self._opening = True  # nothing has been shown yet
         self._on_new_line = True
@@ -30,7 +31,7 @@ class Holdback:
         if self._held:
             self._held.append(text)
             return ""
-        if self._on_new_line or self._unsure or "<" in text or "[" in text or "\n" in text:
+        if self._on_new_line or self._unsure or "<" in text or "[" in text or "\n" in text or "=" in text:
             return self._sift(self._unsure + text)
         self._shown.append(text)
         return text
@@ -50,6 +51,7 @@ class Holdback:
             lambda markup: _squeezed(markup) in self._results,
             opens_reply=self._opening,
             announced=self._quoting.announced,
+            typed=self._typed,
         )
         return shown + rest, calls
 
@@ -68,16 +70,23 @@ class Holdback:
         seen, first = 0, len(text) - len(text.lstrip()) if self._opening else None
         for start in (found.start() for found in re.finditer(STARTS, text)):
             on_new_line = start == first or (text[start - 1] == "\n" if start else self._on_new_line)
-            sign = sign_of_call(
-                text[start : start + REACH], self._tools, on_new_line=on_new_line, growing=growing
-            )
-            if sign.sure is False or not (sign.framed or start == first):
+            head = text[start : start + REACH]
+            sign = sign_of_call(head, self._tools, on_new_line=on_new_line, growing=growing)
+            counts = sign.framed or (start == first and not self._typed)
+            verdict = sign.sure if counts else False
+            may_be_bare = on_new_line and head[0] in "{`" and start != first
+            if may_be_bare:
+                verdict = self._is_bare_call(head) if head[0] == "{" else _is_call_fence(head)
+            if verdict is False or (verdict is None and not growing):
                 continue
             before = "".join(self._shown) + text[seen:start]
             self._shown, seen = [], start
-            if not self._quoting.inside_after(before):
-                self._on_new_line = on_new_line
-                return self._keep(text, start, sign.sure)
+            if self._quoting.inside_after(before) or (
+                may_be_bare and head[0] == "{" and not self._quoting.announced
+            ):
+                continue
+            self._on_new_line = on_new_line
+            return self._keep(text, start, verdict)
         self._opening, self._on_new_line = False, text[-1] == "\n"
         self._shown.append(text[seen:])
         return text
@@ -99,10 +108,10 @@ class Holdback:
         start = text.lstrip()
         if start and start[0] not in "{[`":
             return False
-        if start.startswith(_CALL_FENCES):
+        if start.startswith(CALL_FENCES):
             return True
         fences = ("```json", "```")
-        if any(fence.startswith(start) for fence in fences + _CALL_FENCES):
+        if any(fence.startswith(start) for fence in fences + CALL_FENCES):
             return undecided
         start = next((start[len(fence) :] for fence in fences if start.startswith(fence)), start)
         start = re.sub(r"\s", "", start).replace("'", '"')
@@ -114,6 +123,12 @@ class Holdback:
             signs = (*(f'"{word}"' for word in (*names, *ARGUMENT_KEYS)), *(f"[{name}(" for name in names))
             return any(sign in start for sign in signs) or undecided
         return undecided if any(opening.startswith(start) for opening in openings) else False
+
+
+def _is_call_fence(text: str) -> bool | None:
+    return text.startswith(CALL_FENCES) or (
+        None if any(one.startswith(text) for one in CALL_FENCES) else False
+    )
 
 
 def _squeezed(text: str) -> str:

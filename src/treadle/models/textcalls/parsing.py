@@ -1,9 +1,9 @@
 """Finds calls that a model wrote as text, because its server did not turn them into real ones.
 
 Marked calls count when they open or close the reply or follow a line that announces them, outside code.
-Bare ones count when they are the whole reply and name a tool on offer. Anything else is a quotation,
-and so is a call that was copied from a tool's result. What counts but cannot be read is a call with a
-problem, so it neither runs nor passes for an answer.
+Bare ones count when they name a tool on offer and are all of the reply, or all that was announced.
+Anything else is a quotation, and so is a call that was copied from a tool's result.
+What counts but cannot be read is a call with a problem, so it neither runs nor passes for an answer.
 """
 
 from __future__ import annotations
@@ -17,6 +17,7 @@ from treadle.models.textcalls.dialects import Found, Tools, listed_calls, marked
 from treadle.models.textcalls.signs import REACH, STARTS, Sign, sign_of_call
 
 UNREADABLE = "The call was written in a form that cannot be read, so it was not run. Make a real tool call."
+CALL_FENCES = ("```tool_call", "```tool_code", "```tool_use", "```function_call")
 _LISTING = r"<tools>|(?:<[^<>]+>\s*){1,3}<description>"  # of tools, and no call
 _MOST_QUOTED = 50  # Reading a marker can take a pass over the whole text, so failures are rationed.
 _QUOTING = r"(?i)\b(?:example|for instance|looks? like|like this|would|format|syntax|says|reads|contains)\b"
@@ -42,7 +43,8 @@ class Quoting:
             elif len(run) >= self._open:
                 self._open = 0
         # An example of several tags is one quotation.
-        goes_on = self._in_example and text[:1] in "<[]" and not re.search(rf"{_ACTING}|\n\n", text)
+        is_markup = re.match(r"[<\[\]]|[a-z ]*(?:=|\Z)", text) is not None
+        goes_on = self._in_example and is_markup and not re.search(rf"{_ACTING}|\n\n", text)
         text = self._tail = (self._tail + text[-120:])[-120:]
         if self._open or re.search(r"""(?:\n> ?|\s["'\u201c])\Z""", text[-3:]):
             return True
@@ -50,16 +52,26 @@ class Quoting:
         sentence = lead_in or "".join(finished[-1:])
         acting = bool(re.search(_ACTING, sentence))
         self.announced = acting and text.endswith("\n") and not re.search(_QUOTING, sentence)
+        self.announced |= text.rstrip().endswith("</think>")  # The reply proper starts here.
         introduced = not acting and bool(re.search(_QUOTING if lead_in else _EXAMPLE, sentence))
         self._in_example = goes_on or introduced
         return self._in_example
 
 
 def find_calls(
-    text: str, tools: Tools, is_copy: Callable[[str], bool], *, opens_reply: bool, announced: bool
+    text: str,
+    tools: Tools,
+    is_copy: Callable[[str], bool],
+    *,
+    opens_reply: bool,
+    announced: bool,
+    typed: bool,
 ) -> tuple[str, list[Call]]:
-    """The text without its calls, and the calls. The options say where in the reply the text starts."""
-    if opens_reply and (bare := _bare(text.strip(), tools)):
+    """The text without its calls, and the calls. The options say where in the reply the text starts,
+    and whether the answer is to be JSON.
+    """
+    may_be_bare = opens_reply or announced or text.startswith(CALL_FENCES)
+    if may_be_bare and (bare := _bare(text.strip(), tools)):
         return (text, []) if not bare[-1].problem and is_copy(unfenced(text)) else ("", bare)
     stands_apart = opens_reply or (announced and "</think>" not in text)
 
@@ -72,7 +84,7 @@ def find_calls(
             continue
         on_new_line = start in (first, position) or text[start - 1] == "\n"
         sign = sign_of_call(text[start : start + REACH], tools, on_new_line=on_new_line, growing=False)
-        if not sign.sure or not (sign.framed or (opens_reply and start == first)):
+        if not sign.sure or not (sign.framed or (opens_reply and start == first and not typed)):
             continue
         quoted, seen = quoting.inside_after(text[seen:start]), start
         calls, end = ([], 0) if quoted else _read(text, start, sign, tools)
@@ -101,7 +113,7 @@ def find_calls(
 
 
 def _bare(text: str, tools: Tools) -> list[Call]:
-    for_tools = re.match(r"```(?:tool|function)_", text) is not None
+    for_tools = text.startswith(CALL_FENCES) and "```" not in unfenced(text)
     text = re.sub(r"(?s)\Aprint\((.*)\)\Z", r"\1", unfenced(text)) if for_tools else unfenced(text)
     calls, end = listed_calls(text, 0, tools, marked=for_tools)
     if calls and skip_closers(text, end) == len(text) and all(call.name in tools for call in calls):
@@ -119,6 +131,6 @@ def _read(text: str, start: int, sign: Sign, tools: Tools) -> Found:
     end = len(text.rstrip())
     if text[end - 1] in ".!?\u3002":
         end = max(text.rfind(bracket) for bracket in ">]})") + 1
-    elif not sign.framed and text[end - 1] not in ")}":
+    elif not sign.framed and text[end - 1] not in ")}>":
         return [], 0
     return ([Call("", sign.tool, {}, UNREADABLE)], end) if end > start else ([], 0)

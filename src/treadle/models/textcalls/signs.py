@@ -11,11 +11,11 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from treadle.core.request import ToolSpec
-from treadle.models.textcalls.tags import NAMESPACE, TAG, Tag, as_tag, tag_at
+from treadle.models.textcalls.tags import NAMESPACE, TAG, Tag, tag_at
 
 REACH = 300  # characters within which a call shows itself
-# Where one can start: at a bracket, or on a new line.
-STARTS = r"\]<\]|<|\[(?=[A-Z|]|\Z)|(?m:^)(?=[^\n])"
+# Where one can start: at a bracket, at gpt-oss's recipient, or on a new line.
+STARTS = r"\]<\]|<|\[(?=[A-Z|]|\Z)|(?:(?:assistant)?commentary)?(?: ?to)?=(?=f|\Z)|(?m:^)(?=[^\n])"
 
 _CALL_WORDS = (
     *("tool", "tools", "toolcall", "function", "functions", "functools", "call", "calls", "calling"),
@@ -41,7 +41,10 @@ _HTML = (
     r"|h\d|[uod]l|li|d[td]|table|t[rdh]|form|input|button|label|select|textarea|details|svg|img|[bi]|em|strong"
     r"|code|pre|kbd|samp|blockquote"
 )
-_MARKDOWN = r"""[-+>] |[*#|`{"'\u201c]|\[\s*[{"\d]|\s\s|\t"""
+_MARKDOWN = r"""[-+>] |[*#|`"'\u201c]|\[\s*[{"\d]|\s\s|\t"""
+_RECIPIENT = r"(?:<\|channel\|>\w+ to=|[a-z ]*=functions\.)[\w.-]+\s*(?:json|code)?\s*[<{]"
+_MAY_BE_RECIPIENT = r"(?:<\|channel\|>\w+ to|(?:[a-z ]*to)?)=[\w.-]*\s*[a-z]*\s*"
+_MOST_WORDS = 12  # before the tool's name
 _STRUCTURE = r"\s*(?:[{\[<]|\]<|```|[\w.:-]+(?:[>\[(]|\s*[{<]))"
 _MAY_BE_STRUCTURE = r"\s*(?:[\w.:-]*\s*|``?|\])"
 _OPEN_TAG = r"\]?<(?:[^\s<>][^<>\n]*)?\Z|\]?<\]minimax\[>\[?\s*(?:<[^<>]*)?\Z|\[[A-Z_|]*\Z"
@@ -51,7 +54,7 @@ _OPEN_SPELT_TAG = r"<\|(?:open|close)\|>[^<>]*(?:<[^<>]*)?\Z"
 class Sign(NamedTuple):
     sure: bool | None  # None while it is too early to say
     tool: str = ""
-    framed: bool = True  # by a tag or a word for calls; otherwise it may well be a line of code
+    framed: bool = True  # by a tag or a word for calls; otherwise it may well be code or data
 
 
 _NO = Sign(False)
@@ -63,16 +66,26 @@ def sign_of_call(head: str, tools: Mapping[str, ToolSpec], *, on_new_line: bool,
     undecided = Sign(None) if growing else _NO
     if growing and (re.match(f"{_OPEN_TAG}|{_OPEN_SPELT_TAG}", head) or NAMESPACE.startswith(head)):
         return undecided
+    if re.match(_RECIPIENT, head):
+        return Sign(True, _first_tool(head, tools))
+    if growing and re.fullmatch(_MAY_BE_RECIPIENT, head):
+        return undecided
     if tag := tag_at(head, 0) if head[:1].strip() else None:
         if tag.opens_call:
             after = head[tag.end :]
-            if re.match(r"\s*\n\s*\S", after) and _first_tool(after.split()[0], tools):
-                return Sign(True, _first_tool(after, tools))
-            if re.match(_STRUCTURE, after) or (tag.subject in tools and not after.strip() and not growing):
+            # Where it is only mentioned, a sentence goes on after it.
+            stands_alone = on_new_line and re.match(
+                r"\s*\n|[^ ,.:;]" if growing else r"\s*(?:\n|\Z)|[^ ,.:;]", after
+            )
+            if stands_alone or re.match(_STRUCTURE, after):
                 return Sign(True, _first_tool(head, tools))
             if growing and re.fullmatch(_MAY_BE_STRUCTURE, after):
                 return undecided
-        if tag.closes or re.fullmatch(_HTML, tag.name) or not (on_new_line or tag.is_framing):
+        if (
+            tag.closes
+            or re.fullmatch(_HTML, tag.name)
+            or not (on_new_line or tag.is_framing or tag.name in tools)
+        ):
             return _NO
     elif re.match(_MARKDOWN, head) or not on_new_line:
         return _NO
@@ -84,14 +97,14 @@ def _first_tool(head: str, tools: Mapping[str, ToolSpec]) -> str:
 
 
 def _read_words(head: str, tools: Mapping[str, ToolSpec], first: Tag | None, undecided: Sign) -> Sign:
-    unfinished = re.search(_OPEN_TAG, head)
-    tags = [as_tag(found) for found in re.finditer(TAG, head)] if "<" in head or "[" in head else []
-    spans = [(tag.start, tag.end) for tag in tags] + ([unfinished.span()] if unfinished else [])
+    spans = [found.span() for found in re.finditer(f"{TAG}|{_OPEN_TAG}", head)]
     tool, called = "", False
-    for found in re.finditer(r"[\w-]+", head):
+    for number, found in enumerate(re.finditer(r"[\w-]+", head)):
         word, after = found[0], head[found.end() :]
         in_tag = any(start <= found.start() < end for start, end in spans)
         pieces = re.findall(r"[^\W\d_]+", word.lower())
+        if number > _MOST_WORDS and not tool:
+            return _NO
         if not after and undecided.sure is None:
             may_grow = in_tag or tool or _may_become(word, pieces, tools)
             return undecided if may_grow else _NO
@@ -100,12 +113,18 @@ def _read_words(head: str, tools: Mapping[str, ToolSpec], first: Tag | None, und
             if re.fullmatch(r"[A-Z]?[a-z]+(?: [a-z]+)* ", lead):  # as in "Call add with a=1"
                 return _NO
             tool = word
-            if called and re.match(r"\W*(?:\(\)|\{\})" if not first else r"""["']?\s*(?:/>|>\s*</)""", after):
+            if (
+                called
+                and head[0] != "{"
+                and re.match(r"\W*(?:\(\)|\{\})" if not first else r"""["']?\s*(?:/>|>\s*</)""", after)
+            ):
                 return Sign(True, tool)
         elif tool and word in tools[tool].parameters.get("properties", ()):
-            framed = called or bool(first) or not head[0].isalnum()
+            if head[0] == "{":  # It may be data.
+                return Sign(called, tool, framed=False)
+            framed = called or bool(first) or not head[0].isalnum() or head.startswith("name=")
             is_signature = not framed and after[:1] == ":" and "{" not in head
-            if in_tag or (re.match(r"""["']?\s*(?:[:=]|</)""", after) and not is_signature):
+            if in_tag or (re.match(r"""["']?\s*(?:[:=>]|</)""", after) and not is_signature):
                 return Sign(True, tool, framed)
             return undecided if re.fullmatch(r"""["']?\s*<?""", after) else _NO
         elif word == "description" or not (in_tag or word == tool or _STOCK.issuperset(pieces)):

@@ -15,7 +15,7 @@ TAG = (
 )
 _CALLING = (
     r"(?:tool|function|func|fn) ?(?:call|use)s?\b|\binvoke\b"
-    r"|python (?:tag|start)|start action|^tools( prefix)?$"
+    r"|python (?:tag|start)|start action|action start|^tools( prefix)?$"
 )
 _CALL_PART = r"\b(?:tool|function|func|fn|call|invoke|action|python)(?:call|use)?s?\b"
 
@@ -43,7 +43,8 @@ class Tag(NamedTuple):
     def opens_call(self) -> bool:
         """Whether it is for calls and nothing else."""
         named = self.subject is not None and self.has("function|call")
-        return not self.closes and (named or re.search(_CALLING, self.words) is not None)
+        token = self.is_token and self.has("call") and self.words != "call"  # which ends gpt-oss's
+        return not self.closes and (named or token or re.search(_CALLING, self.words) is not None)
 
     @property
     def is_framing(self) -> bool:

@@ -14,15 +14,18 @@ _THOUGHTS = {
     "<|channel|>analysis<|message|>": "<|end|>",
     f"{_HARMONY}<|channel|>analysis<|message|>": "<|end|>",
     "<|open|>think<|sep|>": "<|close|>think<|sep|>",
+    "to=self<|message|>": "<|eom|>",
     "<|START_THINKING|>": "<|END_THINKING|>",
 }
 _ANSWERS = (
     "<|channel|>final<|message|>",
     f"{_HARMONY}<|channel|>final<|message|>",
     "<|open|>response<|sep|>",
+    "to=user<|message|>",
+    f"{_HARMONY} to=user<|message|>",
     "<|START_RESPONSE|>",
 )
-_AFTER_ANSWER = r"(?:<\|(?:return|end|END_RESPONSE)\|>|<\|close\|>\w+<\|sep\|>)+\s*\Z"
+_AFTER_ANSWER = r"(?:<\|(?:return|end|eot|END_RESPONSE)\|>|<\|close\|>\w+<\|sep\|>)+\s*\Z"
 _OPENERS = (*_THOUGHTS, *_ANSWERS)
 _MENTION = r" [a-z]|\.\.\.|\u2026"  # as in "<think> is a tag"
 _LONE_CLOSER = r"""(?<![ `"'(])(?:</(?:\w+:)?think>|<\|close\|>think<\|sep\|>)\s*"""
@@ -70,6 +73,9 @@ def without_ending(answer: str) -> str:
 
 def split_unopened(text: str) -> tuple[str, str] | None:
     """Thoughts and answer, where the template opened the thoughts in the prompt. Only the end shows it."""
+    if text.startswith("analysis") and "assistantfinal" in text:  # gpt-oss, with its tokens taken out
+        thoughts, _, answer = text.removeprefix("analysis").partition("assistantfinal")
+        return thoughts, answer
     closer = re.search(_LONE_CLOSER, text) if "think>" in text or "think<|" in text else None
     before = text[: closer.start()] if closer else ""
     if not closer or "think>" in before or before.count("```") % 2:
