@@ -92,6 +92,13 @@ def test_the_rest_is_only_for_scripts_and_never_covers_a_possible_repeat():
     assert chat.resume().pending[0].may_have_run
 
 
+def test_the_rest_does_not_cover_a_tool_that_needs_a_person():
+    shop = Shop(approval=True)
+    chat = agent_for([tool(shop.tools[1], in_person=True)], "pay(1), pay(2)").chat()
+    chat.approve(chat.run("Go.").pending[0], rest=True)
+    assert chat.resume().pending and shop.paid == [1]
+
+
 def test_a_nested_agent_pauses_a_script_that_a_nested_agent_runs(reopen):
     shop = Shop(approval=True)
     clerk = Agent(ScriptedModel([call("pay", id=2), "Paid."]), tools=shop.tools).as_tool("clerk", "Pays.")

@@ -31,6 +31,7 @@ class Approver:
         self._yes = yes
         self._always: set[tuple[str, ...]] = set()
         self._prefixes: set[Words] = set()
+        self._rests: set[tuple[str, str]] = set()  # a script's id, and a tool
         self._one_at_a_time = threading.Lock()
         self._given_up = threading.Event()
 
@@ -43,6 +44,7 @@ class Approver:
     def forget(self) -> None:
         self._always.clear()
         self._prefixes.clear()
+        self._rests.clear()
 
     def rules(self) -> list[tuple[str, Callable[[], object]]]:
         """Each in words, with what removes it."""
@@ -67,6 +69,8 @@ class Approver:
         once_only = in_person and not is_command
         prefixes = [*self._prefixes, *(rule.words for rule in allow_rules.kept())] if words else []
         allowed = (grant in self._always and not once_only) or allow_rules.covers(prefixes, words)
+        has_rest = bool(call.script) and not in_person
+        allowed |= has_rest and (call.script, call.name) in self._rests and not call.warning
         if (allowed or (self._yes and not in_person)) and not call.may_have_run:
             return True
         with self._one_at_a_time, self._screen.showing(None):
@@ -76,6 +80,8 @@ class Approver:
             self._hint(
                 "y yes · n no · n REASON" + ("" if once_only else f" · a always allow {scope} in this chat")
             )
+            if has_rest:
+                self._hint(f"r allow the rest of this script's {one_line(call.name)} calls too")
             if words:
                 start = one_line(shlex.join(allow_rules.suggested(words)))
                 self._hint(
@@ -89,6 +95,9 @@ class Approver:
                     return True
                 # "yes, but not the second file" is no yes.
                 if word in ("y", "yes") and not rest:
+                    return True
+                if word in ("r", "rest") and not rest and has_rest:
+                    self._rests.add((call.script, call.name))
                     return True
                 if word in ("a", "always") and not rest and not once_only:
                     self._always.add(grant)

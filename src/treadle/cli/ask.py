@@ -29,6 +29,7 @@ class _WithSubcommands(click.Command):
 @click.option("--chat", "name", metavar="NAME", shell_complete=complete_chats, help="Use this saved chat.")
 @click.option("--resume", is_flag=True, help="Go on with a run that stopped early.")
 @click.option("--approve", metavar="ID", multiple=True, help="Allow a call that is waiting, and go on.")
+@click.option("--rest", is_flag=True, help="With --approve: also its script's other calls to that tool.")
 @click.option("--deny", metavar="ID", multiple=True, help="Refuse a call that is waiting, and go on.")
 @click.option("--reason", metavar="TEXT", default="", help="What to tell the model, with --deny.")
 @click.option("-i", "--interactive", is_flag=True, help="Chat, even after a question or on piped lines.")

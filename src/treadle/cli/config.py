@@ -24,6 +24,7 @@ _KINDS: dict[str, tuple[tuple[type, ...], str]] = {
     "tools": _LIST,
     "mcp": _LIST,
     "options": ((dict,), "a table, headed [options]"),
+    "code": ((bool,), "true or false"),
     "sandbox": ((bool,), "true or false"),
     "max_steps": _COUNT,
     "token_budget": _COUNT,

@@ -44,6 +44,7 @@ def agent_options(command: Command, names: tuple[str, ...] = ("-o", "--option"))
                 multiple=True,
                 help="An MCP server's command or URL, or an mcpServers JSON file.",
             ),
+            option("--code/--no-code", default=None, help="Have the model call the tools from scripts."),
             option("-s", "--system", metavar="TEXT", help="Instructions for the model."),
             option(
                 *names,
@@ -87,10 +88,15 @@ def agent_from(settings: dict[str, Any], *, yes: bool = False) -> Agent[Any]:
     from treadle import Agent
     from treadle.cli.loading import load_servers, tools_from
 
+    tools = [*tools_from(settings), *load_servers(settings.get("mcp", []))]
+    if settings.get("code"):
+        from treadle.code import code_mode
+
+        tools = [code_mode(tools)]
     return Agent(
         **model_from(settings),
         instructions=settings.get("system", ""),
-        tools=[*tools_from(settings), *load_servers(settings.get("mcp", []))],
+        tools=tools,
         approve=yes or None,
         settings=settings.get("options"),
         **{limit: settings[limit] for limit in LIMITS if limit in settings},

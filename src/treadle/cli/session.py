@@ -111,7 +111,9 @@ class Session:
         self._last_turn_is_ours = True
         return self._turn(prompt)
 
-    def resume(self, approve: Sequence[str] = (), deny: Sequence[str] = (), reason: str = "") -> Exit:
+    def resume(
+        self, approve: Sequence[str] = (), deny: Sequence[str] = (), reason: str = "", rest: bool = False
+    ) -> Exit:
         self._check_can_go_on()
         waiting = [call.id for call in self.chat.pending]
         for call_id in (*approve, *deny):
@@ -121,10 +123,13 @@ class Session:
                 )
             if call_id in approve and call_id in deny:
                 raise UsageError(f"The call {call_id} is both approved and denied.")
-        for call_id in dict.fromkeys(approve):
-            self.chat.approve(call_id)
-        for call_id in dict.fromkeys(deny):
+        scripted = {call.id for call in self.chat.pending if call.script}
+        if rest and scripted.isdisjoint(approve):
+            raise UsageError("--rest is for a call that a script makes. Leave it out.")
+        for call_id in dict.fromkeys(deny):  # First, or --rest would approve them.
             self.chat.deny(call_id, reason)
+        for call_id in dict.fromkeys(approve):
+            self.chat.approve(call_id, rest=rest and call_id in scripted)
         self._save_settings()
         return self._turn(None)
 
@@ -301,6 +306,8 @@ class Session:
             f"  {approve}",
             f"  {deny}",
         )
+        if any(call.script for call in result.pending):
+            self.screen.note("Add --rest to --approve to allow the script's other calls to the same tool.")
 
 
 def _program() -> list[str]:

@@ -34,6 +34,7 @@ def start(
     name: str | None,
     resume: bool,
     approve: Sequence[str],
+    rest: bool,
     deny: Sequence[str],
     reason: str,
     interactive: bool,
@@ -48,6 +49,8 @@ def start(
     going_on = bool(resume or approve or deny)
     if going_on and (question or not (latest or name)):
         raise UsageError("--resume, --approve and --deny go with -c or --chat NAME, and with no question.")
+    if rest and not approve:
+        raise UsageError("--rest goes with --approve.")
     if reason and not deny:
         raise UsageError("--reason goes with --deny.")
     if os.environ.get("TREADLE_DEBUG"):
@@ -70,7 +73,7 @@ def start(
             session = Session(agent, settings, name, screen, keyboard, view, save=save, encoding=encoding)
             stack.callback(session.close)
             if going_on:
-                return _with_advice(session, session.resume(approve, deny, reason))
+                return _with_advice(session, session.resume(approve, deny, reason, rest))
             return _converse(session, question, bool(words), interactive)
         except (Exception, KeyboardInterrupt) as error:
             if as_json:

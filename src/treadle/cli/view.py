@@ -20,6 +20,7 @@ from treadle import (
     ToolStarted,
 )
 from treadle.cli import labels
+from treadle.cli.folding import Folding
 from treadle.cli.sanitise import one_line, plain
 from treadle.cli.screen import FRAME_SECONDS, Screen, has_colour, is_capable
 from treadle.timeline import CallRecord, Moment
@@ -41,6 +42,7 @@ class View:
         self._running: dict[tuple[str | None, str], str] = {}
         self._printing: deque[str] = deque(maxlen=_LIVE_LINES)  # the latest lines of what is running
         self._held: list[str] = []
+        self._folding = Folding()
         self._remarks: dict[str, list[str]] = {}  # by call id
 
     def catch_up(self, moments: list[Moment]) -> None:
@@ -68,7 +70,9 @@ class View:
             case ToolFinished(call, parent):
                 self._printing.clear()
                 self._running.pop((parent, call.id), None)
-                self._show_call(call, indent="  " if parent else "")
+                self._show_folded(call.id)
+                if not self._folding.hides(call):
+                    self._show_call(call, indent="  " if parent else "")
             case Retrying(reason, delay, parent):
                 void = " Ignore the text above." if parent is None and self._drop_text() else ""
                 when = f" in {delay:.0f} s" if delay >= 1 else ""
@@ -91,11 +95,13 @@ class View:
         return [
             *(f"{frame} {self.screen.style(labels.fit(line, room), dim=True)}" for line in lines),
             *(self.screen.style(labels.fit(f"  │ {line}", room), dim=True) for line in self._printing),
+            *(self.screen.style(labels.fit(f"  {line}", room), dim=True) for line in self._folding.lines()),
         ]
 
     def close(self) -> None:
         """The run is over, perhaps in mid-flight."""
         self.end_text()
+        self._show_folded(None)
         for signature in self._running.values():
             self._remark(f"○ {signature} did not finish")
         self._running.clear()
@@ -120,6 +126,10 @@ class View:
 
     def _remark(self, line: str) -> None:
         self.screen.note(self.screen.style(line, fg="yellow"))
+
+    def _show_folded(self, script: str | None) -> None:
+        for line in self._folding.end(script):
+            self.screen.note(self.screen.style(f"  {line}", dim=True))
 
     def _show_progress(self, text: str) -> None:
         """In the footer, so that a long output does not push the conversation out of sight."""

@@ -102,6 +102,7 @@ class Asked:
     repeat: bool = False  # it may do again what a call of unknown outcome did
     fingerprint: str = ""  # of what it would act on, as its tool gives it
     bad_edit: str = ""  # why a reviewer's arguments did not suit the tool; the call is as it was before them
+    in_person: bool = False  # its tool takes no yes in advance
 
 
 @dataclass(frozen=True)

@@ -51,7 +51,7 @@ class Slot:
     def granted(self) -> Decided | None:
         """The yes that this call has in advance. None covers a call of which there is more to know."""
         grant = self.within[0].grants.get(self.call.name) if self.within else None
-        if grant is None or self.call.warning:
+        if grant is None or self.asked is None or self.asked.in_person or self.call.warning:
             return None
         return Decided(self.call.id, True, by=grant.by, rest=True)
 

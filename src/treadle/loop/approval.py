@@ -47,7 +47,9 @@ def why_futile(run: Run, slot: Slot, valid: Valid) -> Flow[Retry | None]:
 def seek_approval(run: Run, slot: Slot, valid: Valid, may_ask: bool) -> Flow[None]:
     """Leaves the slot decided, or waiting if there is nobody to ask."""
     repeat = repeats.may_repeat(run, slot.call, valid.tool)
-    question = Asked(slot.call.id, repeat, (yield from _fingerprint(run, valid)))
+    question = Asked(
+        slot.call.id, repeat, (yield from _fingerprint(run, valid)), in_person=valid.tool.in_person
+    )
     if not _covers(slot, question):
         run.journal.append(question)
     if slot.waiting and (grant := slot.granted):
