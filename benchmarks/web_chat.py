@@ -21,6 +21,10 @@ from urllib.parse import urlsplit
 from harness import TREADLE, clean_home, model_options, scripted_server, tools_file
 from workload import Script
 
+from treadle.serve import safe_html
+
+PROMPT = "How were repairs?"
+
 
 class Server:
     def __init__(self, process, address):
@@ -39,26 +43,55 @@ class Server:
             int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{self.process.pid}/status").read_text())[1]) / 1024
         )
 
-    async def chat(self, expected, html):
-        """The seconds to the first text and to the end. A bare socket leaves the cores to the server."""
-        message = {"id": "m", "role": "user", "content": "How were repairs?"}
-        body = json.dumps({"threadId": str(next(self.threads)), "runId": "r", "messages": [message]})
-        began = time.monotonic()
+    async def request(self, line, body=None):
+        """A bare socket leaves the cores to the server."""
         reader, writer = await asyncio.open_connection(self.address.hostname, self.address.port, limit=2**26)
+        body = json.dumps(body) if body else ""
         writer.write(
-            f"POST /?{self.address.query}{'&html=1' * html} HTTP/1.1\r\nHost: {self.address.netloc}\r\n"
+            f"{line}&{self.address.query} HTTP/1.1\r\nHost: {self.address.netloc}\r\n"
             f"Content-Type: application/json\r\nContent-Length: {len(body)}\r\nConnection: close\r\n\r\n"
             f"{body}".encode()
         )
+        return reader, writer
+
+    async def as_client(self, expected, together):
+        """The seconds to the first text and to the end."""
+        message = {"id": "m", "role": "user", "content": PROMPT}
+        await together.wait()
+        began = time.monotonic()
+        asked = {"threadId": str(next(self.threads)), "runId": "r", "messages": [message]}
+        reader, writer = await self.request("POST /?", asked)
         start = await reader.readuntil(b"TEXT_MESSAGE_CONTENT")
         first = time.monotonic() - began
-        stream = start + await reader.read()
+        events = parse(start + await reader.read())
         last = time.monotonic() - began
         writer.close()
-        events = [json.loads(line) for line in re.findall(rb"(?m)^data: (.*)$", stream)]
         text = "".join(event["delta"] for event in events if event["type"] == "TEXT_MESSAGE_CONTENT")
         assert text == expected and events[-1]["outcome"] == {"type": "success"}, events[-1]
         return first, last
+
+    async def as_page(self, expected, together):
+        """Likewise. A page is already following its chat when the message is sent."""
+        thread = next(self.threads)
+        reader, writer = await self.request(f"GET /view?thread={thread}")
+        await reader.readuntil(b'"items":[]}')
+        await together.wait()
+        began = time.monotonic()
+        message = {"do": "send", "id": "m", "text": PROMPT, "first": True}
+        _, sender = await self.request(f"POST /act?thread={thread}", message)
+        await reader.readuntil(b'"blocks"')
+        first = time.monotonic() - began
+        stream = await reader.readuntil(b'"running":false') + await reader.readuntil(b"\n\n")
+        last = time.monotonic() - began
+        writer.close()
+        sender.close()
+        ending = parse(stream[stream.rfind(b"data: ") :])[0]
+        assert ending["items"][-1]["text"] == expected and not ending["view"]["notice"], ending["view"]
+        return first, last
+
+
+def parse(stream):
+    return [json.loads(line) for line in re.findall(rb"(?m)^data: (.*)$", stream)]
 
 
 @asynccontextmanager
@@ -73,7 +106,7 @@ async def serving(script):
         )
         try:
             server = Server(process, (await process.stdout.readline()).decode().strip())
-            await server.chat(script.answer, html=True)  # The first run loads modules.
+            await server.as_page(script.answer, asyncio.Barrier(1))  # The first run loads modules.
             yield server
         finally:
             process.terminate()
@@ -89,10 +122,10 @@ async def many_chats(chats, tokens, rate):
         f"{chats} chats at once: a tool call, then {tokens} tokens at {rate} a second ({tokens / rate:.1f} s)"
     )
     script = Script(steps=2, chunks=tokens, rate=rate)
-    for client, html in (("AG-UI client", False), ("the page", True)):
+    for client, chat in (("AG-UI client", Server.as_client), ("the page", Server.as_page)):
         async with serving(script) as server:
-            before = server.cpu_seconds
-            times = await asyncio.gather(*(server.chat(script.answer, html) for _ in range(chats)))
+            before, together = server.cpu_seconds, asyncio.Barrier(chats)
+            times = await asyncio.gather(*(chat(server, script.answer, together) for _ in range(chats)))
             first, last = zip(*times, strict=True)
             print(
                 f"  {client:12}  first text {spread(first)}, whole answer {spread(last)}, "
@@ -106,8 +139,14 @@ async def long_answers(longest):
         script = Script(steps=2, chunks=tokens, shape=shape, rate=5_000)
         async with serving(script) as server:
             before = server.cpu_seconds
-            await server.chat(script.answer, html=True)
+            await server.as_page(script.answer, asyncio.Barrier(1))
             print(f"  {shape:8}  {tokens:6,} tokens  {server.cpu_seconds - before:.2f} s")
+
+
+def brackets():
+    began = time.process_time()
+    safe_html.blocks("[" * 5000)
+    print(f"Rendering 5,000 [ takes {(time.process_time() - began) * 1000:.1f} ms of CPU")
 
 
 if __name__ == "__main__":
@@ -117,3 +156,4 @@ if __name__ == "__main__":
     options = parser.parse_args()
     asyncio.run(many_chats(options.chats, options.tokens, options.rate))
     asyncio.run(long_answers(options.long))
+    brackets()
