@@ -79,14 +79,15 @@ class Server:
         began = time.monotonic()
         message = {"do": "send", "id": "m", "text": PROMPT, "first": True}
         _, sender = await self.request(f"POST /act?thread={thread}", message)
-        await reader.readuntil(b'"blocks"')
+        stream = await reader.readuntil(b'"blocks"')
         first = time.monotonic() - began
-        stream = await reader.readuntil(b'"running":false') + await reader.readuntil(b"\n\n")
+        stream += await reader.readuntil(b'"running":false') + await reader.readuntil(b"\n\n")
         last = time.monotonic() - began
         writer.close()
         sender.close()
-        ending = parse(stream[stream.rfind(b"data: ") :])[0]
-        assert ending["items"][-1]["text"] == expected and not ending["view"]["notice"], ending["view"]
+        updates = [update for update in parse(stream) if "view" in update]
+        answers = [item["text"] for update in updates for item in update["items"] if item["kind"] == "answer"]
+        assert answers[-1] == expected and not updates[-1]["view"]["notice"], updates[-1]["view"]
         return first, last
 
 

@@ -65,6 +65,7 @@ class Decision(BaseModel):
 
     approved: StrictBool
     reason: str = ""
+    rest: StrictBool = False  # and the script's other calls to the same tool
 
 
 class _Answer(_Camel):

@@ -30,7 +30,7 @@ def decide(chat: Chat[Any], id: str, decision: Decision) -> None:
     """If that interrupt still waits. It blocks."""
     if call := waiting(chat).get(id):
         if decision.approved:
-            chat.approve(call)
+            chat.approve(call, rest=decision.rest and bool(call.script))
         else:
             chat.deny(call, decision.reason)
 
@@ -50,6 +50,7 @@ def any_approved(chat: Chat[Any], decisions: Mapping[str, Decision]) -> bool:
 def interrupt(id: str, call: Call, tool: Tool[..., Any] | None) -> Json:
     """It blocks: the preview of an edit reads the file."""
     question = Question.about(call, tool)
+    alone = bool(call.warning or (tool and tool.in_person))  # No yes to many calls may cover it.
     return {
         "id": id,
         "reason": "tool_call",
@@ -63,5 +64,7 @@ def interrupt(id: str, call: Call, tool: Tool[..., Any] | None) -> Json:
             "isDiff": question.is_diff,
             "details": question.arguments,
             "warning": question.warning,
+            "alone": alone,
+            "inScript": bool(call.script) and not alone,
         },
     }

@@ -14,9 +14,12 @@ from treadle import (
     Said,
     Text,
     ToolFinished,
+    ToolProgress,
     ToolStarted,
     entries,
 )
+
+_OUTPUT_SHOWN = 4000  # characters
 
 
 class Bell:
@@ -65,6 +68,10 @@ class Progress:
             self.text, self.thought, self.note = [], [], ""
             # An answer that a hook checks is saved first, and only then comes as an event.
             self._answered = isinstance(entry, Reply) and not entry.calls
+        while isinstance(entry, entries.Nested):
+            entry = entry.entry
+        if isinstance(entry, entries.Suspended):
+            self.running.discard(entry.call_id)
 
     def take(self, event: Event) -> None:
         match event:
@@ -76,6 +83,9 @@ class Progress:
                 self.running.add(call.id)
             case ToolFinished(call):
                 self.running.discard(call.id)
+                self.output.pop(call.id, None)
+            case ToolProgress(call_id, text):
+                self.output[call_id] = (self.output.get(call_id, "") + text)[-_OUTPUT_SHOWN:]
             case Retrying(_, _, None):
                 self.text, self.thought, self.note = [], [], "That attempt failed. Trying again…"
             case Compacted():

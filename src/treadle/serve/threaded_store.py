@@ -39,6 +39,7 @@ class ThreadedStore:
     """`on_saved` is given the chat's name and the entry, where `append` was called."""
 
     def __init__(self, store: Store, on_saved: Callable[[str, entries.Entry], None]) -> None:
+        self.database = store.database
         self._store = store
         self._on_saved = on_saved
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import hashlib
 import os
 import threading
@@ -14,7 +15,7 @@ from weakref import WeakValueDictionary
 import greenback
 from starlette.exceptions import HTTPException
 
-from treadle import Agent, Blocked, Chat, ChatBusy, Said, entries
+from treadle import Agent, Blocked, Chat, ChatBusy, Said, StoreError, entries
 from treadle.serve import approvals, error_log
 from treadle.serve.ag_ui_input import Decision
 from treadle.serve.ag_ui_messages import Json
@@ -23,6 +24,7 @@ from treadle.serve.runs import LiveRun
 from treadle.serve.security import Key
 from treadle.serve.threaded_store import ThreadedStore, in_thread
 from treadle.store import ChatInfo, open_store, searchable
+from treadle.undo import Undo
 
 MAX_RUNS_PER_USER = 500
 MAX_LISTED = 200
@@ -134,6 +136,7 @@ class Chats:
                 None,
                 dict.fromkeys(approvals.waiting(chat), approvals.PASSED_OVER) | decisions,
             )
+        Undo(chat)
         run = room.run = LiveRun(
             chat,
             prompt,
@@ -163,6 +166,8 @@ class Chats:
         await self.stop(key)
         room = self.room(key)
         async with room.turn:
+            with contextlib.suppress(StoreError):  # A chat that cannot be read can still be deleted.
+                await in_thread((await self.open(key)).close)
             await in_thread(self.store.delete, key.name)
             self.deleted.append(key)
             room.changed()

@@ -2,19 +2,27 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, Field, TypeAdapter
 from starlette.exceptions import HTTPException
 
-from treadle import Chat, Said, UsageError
+from treadle import Chat, ChatBusy, Said, UsageError
 from treadle.serve import approvals
 from treadle.serve.ag_ui_input import Decision, Id
+from treadle.serve.page import undoing
 from treadle.serve.page.uploads import Upload, read_all
 from treadle.serve.runs import LiveRun
 from treadle.serve.threaded_store import in_thread
 from treadle.serve.user_chats import Chats, Room
+
+T = TypeVar("T")
+
+
+class Kept(BaseModel):
+    index: int
 
 
 class Send(BaseModel):
@@ -24,6 +32,7 @@ class Send(BaseModel):
     files: list[Upload] = []
     first: bool = False  # Only such a message may begin a chat, so that none revives a deleted one.
     replaces: int | None = None  # the log's length, if this is an edit of the last message
+    keeps: list[Kept] = []  # which of that message's attachments stay
 
 
 class Decide(BaseModel):
@@ -32,7 +41,7 @@ class Decide(BaseModel):
 
 
 class GoOn(BaseModel):
-    do: Literal["continue", "retry"]
+    do: Literal["continue", "retry", "undo", "redo"]
     position: int  # the log's length
 
 
@@ -58,9 +67,13 @@ async def perform(chats: Chats, room: Room, action: Action, context: object) -> 
         if isinstance(action, Decide):
             return await _decide(chats, room, chat, run, action.decisions, context)
         _check_unchanged(chat, run, action.position)
+        if action.do in ("undo", "redo"):
+            labels = await _refusable(undoing.perform, chat, back=action.do == "undo")
+            await in_thread(chats.label, room.key, labels)
+            return room.changed()
         chats.check_room_for_run(room.key.owner)
         if action.do == "retry":
-            await in_thread(chat.rewind)
+            await _refusable(chat.rewind)
         await chats.start(room, chat, None, {}, context)
     return None
 
@@ -76,7 +89,7 @@ async def _current(chats: Chats, room: Room) -> tuple[Chat[Any], LiveRun | None]
 
 async def _send(chats: Chats, room: Room, action: Send, context: object) -> None:
     """It returns only once the message is saved, so the page keeps it no longer than that."""
-    attached = await in_thread(read_all, action.files) if action.files else ()
+    attached = await _refusable(read_all, action.files) if action.files else ()
     message = Said((*attached, *filter(str.strip, [action.text])), id=action.id)
     async with room.turn:
         chat, run = await _current(chats, room)
@@ -109,11 +122,12 @@ async def _deliver(
     if action.replaces is not None:
         _check_unchanged(chat, run, action.replaces)
         last = next((said for said in reversed(chat.transcript) if _is_users(said)), Said(()))
-        message = replace(message, parts=(*last.attachments, *message.parts))
+        kept = [file for index, file in enumerate(last.attachments) if Kept(index=index) in action.keeps]
+        message = replace(message, parts=(*kept, *message.parts))
     if not message.parts:
         raise HTTPException(422, "The message is empty.")
     if action.replaces is not None:
-        await in_thread(chat.take_back)
+        await _refusable(chat.take_back)
     elif run or (chat.log and chat.last_result is None and await in_thread(chats.is_held, room.key)):
         await chats.send(room, chat, message, context)
         if run is None or run.is_open:
@@ -145,13 +159,20 @@ async def _decide(
         run.decisions.update(decisions)
         return room.changed()
     chats.check_room_for_run(room.key.owner)
-    try:
-        for id, decision in decisions.items():
-            await in_thread(approvals.decide, chat, id, decision)
-    except UsageError as error:
-        raise HTTPException(422, str(error)) from None
+    for id, decision in decisions.items():
+        await _refusable(approvals.decide, chat, id, decision)
     await chats.start(room, chat, None, {}, context)
     return None
+
+
+async def _refusable(function: Callable[..., T], *arguments: Any, **options: Any) -> T:
+    """Call what blocks, and whose `UsageError` is a reason that the person can be given."""
+    try:
+        return await in_thread(function, *arguments, **options)
+    except ChatBusy:
+        raise
+    except UsageError as error:
+        raise HTTPException(422, str(error)) from None
 
 
 def _is_users(message: object) -> bool:

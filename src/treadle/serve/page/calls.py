@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from typing import Literal, NamedTuple
 
-from treadle import Call
+from treadle import Call, entries
 from treadle.serve import files
 from treadle.serve.ag_ui_messages import Json
 from treadle.timeline import CallRecord
@@ -54,11 +54,7 @@ def state(record: CallRecord, now: Now) -> State:
         return "denied" if record.times_asked and not record.decision else "skipped"
     if id in now.waiting:
         return "approved" if id in now.held else "waiting"
-    if (
-        record.started and not record.paused
-        if now.running is None
-        else id in now.running and not record.paused
-    ):
+    if record.started and not record.paused if now.running is None else id in now.running:
         return "running"
     if record.paused:
         return "waiting" if now.waiting else "queued"
@@ -69,7 +65,6 @@ def state(record: CallRecord, now: Now) -> State:
 
 def card(record: CallRecord, now: Now, *, all_nested: bool = False) -> Json:
     call, its_state, text = record.call, state(record, now), result(record)
-    doubtful = its_state == "failed" and record.finished and record.finished.unknown
     nested = [(inner, state(inner, now)) for inner in record.nested]
     if not all_nested:
         notable = [pair for pair in nested[_FIRST_NESTED:] if pair[1] != "done"]
@@ -83,7 +78,7 @@ def card(record: CallRecord, now: Now, *, all_nested: bool = False) -> Json:
         "id": call.id,
         "name": call.name,
         "state": its_state,
-        "words": "Failed, may have had an effect" if doubtful else _WORDS[its_state],
+        "words": _WORDS[its_state] + (_failure(record.finished) if its_state == "failed" else ""),
         "arguments": _arguments(call),
         "seconds": call.seconds,
         "result": readable(text[:_EXCERPT]),
@@ -94,6 +89,12 @@ def card(record: CallRecord, now: Now, *, all_nested: bool = False) -> Json:
         "hidden": len(nested) - len(shown),
         "tally": ", ".join(f"{count:,} {words}" for words, count in counts.items()),
     }
+
+
+def _failure(end: entries.Finished | None) -> str:
+    if end and end.has_result:  # Its error is a few words, such as a command's exit code.
+        return f": {end.error}"
+    return ", outcome unknown" if end and end.unknown else ""
 
 
 def result(record: CallRecord) -> str:

@@ -21,7 +21,7 @@ _FAILURES = {
     "transient": f"The model is not answering just now. {_KEPT}",
     "slip": f"The model's reply could not be read. {_KEPT}",
     "overflow": "This is too long for the model. Shorten the message, or start a new chat.",
-    "rejected": "The model's provider rejected this. Edit the message, or send another.",
+    "rejected": "The model would not take this. Edit the message, or send another.",
     "setup": "The model cannot be used until whoever runs this server puts its set-up right.",
     "crash": f"Something went wrong on the server. {_KEPT}",
 }
@@ -42,6 +42,8 @@ def notice(chat: Chat[Any], noted: Json | None, *, has_mail: bool, has_unknown: 
     result, warning = chat.last_result, _UNKNOWN if has_unknown else ""
     if noted and cause in _FAILURES:
         action = "Try again" if chat.transcript and not (result and result.ok) else ""
+        if cause == "rejected":  # The reason is about the message. Any other's advice is for a programmer.
+            return _notice(f"{_FAILURES[cause]}\n{noted['detail']}".strip(), action, error=True)
         return _notice(_FAILURES[cause] + warning, action, error=True, detail=noted["detail"])
     if cause == "shutdown":
         return _notice(f"The server was shut down in the middle of this. {_KEPT}{warning}")

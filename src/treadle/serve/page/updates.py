@@ -15,7 +15,7 @@ from typing import Any
 from treadle import Chat, Said
 from treadle.serve import approvals, safe_html
 from treadle.serve.ag_ui_messages import Json
-from treadle.serve.page import endings
+from treadle.serve.page import endings, undoing
 from treadle.serve.page.view import Beside, view
 from treadle.serve.runs import HEARTBEAT_SECONDS, LiveRun, frame_seconds
 from treadle.serve.security import Key
@@ -120,11 +120,12 @@ class Updates:
             if not elsewhere:  # It may have ended just before the look.
                 chat = await self._chats.open(room.key)
         questions = await self._ask(chat, None)
+        undo = await in_thread(undoing.offer, chat, self._beside.labels) if chat.log and not elsewhere else {}
         if room.run or self._beside_at != room.revision:
             return {}
         self._growing.clear()
         whole = view(chat, self._beside, None, self._shown, elsewhere=elsewhere)
-        update = await self._difference(whole | {"questions": [] if elsewhere else questions})
+        update = await self._difference(whole | undo | {"questions": [] if elsewhere else questions})
         room.last_view = (self._version, self._sent)
         return update
 

@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
+import io
+from importlib.util import find_spec
+
 from pydantic import Base64Bytes, BaseModel, Field
-from starlette.exceptions import HTTPException
 
 from treadle import File, UsageError
+from treadle.documents import document_text, kind_of
+from treadle.documents.charsets import decode
 
 MAX_BYTES = 20 * 2**20  # of one message's files together
 MAX_FILES = 20
+
+_KINDS = "text, a spreadsheet, a PDF, a DOCX, or a PNG, JPEG, GIF or WebP picture"
 
 
 class Upload(BaseModel):
@@ -17,19 +23,28 @@ class Upload(BaseModel):
 
 
 def read_all(uploads: list[Upload]) -> tuple[File, ...]:
-    """It blocks."""
+    """It blocks. What no model could read is a `UsageError` now, while the person still has the draft."""
     if len(uploads) > MAX_FILES or sum(len(upload.data) for upload in uploads) > MAX_BYTES:
-        raise HTTPException(
-            413, f"A message can have {MAX_FILES} files, of {MAX_BYTES // 2**20} MB together."
-        )
-    try:
-        return tuple(map(_read, uploads))
-    except UsageError as error:
-        raise HTTPException(422, str(error)) from None
+        raise UsageError(f"A message can have {MAX_FILES} files, of {MAX_BYTES // 2**20} MB together.")
+    return tuple(map(_read, uploads))
 
 
 def _read(upload: Upload) -> File:
     file = File(upload.data, name=upload.name.replace("\\", "/").rpartition("/")[2])
     if not file.data:
         raise UsageError(f"{file.name} is empty.")
+    if file.kind in ("pdf", "other") and not _is_document(file):
+        try:
+            decode(file.data, file.name)
+        except UsageError:
+            raise UsageError(f"{file.name} cannot be read. Attach {_KINDS}.") from None
     return file
+
+
+def _is_document(file: File) -> bool:
+    if file.kind == "pdf" and not find_spec("pypdf"):  # The model may read it itself.
+        return True
+    return (
+        kind_of(io.BytesIO(file.data), file.name) in ("workbook", "parquet")
+        or document_text(file.data, file.name) is not None
+    )

@@ -44,7 +44,7 @@ def view(
     if run:
         _add_drafts(items, standing, len(chat.transcript), run.progress, shown)
     logged = {entry.id for entry in chat.log if isinstance(entry, Said)} if beside.inbox else set()
-    mail = [message for message in beside.inbox if message.id not in logged]
+    mail = [message for message in beside.inbox if message.by != "treadle" and message.id not in logged]
     items += [_message(message, None, "Queued: the model gets this at its next step.") for message in mail]
     busy, notice = bool(run or elsewhere), None
     if not busy:

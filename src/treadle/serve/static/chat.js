@@ -110,7 +110,7 @@ export class Chat extends EventTarget {
   }
 
   #draw() {
-    const { title, running, status, usage, last, notice, questions, queued, undo } = this.view;
+    const { title, running, status, usage, last, notice, questions, queued, undo, redo, report } = this.view;
     const unsent = this.#unsentNodes();
     const isIdle = !running && !unsent.length;
     for (const [key, { item, node }] of this.#items) {
@@ -130,7 +130,9 @@ export class Chat extends EventTarget {
     byId("turn").hidden = !(isIdle && last) || questions.length > 0;
     byId("retry").hidden = this.#items.get(last) === [...this.#items.values()].at(-1);
     byId("undo").hidden = !undo;
-    if (undo) Object.assign(byId("undo"), { value: undo.action, title: undo.paths }).lastChild.data = undo.label;
+    setText(byId("undo").lastChild, undo || "Undo");
+    byId("redo").hidden = !redo;
+    setText(byId("report"), (isIdle && report) || "");
   }
 
   #unsentNodes() {

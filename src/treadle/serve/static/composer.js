@@ -29,9 +29,10 @@ function change(fields, of = thread) {
   showDraft();
 }
 
-export function edit({ text }, position) {
+export function edit({ text, files }, position) {
   const draft = draftOf(thread);
-  change({ text, files: [], replaces: position, aside: draft.aside ?? draft });
+  const saved = files.map(({ name }, index) => ({ id: newId(), name, index, size: 0, type: "" }));
+  change({ text, files: saved, replaces: position, aside: draft.aside ?? draft });
   prompt.focus();
 }
 
@@ -41,9 +42,9 @@ function endEdit() {
 }
 
 /** A message that was refused is a draft again, before whatever has been typed since. */
-export function giveBack({ text, files, replaces }, of) {
+export function giveBack({ text, files, replaces, keeps = [] }, of) {
   const draft = draftOf(of);
-  change({ text: [text, draft.text].filter(Boolean).join("\n\n"), files: [...files, ...draft.files], replaces }, of);
+  change({ text: [text, draft.text].filter(Boolean).join("\n\n"), files: [...keeps, ...files, ...draft.files], replaces }, of);
 }
 
 /** `send` is given each message that the person sends. */
@@ -56,7 +57,8 @@ export function onSend(send) {
     if (thread !== meant || (!text.trim() && !files.length)) return;
     complain();
     endEdit();
-    send({ id: newId(), text: text.toWellFormed(), files, replaces });
+    const keeps = files.filter(({ data }) => !data); // Those of the message that is edited are on the server.
+    send({ id: newId(), text: text.toWellFormed(), files: files.filter(({ data }) => data), replaces, keeps });
   };
 }
 

@@ -78,7 +78,7 @@ unsent.news.addEventListener("refused", ({ detail: { message, refusal } }) => {
       unsent.forget(chat.thread);
       nameInAddress("");
     }
-    composer.giveBack({ ...message, ...(refusal.status === 409 && { replaces: undefined }) }, neverBegan ? "" : message.thread);
+    composer.giveBack({ ...message, ...(refusal.status === 409 && { replaces: undefined, keeps: [] }) }, neverBegan ? "" : message.thread);
   }
   complain(refusal.message);
 });
@@ -107,9 +107,7 @@ addEventListener("hashchange", openChat);
 byId("new-chat").onclick = newChat;
 byId("skip").onclick = () => byId("prompt").focus();
 byId("stop").onclick = () => chat.stop();
-byId("continue").onclick = () => chat.goOn("continue");
-byId("retry").onclick = () => chat.goOn("retry");
-byId("undo").onclick = () => chat.goOn(byId("undo").value);
+for (const how of ["continue", "retry", "undo", "redo"]) byId(how).onclick = () => chat.goOn(how);
 byId("export").onclick = () => element("a", { href: address("export", { thread: chat.thread }), download: "" }).click();
 byId("rename").onclick = () => {
   byId("title").value = chat.view.title;
