@@ -37,6 +37,7 @@ def twice(provider, protocol, refuses, refusal, **options):
         "Unsupported value: 'stream' does not support true with this model.",
         "Streaming is not supported for this model.",
         "This model does not support streaming.",
+        "Streaming is disabled for this deployment.",
     ],
 )
 def test_streaming_is_given_up(provider, protocol, words):
@@ -95,6 +96,7 @@ def test_a_setting_takes_the_servers_name(provider, old, new, words):
     "words",
     [
         "max_tokens: 9000 > 2048, which is the maximum allowed number of output tokens",
+        "It has a maxOutputTokens value of 9000 but the range is from 1 (inclusive) to 2049 (exclusive).",
         "Invalid max_tokens value, the valid range of max_tokens is [1, 2048]",
         "max_tokens is too large: 9000. This model supports at most 2048 completion tokens.",
         "`max_tokens` must be less than or equal to `2048`",

@@ -82,6 +82,8 @@ def test_what_would_help(status, error, kind):
             4096,
         ),
         (400, "too many tokens: total number of tokens in the prompt cannot exceed 4081", None),
+        (400, "The prompt is 9000 tokens, over the limit of 4096", 4096),
+        (400, "Input length 9000 exceeds the maximum allowed input length of 4096 tokens", 4096),
         (400, "Prompt exceeds max length", None),
         (400, "the input length exceeds the context length", None),
         (500, "Context size has been exceeded.", None),

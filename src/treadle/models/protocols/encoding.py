@@ -6,19 +6,18 @@ import re
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any, ClassVar
 
 from treadle.core.attachments import File
 from treadle.core.errors import UsageError
-from treadle.core.messages import Call, Message, Reply, Results, Said
+from treadle.core.messages import Message, Reply, Results, Said
 from treadle.core.request import Request, ToolSpec
 from treadle.core.text import safe_name
 from treadle.models import schemas
 from treadle.models.control_tokens import defuse
 from treadle.models.jsontext import dump
 from treadle.models.protocols import caching
-from treadle.models.refusals.images import NO_IMAGE
+from treadle.models.refusals.images import without_images
 from treadle.models.vendors import Dialect
 
 Json = dict[str, Any]
@@ -160,14 +159,15 @@ class BaseEncoder(ABC):
             yield message.wire.get(self._key) or self._encode(message)
 
     def _encode(self, message: Message) -> bytes:
-        if isinstance(message, Reply):
-            items = self.reply(message, self.dialect.native and message.issuer == self.issuer)
-        elif isinstance(message, Results):
-            items = self.results(message if self.dialect.images else _without_images(message))
+        sent = message if self.dialect.images else without_images(message)
+        if isinstance(sent, Reply):
+            items = self.reply(sent, self.dialect.native and sent.issuer == self.issuer)
+        elif isinstance(sent, Results):
+            items = self.results(sent)
         else:
-            parts = [part for part in message.parts if isinstance(part, File) or part.strip()] or [EMPTY]
-            blind = not self.dialect.images
-            items = self.said([NO_IMAGE if blind and _is_image(part) else part for part in parts])
+            items = self.said(
+                [part for part in sent.parts if isinstance(part, File) or part.strip()] or [EMPTY]
+            )
         encoded = dump(items)[1:-1]
         if self.dialect.defuse:
             encoded = defuse(encoded.decode(), markup=not isinstance(message, Reply)).encode()
@@ -197,16 +197,4 @@ class ChatStyleEncoder(BaseEncoder):
 
 
 def has_images(messages: Iterable[Message]) -> bool:
-    return any(_is_image(file) for message in messages for file in message.attachments)
-
-
-def _is_image(part: str | File) -> bool:
-    return isinstance(part, File) and part.kind == "image"
-
-
-def _without_images(results: Results) -> Results:
-    def without(call: Call) -> Call:
-        others = tuple(file for file in call.attachments if not _is_image(file))
-        return replace(call, attachments=others, content=f"{call.content or ''}\n{NO_IMAGE}")
-
-    return Results(tuple(without(call) if call.images else call for call in results.calls))
+    return any(file.kind == "image" for message in messages for file in message.attachments)

@@ -32,8 +32,9 @@ class Rule(NamedTuple):
 
 def _unknown(field: str) -> str:
     """A pattern for the ways to say that a field is not taken at all, as against having a bad value."""
-    before = r"unsupported|unknown|unrecogni[sz]ed|unexpected|extra_forbidden|(?:not|n't) support|deprecated"
-    after = r"(?:not|n't) (?:supported|allowed|permitted|enabled|available)|unsupported|deprecated"
+    before = r"unsupported|unknown|unrecogni[sz]ed|unexpected|extra_forbidden|deprecated"
+    before += r"|(?:not|n't) (?:support|allow|accept)"
+    after = r"(?:not|n't) (?:supported|allowed|permitted|enabled|available)|unsupported|deprecated|disabled"
     return rf"(?:{before})[^.;]{{0,50}}\b(?:{field})\b|\b(?:{field})\b[^.;]{{0,40}}(?:{after})"
 
 
@@ -59,7 +60,7 @@ def _limit(tokens: int, dialect: Dialect) -> Change:
 
 
 def _named_limit(found: re.Match[str], dialect: Dialect) -> Change:
-    return _limit(int(found["limit"]), dialect)
+    return _limit(int(found["limit"]) - found.string.startswith(" (exclusive)", found.end()), dialect)
 
 
 def _rest_of_window(found: re.Match[str], dialect: Dialect) -> Change:
@@ -82,13 +83,13 @@ RULES = (
     # How the request is made
     Rule(r"stream_options|include_usage", b'"stream_options"', {"stream_options": False}),
     Rule(
-        rf"{_unknown('stream|streaming|streamgeneratecontent')}|verified to stream"
+        rf"{_unknown('stream|streaming|streamgeneratecontent')}|verified to stream|use tools with stream"
         r"|non.?stream\w* (?:only|mode)|only supports? non.?stream|stream\W{1,6}(?:must be|to)\W{1,4}false",
         _ANY,
         {"stream": False},
     ),
     Rule(rf"{_unknown(_SYSTEM)}|role.{{0,30}}not support\W+system", _ANY, {"system": False}),
-    Rule(r"only user and assistant roles", _ANY, {"system": False}),
+    Rule(r"only user and assistant roles|invalid role\W+system", _ANY, {"system": False}),
     Rule(r"cache_control|cache_breakpoint", b'cache_(?:control|breakpoint)"', {"cache_marks": False}),
     Rule(r"prompt_cache_key", b'"prompt_cache_key"', {"cache_key": False}),
     Rule(r"encrypted content is not supported|\Winclude\W\W", b'"include":', {"encrypted_reasoning": False}),
@@ -103,7 +104,7 @@ RULES = (
     _rename("max_completion_tokens", "max_tokens"),
     _rename("seed", "random_seed"),
     *map(_drop, ("temperature", "top_p", "top_k", "min_p", "presence_penalty", "frequency_penalty")),
-    Rule(rf"(?:{OUTPUT_LIMIT}).{{0,120}}?{_AT_MOST}", _LIMITED, _named_limit),
+    Rule(rf"(?:{OUTPUT_LIMIT}|maximum tokens).{{0,120}}?{_AT_MOST}", _LIMITED, _named_limit),
     Rule(r"can only afford (?P<limit>\d{1,9})", _ANY, _named_limit, "quota"),
     Rule(rf"length is (?P<window>\d{{1,9}}).*?{_PROMPT_SHARE}", _LIMITED, _rest_of_window, "overflow"),
     Rule(r"(?P<prompt>\d{1,9}) \+ \d+ > (?P<window>\d{1,9})", _LIMITED, _rest_of_window, "overflow"),

@@ -25,7 +25,7 @@ _TOO_MUCH = (
     r"\b(?:input|prompt|context|messages?|conversation|request|total)[\w `'+]{0,30}(?:length|tokens?)\b"
     r"[^.;]{0,50}"
     r"(?:exceed|too (?:long|large|many)|(?:should|must) be (?:\[|<|less|at most)"
-    r"|(?:longer|more) than)"
+    r"|(?:longer|more) than|(?:over|above) the)"
     r"|\b(?:input|prompt|context|conversation|messages)s?\W?(?: is| are)? (?:too (?:long|large|big)|exceeds?)"
     r"|too many (?:input |prompt |total )?tokens|token limit (?:is |was )?(?:exceeded|reached)"
     r"|(?:输入|上下文|prompt).{0,20}(?:超长|超过|超出|过长)"
@@ -99,12 +99,11 @@ class Refused(Failure):
         kind = _KINDS.get(self.cause, "rejected")
         if (advice := headers.get("x-should-retry")) and kind in ("transient", "rejected"):
             kind = "transient" if advice == "true" else "rejected"
-        sizes = re.search(_WINDOW, self.evidence) if kind == "overflow" else None
         super().__init__(
             kind,
             self.words,
             retry_after=_retry_after(headers, self.evidence),
-            window=int(next(filter(None, sizes.groups()))[:12]) or None if sizes else None,
+            window=self._window() if kind == "overflow" else None,
         )
         # A firewall, or a server that chokes on some text, gives no other sign.
         self.may_be_content |= self.cause == "access" or (self.cause, self.status) == ("busy", 500)
@@ -122,6 +121,14 @@ class Refused(Failure):
 
     def mentions(self, pattern: str) -> bool:
         return re.search(pattern, self.evidence) is not None
+
+    def _window(self) -> int | None:
+        if sizes := re.search(_WINDOW, self.evidence):
+            return int(next(filter(None, sizes.groups()))[:12]) or None
+        # In any words: of two counts of tokens, one is what was sent and the other is the limit.
+        counts = {int(found) for found in re.findall(r"(?<![\w.-])\d{4,9}(?![\w-])", self.words)}
+        in_tokens = self.mentions("token") and not self.mentions(f"{OUTPUT_LIMIT}|byte|character")
+        return min(counts) if len(counts) == 2 and in_tokens else None
 
     def _is_too_much(self) -> bool:
         about_one_field = re.search(rf"(?:{OUTPUT_LIMIT})\b(?!\W{{0,3}} must be <=)|image", self.evidence)

@@ -43,6 +43,10 @@ def choices(refusal: Refused, body: bytes, messages: Sequence[Message]) -> Itera
         yield [_without(one, {n for where, n in left_out if where == at}) for at, one in enumerate(messages)]
 
 
+def without_images(message: Message) -> Message:
+    return _without(message, set(range(len(_images(message)))))
+
+
 def _named(refusal: Refused, body: bytes, images: dict[Place, File]) -> list[Place]:
     """The oldest, if the server says how many it takes. Otherwise those at the path that it gives."""
     count = re.search(_COUNT, refusal.evidence)

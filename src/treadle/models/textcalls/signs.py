@@ -62,6 +62,8 @@ _NO = Sign(False)
 
 def sign_of_call(head: str, tools: Mapping[str, ToolSpec], *, on_new_line: bool, growing: bool) -> Sign:
     """`head` is the text from a possible start, and is `growing` if more may follow."""
+    if (word := re.match(r"[A-Za-z]+", head)) and not _may_become(word[0], [word[0].lower()], tools):
+        return _NO  # nearly every line
     head, growing = head[:REACH], growing and len(head) < REACH
     undecided = Sign(None) if growing else _NO
     if growing and (re.match(f"{_OPEN_TAG}|{_OPEN_SPELT_TAG}", head) or NAMESPACE.startswith(head)):
