@@ -2,6 +2,7 @@
 
 import os
 import statistics
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -16,8 +17,13 @@ TURNS = {
     "reads a file": [call("read_file", path="0/0/0.py")],
     "writes a file": [call("write_file", path="0/0/0.py", content="RANDOM")],
     "runs a command": [call("run_shell", command="echo RANDOM >>0/0/1.py")],
-    "runs three commands": [call("run_shell", command=f"echo RANDOM >>0/0/{n}.py") for n in range(3)],
+    "runs five commands": [call("run_shell", command=f"echo RANDOM >>0/0/{n}.py") for n in range(5)],
 }
+
+
+def clock() -> float:
+    """With --cpu, the processor time of this process and its children, for a busy machine."""
+    return sum(os.times()[:4]) if "--cpu" in sys.argv else time.perf_counter()
 
 
 def seconds(calls: list[Call], undoable: bool) -> float:
@@ -28,10 +34,10 @@ def seconds(calls: list[Call], undoable: bool) -> float:
     ]
     agent = Agent(ScriptedModel([*fresh, "Done."]), tools=toolbox.tool_set("files", "shell"), approve=True)
     chat = agent.chat(os.urandom(4).hex())
-    began = time.perf_counter()
+    began = clock()
     undo = Undo(chat) if undoable else None
     chat.run("Go")
-    took = time.perf_counter() - began
+    took = clock() - began
     if undo and calls[0].name != "read_file":
         assert undo.last
         assert len(undo.last.paths) == len(calls)

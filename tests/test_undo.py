@@ -1,4 +1,5 @@
 import os
+import random
 import shutil
 import signal
 import stat
@@ -19,8 +20,9 @@ from treadle.undo import Undo
 pytestmark = pytest.mark.skipif(os.name != "posix" or not shutil.which("git"), reason="needs git and a shell")
 
 
-@pytest.fixture(autouse=True)
-def work(tmp_path, monkeypatch):
+@pytest.fixture(autouse=True, params=[0, 10**6], ids=["watched", "listed"])
+def work(tmp_path, monkeypatch, request):
+    monkeypatch.setattr(scan, "WATCHED_FROM", request.param)
     (tmp_path / "work").mkdir()
     monkeypatch.chdir(tmp_path / "work")
 
@@ -116,6 +118,33 @@ def test_undo_and_redo_are_exact_after_a_restart(before, command):
     assert tree() == first
     assert opened()[1].redo().left == {}
     assert tree() == second
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_any_run_of_commands_is_undone_exactly(seed):
+    chance = random.Random(seed)
+    forms = [
+        "echo $RANDOM >>{}",
+        "rm -r {}",
+        "mv {} {}",
+        "mkdir -p {}",
+        "chmod +x {}",
+        "cp -r {} {}",
+        "ln -s f {}",
+    ]
+    names = ["a", "b", "a/f", "b/f", "a/c", "b/c", "a/c/f", "b/c/f", "f"]
+
+    def command():
+        steps = [chance.choice(forms).format(*chance.sample(names, 2)) for _ in range(2)]
+        return shell(f"{'; '.join(steps)}; sleep 0.03")  # Long enough for the stamps to be trusted.
+
+    sh("mkdir -p a/c b/c; for f in a/f b/f a/c/f b/c/f f; do echo $f >$f; done")
+    turn(shell("sleep 0.03"))
+    first = tree()
+    undo = turn(*(command() for _ in range(5)))
+    second = tree()
+    assert (undo.undo().left, tree()) == ({}, first)
+    assert (undo.redo().left, tree()) == ({}, second)
 
 
 def test_the_users_git_settings_play_no_part(tmp_path, monkeypatch):
@@ -214,6 +243,33 @@ def test_a_file_tool_is_covered_even_on_an_ignored_file():
     sh("echo notes >.gitignore; echo 1 >notes")
     turn(write("notes", "2")).undo()
     assert text("notes") == "1"
+
+
+def test_a_folder_called_secrets_is_covered_but_a_key_under_any_name_is_not():
+    key = (
+        "-----BEGIN PRIVATE KEY-----\n"
+        + "MIIEvQIBADANBgkqhkiG9w0BAQEFAASC\n" * 3
+        + "-----END PRIVATE KEY-----"
+    )
+    Path("notes").write_text(key)
+    report = turn(write("secrets/load.py", "1"), write(".ssh/config", "2"), shell("rm notes")).undo()
+    assert (report.removed, b"MIIE" in kept()) == (["secrets/load.py"], False)
+    assert {".ssh/config", "notes"} <= report.left.keys()
+
+
+def test_a_repository_that_was_deleted_is_named():
+    sh("git init -q; git init -q in; echo 1 >in/a")
+    report = turn(shell("rm -rf in")).undo()
+    assert (report.restored, report.left) == (["in/a"], {"in/.git": "version control"})
+    assert "Not looked into: .git/" in str(report)
+
+
+def test_a_message_sent_to_an_idle_chat_is_a_turn_of_its_own():
+    chat, undo = opened(write("a", "1"), "Ok.", write("b", "2"))
+    chat.run("First")
+    chat.send("Second")
+    chat.resume()
+    assert undo.undo().removed == ["b"]
 
 
 def test_the_diff_masks_secrets():

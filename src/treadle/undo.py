@@ -7,12 +7,13 @@ import threading
 import time
 import warnings
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from treadle.core.entries import Entry, Stopped, StopReason
 from treadle.core.errors import ChatBusy, StoreError, UsageError
 from treadle.core.messages import Call, Said
 
@@ -117,8 +118,7 @@ class Undo:
         path = _relative(self._directory, given) if isinstance(given, str) else None
         if path == "":  # It is outside the directory.
             return
-        log = self._chat.log
-        position = next((at for at in reversed(range(len(log))) if _begins_turn(log[at])), 0)
+        position = _start_of_turn(self._chat.log)
         if self._turn is None and not self._key[0]:  # Nothing could find the turns of an unsaved chat again.
             weakref.finalize(self, forget, "", self._key[1].__eq__)
         with self._lock, self._never_failing():
@@ -268,14 +268,25 @@ def _still_done(turn: Turn) -> set[str]:
     return {path for path, change in turn.changes.items() if not change.undone}
 
 
-def _begins_turn(entry: object) -> bool:
-    return isinstance(entry, Said) and entry.by == "user" and not entry.sent
+def _start_of_turn(log: Sequence[Entry]) -> int:
+    """A message that was sent to steer a turn is part of it."""
+    start = None
+    for at in reversed(range(len(log))):
+        entry = log[at]
+        if isinstance(entry, Said) and entry.by == "user":
+            start = at
+            if not entry.sent:
+                break
+        elif start is not None and isinstance(entry, Stopped) and entry.reason is StopReason.DONE:
+            break
+    return start or 0
 
 
 def _remarks(turn: Turn) -> list[str]:
     remarks = [f"Not all of that turn was recorded: {turn.failure}."] if turn.failure else []
     if turn.unwatched:
-        remarks.append(f"Not looked into: {_listed([f'{folder}/' for folder in turn.unwatched])}")
+        folders = sorted((f"{folder}/" for folder in turn.unwatched), key=lambda folder: folder.count("/"))
+        remarks.append(f"Not looked into: {_listed(folders)}")
     return remarks
 
 

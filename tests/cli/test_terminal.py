@@ -237,9 +237,7 @@ def test_what_is_typed_during_a_run_outlasts_a_question_and_does_not_answer_it(
     terminal, model, provider, workspace
 ):
     gate = threading.Event()
-    provider.script(
-        Say("First.", [use("run_shell", command="touch x")], gate=gate), "Left.", "Two.", "Three."
-    )
+    provider.script(Say("First.", [use("run_shell", command="touch x")], gate=gate), "Two.", "Three.")
     screen = terminal(*model, "-t", "shell")
     screen.say("Go")
     screen.wait_for("First.")

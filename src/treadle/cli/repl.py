@@ -122,7 +122,7 @@ def _obey(session: Session, line: str) -> Exit:
 
         if not line[1:].strip():
             raise UsageError("Give a command after the !, such as !git status.")
-        session.chat.note(run_own_command(line[1:].strip(), session.screen))
+        session.note(run_own_command(line[1:].strip(), session.screen))
         return Exit.DONE
     if _is_command(line):
         return obey(session, line)

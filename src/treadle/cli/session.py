@@ -76,6 +76,13 @@ class Session:
         if self._approver:
             self._approver.forget()
 
+    def note(self, text: str) -> None:
+        """Before the first message there is no chat to list or delete, so nothing is stored yet."""
+        if self.chat.log:
+            self.chat.note(text)
+        else:
+            self._early_notes.append(text)
+
     def fork(self, name: str | None) -> None:
         self._check_was_asked()
         if not self.saving:
@@ -108,6 +115,8 @@ class Session:
             self._stop_saving(error)
             self.chat = self.chat.agent.chat(self.name, store=Unsaved(self.chat.log))
             self.undo = Undo(self.chat)
+        while self._early_notes:
+            self.chat.note(self._early_notes.pop(0))
         self._last_turn_is_ours = True
         return self._turn(prompt)
 
@@ -173,6 +182,7 @@ class Session:
 
     def _open(self, agent: Agent[Any], name: str | None) -> None:
         self.name = name or self._fresh_name()
+        self._early_notes: list[str] = []
         self._last_turn_is_ours = False
         if self.saving:
             self.chat = agent.chat(self.name, store=self._store)

@@ -48,6 +48,8 @@ class Recorder:
         self.vault.git.create()
         self.settle()
         paths = None if path is None else [path, *folders_above(path)]
+        if self._last_step[0] != turn.id:
+            self._scanner.start_afresh()
         before = self._snapshot(paths)
         turn = self.vault.turn(turn.id) or turn
         if paths is None:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import marshal
+import stat
 from collections.abc import Iterator
 from typing import Any
 
-from treadle.snapshots.versions import ABSENT, Version
+from treadle.snapshots.versions import Version
 
-Entries = dict[str, tuple[Any, Version]]  # by path: a stamp that changes when it does, and what is there
-# A digest of the stamps; the folders to enter; the fields of what is uncovered or a .gitignore; the entries.
+Entries = dict[str, tuple[Any, tuple[Any, ...]]]  # by path: its stamp, and the fields of its `Version`
+# A digest of the stamps; the folders to enter; what is uncovered, hard-linked or a .gitignore; the entries.
 Folder = tuple[bytes, list[str], dict[str, tuple[Any, ...]], bytes]
 
 
@@ -19,28 +20,26 @@ class Snapshot:
         self._unpacked: dict[str, Entries] = {}
 
     def put(self, folder: str, entries: Entries, digest: bytes = b"") -> None:
-        inner = [
-            path for path, (_, version) in entries.items() if version.is_folder and not version.uncovered
-        ]
-        plain = {path: (stamp, tuple(version)) for path, (stamp, version) in entries.items()}
-        notable = {
-            path: tuple(version)
-            for path, (_, version) in entries.items()
-            if version.uncovered or path.endswith(".gitignore")
-        }
-        self.folders[folder] = digest, inner, notable, marshal.dumps(plain)
+        inner, notable = [], {}
+        for path, (_, fields) in entries.items():
+            mode, _, uncovered, shared_inode = fields
+            if uncovered or shared_inode or path.endswith(".gitignore"):
+                notable[path] = fields
+            if stat.S_ISDIR(mode) and not uncovered:
+                inner.append(path)
+        self.folders[folder] = digest, inner, notable, marshal.dumps(entries)
+        self._unpacked[folder] = entries
 
     def entries(self, folder: str) -> Entries:
         if folder not in self._unpacked:
-            plain = marshal.loads(self.folders[folder][3]) if folder in self.folders else {}
-            self._unpacked[folder] = {path: (stamp, Version(*rest)) for path, (stamp, rest) in plain.items()}
+            self._unpacked[folder] = marshal.loads(self.folders[folder][3]) if folder in self.folders else {}
         return self._unpacked[folder]
 
     def version(self, path: str) -> Version:
-        return self.entries(path.rpartition("/")[0]).get(path, (None, ABSENT))[1]
+        return Version(*self.entries(path.rpartition("/")[0]).get(path, (None, ()))[1])
 
     def copies(self) -> set[str]:
-        return {version.copy for folder in self.folders for _, version in self.entries(folder).values()}
+        return {Version(*fields).copy for each in self.folders for _, fields in self.entries(each).values()}
 
     def uncovered(self) -> dict[str, Version]:
         return {path: version for path, version in self._notable() if version.uncovered}
@@ -64,7 +63,9 @@ class Snapshot:
                 for side in (self, after)
             ):
                 continue
-            for path in self.entries(folder).keys() | after.entries(folder).keys():
+            first, second = self.entries(folder), after.entries(folder)
+            touched = [path for path, entry in second.items() if first.get(path) != entry]
+            for path in (*touched, *(first.keys() - second.keys())):
                 old, new = self.version(path), after.version(path)
                 if not old.matches(new):
                     yield path, old, new

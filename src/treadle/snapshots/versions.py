@@ -7,10 +7,12 @@ import stat
 from collections.abc import Callable
 from typing import NamedTuple
 
+from treadle.core.secrets import find
 from treadle.snapshots.git import content_id
 
 MAX_FILE_BYTES = 10 * 2**20
 IGNORED = "ignored"
+VERSION_CONTROL = "version control"
 SECRET = "may hold secrets"
 
 
@@ -36,6 +38,8 @@ ABSENT = Version()
 
 
 def uncovered(status: os.stat_result, why: str) -> Version:
+    if why == VERSION_CONTROL:  # Even `git status` writes there, so only its coming and going counts.
+        return Version(status.st_mode, "", why)
     return Version(status.st_mode, f"{status.st_ino} {status.st_size} {status.st_mtime_ns}", why)
 
 
@@ -58,6 +62,8 @@ def read_version(place: str, status: os.stat_result, save: Callable[[bytes], obj
                 data = file.read()
     except OSError:
         return uncovered(status, "unreadable")
+    if b"PRIVATE KEY" in data and find(data.decode(errors="replace")):
+        return uncovered(status, "holds a key")
     save(data)
     return Version(mode, content_id(data), "", status.st_ino if status.st_nlink > 1 else 0)
 
