@@ -11,6 +11,7 @@ EVERY_KIND = [
     e.Began(),
     e.Configured("local", ODD, ("add", "pay"), "digest"),
     e.InstructionsImported(ODD),
+    e.Briefing(ODD, "Short.", ("AGENTS.md",), short_cut=True, directory="/work"),
     Said((ODD, PICTURE, ""), by="agent", id="message 1"),
     Reply(
         (Passage(ODD, True, {"signature": ODD}), Passage(""), Call("1", "pay", LIKE_OURS, "cut", LIKE_OURS)),
