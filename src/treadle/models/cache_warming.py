@@ -31,7 +31,10 @@ class CacheWarming:
         said = request.messages[0]
         if len(request.messages) > 1 or not isinstance(said, Said):
             return
-        tools = [next(iter(tool.wire.values()), b"") for tool in request.tools]
+        encodings = (
+            [one for one in list(tool.wire.values()) if isinstance(one, bytes)] for tool in request.tools
+        )
+        tools = [known[0] for known in encodings if known]
         start = (request.instructions, said.text[: said.shared], *tools)
         if sum(map(len, start)) < SHORTEST:
             return
