@@ -32,6 +32,7 @@ if TYPE_CHECKING:
         ToolProgress,
         ToolStarted,
     )
+    from treadle.core.forms import Form
     from treadle.core.messages import Call, Passage, Reply, Results, Said, Transcript
     from treadle.core.request import Request
     from treadle.core.secrets import redact
@@ -61,6 +62,7 @@ __all__ = [
     "CustomModel",
     "Event",
     "File",
+    "Form",
     "Hooks",
     "Image",
     "Instructions",
@@ -111,6 +113,7 @@ _HOMES = {
     "core.messages": "Call Passage Reply Results Said Transcript",
     "core.request": "Request",
     "core.secrets": "redact",
+    "core.forms": "Form",
     "core.usage": "Usage",
     "instructions": "Instructions",
     "loop.hooks": "Hooks",

@@ -42,7 +42,8 @@ _ARGUMENT_COUNTS = {
     "on_error": 2,
     "explain": 2,
 }  # The others get one.
-Approve = Callable[Concatenate[Call, ...], bool | str | Awaitable[bool | str]]
+_Verdict = bool | str | Mapping[str, Any]  # the last answers `call.form`
+Approve = Callable[Concatenate[Call, ...], _Verdict | Awaitable[_Verdict]]
 
 
 class _Changes(TypedDict, total=False):

@@ -58,15 +58,19 @@ class ChatLog(Generic[T]):
         arguments: Mapping[str, Any] | None = None,
         by: str = "",
         rest: bool = False,
+        answer: Mapping[str, Any] | None = None,
     ) -> None:
         """`arguments` takes the place of all the model's. `by` says who approved, for the log.
 
         For a script's call, `rest` also approves that script's other calls to the same tool, now and later.
+        For a call with a `form`, `answer` fills that in.
         """
         with self._held(Control()):
             if arguments is None and decisions.is_granted(self._state, call):
                 return  # A loop over `pending` comes to calls that its first yes has covered.
-            self._journal.append(decisions.approval(self._state, call, arguments, by, rest, self.tool_for))
+            self._journal.append(
+                decisions.approval(self._state, call, arguments, by, rest, answer, self.tool_for)
+            )
             for grant in decisions.granted(self._state):
                 self._journal.append(grant)
 

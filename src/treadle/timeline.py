@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from treadle import Call, Chat, Reply, Results, Said, Usage, entries
+from treadle import Call, Chat, Form, Reply, Results, Said, Usage, entries
 
 
 @dataclass(eq=False)
@@ -22,6 +22,8 @@ class CallRecord:
     proposed: dict[str, Any] | None = None  # the arguments that a reviewer changed
     edited_by: str = ""
     before_edit: CallRecord | None = field(default=None, repr=False)  # as it was before the latest one
+    form: Form | None = None  # its tool's latest question
+    answers: list[tuple[str, dict[str, Any] | None]] = field(default_factory=list)  # None is a no
     started: bool = False
     paused: bool = False  # inside, at a point from which it can go on
     finished: entries.Finished | None = None
@@ -40,6 +42,9 @@ class CallRecord:
             remarks.append(f"Edited by {editor}, from {json.dumps(self.proposed, ensure_ascii=False)}.")
         if self.decision and self.decision.by:
             remarks.append(f"{'Approved' if self.decision.approved else 'Denied'} by {self.decision.by}.")
+        for question, answer in self.answers:
+            told = "no" if answer is None else json.dumps(answer, ensure_ascii=False) if answer else "yes"
+            remarks.append(f"It asked: {question} The answer: {told}.")
         if self.finished and self.finished.handoff:
             remarks.append(f"The conversation passed to {self.finished.handoff}.")
         return remarks
@@ -157,12 +162,15 @@ class Timeline:
 
 def _ask(record: CallRecord, question: entries.Asked) -> None:
     record.times_asked += 1
-    record.decision = None
+    record.decision, record.form = None, question.form
     if question.bad_edit and (before := record.before_edit):
         record.call, record.proposed, record.edited_by = before.call, before.proposed, before.edited_by
 
 
 def _decide(record: CallRecord, decision: entries.Decided) -> None:
+    if record.form:  # Even after a no, the call goes on.
+        record.answers.append((record.form.message, decision.answer))
+        decision = entries.Decided(decision.call_id, True)
     record.decision = decision
     if decision.arguments is not None:
         record.before_edit = replace(record)

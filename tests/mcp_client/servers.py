@@ -17,6 +17,7 @@ from treadle.testing import ScriptedModel, call
 HERE = Path(__file__).parent
 AWKWARD = [sys.executable, "-S", str(HERE / "awkward_server.py")]
 MODERN = [sys.executable, str(HERE / "modern_server.py")]
+OFFICE = [sys.executable, str(HERE / "office_server.py")]
 
 
 def reference(name, *node_options):

@@ -129,3 +129,19 @@ def test_errors_are_news_for_the_model(server):
 def test_a_mask_is_not_sent_to_a_tool_that_may_write_it():
     with MCP(AWKWARD, trusted=True) as server:
         assert "only stands for a secret" in use(server, "reply", text="KEY=[secret withheld]").error
+
+
+def test_a_definition_that_bends_the_protocol_costs_at_most_that_tool(caplog):
+    more = [
+        {"name": "untyped", "inputSchema": {"properties": {"a": {"type": "integer"}}}},
+        {"name": "bare"},
+        {"name": "odd_output", "inputSchema": {"type": "object"}, "outputSchema": {"type": "array"}},
+        {"name": "hopeless", "inputSchema": {"type": "string"}},
+        None,
+    ]
+    with MCP(AWKWARD, trusted=True, env={"MORE_TOOLS": json.dumps(more)}) as server:
+        assert [tool.name for tool in server.tools()][-3:] == ["untyped", "bare", "odd_output"]
+        assert use(server, "untyped", a=1).error is None
+        assert "Left out 'hopeless'" in caplog.text
+        assert use(server, "reply", structuredContent={"a": 1}).result == {"a": 1}
+        assert use(server, "reply", structuredContent=[1, 2]).result == {"result": [1, 2]}

@@ -11,9 +11,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from treadle import Call, Tool, UsageError, toolbox
+from treadle import Call, Form, Tool, UsageError, toolbox
 from treadle.cli import allow_rules, labels
 from treadle.cli.allow_rules import Words
+from treadle.cli.forms import describe_form, fill_in
 from treadle.cli.keyboard import Keyboard
 from treadle.cli.sanitise import one_line
 from treadle.cli.screen import Screen
@@ -103,6 +104,11 @@ class Approver:
                     self._always.add(grant)
                     return True
 
+    def answer(self, call: Call, form: Form) -> dict[str, Any] | bool:
+        with self._one_at_a_time, self._screen.showing(None):
+            self._keyboard.set_aside_typed(self._given_up)
+            return fill_in(call, form, self._screen, self._read_line)
+
     def _allow_prefix(self, words: Words, typed: str, keep: bool) -> bool:
         prefix = allow_rules.words_of(typed) if typed else allow_rules.suggested(words)
         try:
@@ -122,8 +128,13 @@ class Approver:
             self._screen.note(self._screen.style(f"  {row}", dim=True))
 
     def _read(self, call: Call, keys: str) -> tuple[str, str]:
+        line = self._read_line(f"Allow {one_line(call.name)}? [{keys}]")
+        word, *reason = re.split(r"[\s,:]+", (line or "no").strip(), maxsplit=1)
+        return word.lower(), "".join(reason)
+
+    def _read_line(self, question: str) -> str | None:
         with self._keyboard.echo(True):
-            self._screen.err.write(self._screen.style(f"  Allow {one_line(call.name)}? [{keys}] ", bold=True))
+            self._screen.err.write(self._screen.style(f"  {question} ", bold=True))
             self._screen.err.flush()
             line = None
             try:
@@ -131,12 +142,13 @@ class Approver:
             finally:
                 if line is None:
                     self._screen.note("")
-        word, *reason = re.split(r"[\s,:]+", (line or "no").strip(), maxsplit=1)
-        return word.lower(), "".join(reason)
+        return line
 
 
 def describe(call: Call, tool: Tool[..., Any] | None, screen: Screen) -> list[str]:
     """All that the call would do. The bar down the side keeps it from passing for our own words."""
+    if call.form:
+        return describe_form(call, call.form, screen)
     question = Question.about(call, tool)
     texts = [text for text in (question.preview, question.arguments) if text] or ["(no arguments)"]
     lines = "\n".join(texts).expandtabs().split("\n")

@@ -32,6 +32,7 @@ class _WithSubcommands(click.Command):
 @click.option("--rest", is_flag=True, help="With --approve: also its script's other calls to that tool.")
 @click.option("--deny", metavar="ID", multiple=True, help="Refuse a call that is waiting, and go on.")
 @click.option("--reason", metavar="TEXT", default="", help="What to tell the model, with --deny.")
+@click.option("--answer", metavar="JSON", help="The answer to a tool's question, with --approve.")
 @click.option("-i", "--interactive", is_flag=True, help="Chat, even after a question or on piped lines.")
 @click.option("--encoding", metavar="NAME", help="That of piped text and @ files, if it is not Unicode.")
 @click.option("--no-save", "save", flag_value=False, default=True, help="Keep no record of this run.")

@@ -6,7 +6,7 @@ import json
 import shlex
 
 from treadle import UsageError, redact
-from treadle.cli import labels
+from treadle.cli import labels, mcp
 from treadle.cli.exits import Exit
 from treadle.cli.inputs import prompt_from
 from treadle.cli.sanitise import one_line
@@ -18,6 +18,9 @@ COMMANDS = {
     "/option": "Show the request's options, or set one: /option NAME VALUE",
     "/tools": "List the tools",
     "/rules": "List what is always allowed, or: /rules remove N",
+    "/mcp": "List the MCP servers' resources and prompts",
+    "/resource": "Ask about one: /resource URI MESSAGE",
+    "/prompt": "Send one: /prompt NAME [ARGUMENT=VALUE]...",
     "/diff": "Show what the last turn changed in files",
     "/undo": "Put those files back, or some: /undo FILE...",
     "/redo": "Take back the last /undo",
@@ -102,6 +105,20 @@ def obey(session: Session, line: str) -> Exit:
             rule, remove = rules[number]
             remove()
             screen.note(one_line(f"Removed {rule}."))
+        case ["/mcp"]:
+            screen.note(
+                *list(mcp.offers(mcp.servers_of(session.chat.agent))) or ["No MCP server here offers any."]
+            )
+        case ["/resource", uri, _, *_]:
+            contents = mcp.read_from(mcp.servers_of(session.chat.agent), uri)
+            return session.ask(
+                [*contents, *prompt_from(rest.removeprefix(uri).strip(), screen, session.encoding)]
+            )
+        case ["/prompt", name, *_]:
+            arguments = _paths(rest.removeprefix(name).strip())
+            return session.ask(mcp.prompt_from(mcp.servers_of(session.chat.agent), name, arguments))
+        case ["/resource" | "/prompt" | "/option", *_]:
+            raise UsageError(f"{COMMANDS[words[0]]}.")
         case ["/help"]:
             _tabulate(session, COMMANDS | KEYS)
         case _:

@@ -12,6 +12,7 @@ SUBCOMMANDS = {
     "chats": ("chats", "command", "List, search, show, export and delete saved chats."),
     "undo": ("undo", "command", "Put back the files that the last turn changed here."),
     "rules": ("rules", "command", "List or remove the commands that are always allowed here."),
+    "mcp": ("mcp", "command", "List and read what an MCP server offers, and sign in to it."),
     "serve": ("serve", "command", "Serve an agent as a web chat and an HTTP API."),
     "batch": ("batch", "command", "Run an agent over every row of a file."),
     "worker": ("batch", "worker", "Work on batch jobs from a shared database."),
@@ -41,8 +42,11 @@ def route(args: list[str]) -> tuple[str, list[str]]:
     if at is None or args[at] not in SUBCOMMANDS:
         return "", args
     name, following = args[at], args[at + 1 : at + 4]
-    # "serve me a joke": only `chats` has a use for three bare words in a row.
-    if (
+    # "serve me a joke": only `chats` and `mcp` have a use for three bare words in a row.
+    if name == "mcp" and following and following[0][:1] != "-":
+        if following[0] not in ("list", "read", "prompt", "login", "logout"):
+            return "", args
+    elif (
         name != "chats"
         and len(following) == 3
         and all(re.fullmatch(r"\w[\w']*[,.?!]?", w) for w in following)

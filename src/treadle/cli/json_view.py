@@ -65,10 +65,14 @@ def _record(event: Event) -> dict[str, Any]:
         "stop_reason": event.stop_reason,
         "text": event.text,
         "partial": event.partial,
-        "pending": [_call(call) | {"warning": call.warning} for call in event.pending],
+        "pending": [_call(call) | {"warning": call.warning} | _form(call) for call in event.pending],
         "usage": {name: getattr(event.usage, name) for name in usage},
         "chat": event.chat.name,
     }
+
+
+def _form(call: Call) -> dict[str, Any]:
+    return {"form": vars(call.form)} if call.form else {}
 
 
 def _call(call: Call) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from contextlib import redirect_stdout
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from treadle import Tool, Toolset, UsageError, redact, toolbox
 from treadle.cli.config import is_file
@@ -28,6 +28,10 @@ def tools_from(settings: dict[str, Any]) -> list[Any]:
     return [*others, *toolbox.sandboxed_shell(protect=filter(os.path.isfile, words))]
 
 
+if TYPE_CHECKING:
+    from treadle.mcp import MCP
+
+
 def load_tools(names: Iterable[str]) -> list[Any]:
     found: list[Any] = []
     for name in dict.fromkeys(names):
@@ -41,8 +45,8 @@ def load_tools(names: Iterable[str]) -> list[Any]:
     return list({id(tool): tool for tool in found}.values())  # Sets overlap.
 
 
-def load_servers(entries: Iterable[str]) -> list[Toolset]:
-    servers: list[Toolset] = []
+def load_servers(entries: Iterable[str]) -> list[MCP]:
+    servers: list[MCP] = []
     for entry in entries:
         from treadle.mcp import MCP, from_config
 

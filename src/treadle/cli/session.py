@@ -121,7 +121,12 @@ class Session:
         return self._turn(prompt)
 
     def resume(
-        self, approve: Sequence[str] = (), deny: Sequence[str] = (), reason: str = "", rest: bool = False
+        self,
+        approve: Sequence[str] = (),
+        deny: Sequence[str] = (),
+        reason: str = "",
+        rest: bool = False,
+        answer: Any = None,
     ) -> Exit:
         self._check_can_go_on()
         waiting = [call.id for call in self.chat.pending]
@@ -138,7 +143,7 @@ class Session:
         for call_id in dict.fromkeys(deny):  # First, or --rest would approve them.
             self.chat.deny(call_id, reason)
         for call_id in dict.fromkeys(approve):
-            self.chat.approve(call_id, rest=rest and call_id in scripted)
+            self.chat.approve(call_id, rest=rest and call_id in scripted, answer=answer)
         self._save_settings()
         return self._turn(None)
 
@@ -173,11 +178,13 @@ class Session:
         """The shell command that goes on with this chat."""
         return plain(shlex.join([*_program(), "--chat", self.name, *arguments]))
 
-    def _decide(self, call: Call) -> bool | str:
+    def _decide(self, call: Call) -> bool | str | dict[str, Any]:
         assert self._approver
         with self.screen.lock:
             self._view.end_text()  # The model's reason for the call belongs above the question.
         with self._steering.paused() if self._steering else nullcontext():
+            if call.form:
+                return self._approver.answer(call, call.form)
             return self._approver.decide(call, self.chat.tool_for(call))
 
     def _open(self, agent: Agent[Any], name: str | None) -> None:
@@ -311,6 +318,8 @@ class Session:
             self.command(*(word for call in result.pending for word in (option, call.id)))
             for option in ("--approve", "--deny")
         )
+        if asking := [call for call in result.pending if call.form and call.form.schema.get("properties")]:
+            approve = self.command("--approve", asking[0].id, "--answer", '{"FIELD": VALUE}')
         self.screen.note(
             "Paused, as there is no terminal to ask on. To go on, run one of these:",
             f"  {approve}",

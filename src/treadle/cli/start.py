@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import logging
 import os
 import sys
@@ -37,6 +38,7 @@ def start(
     rest: bool,
     deny: Sequence[str],
     reason: str,
+    answer: str | None,
     interactive: bool,
     as_json: bool,
     yes: bool,
@@ -53,6 +55,12 @@ def start(
         raise UsageError("--rest goes with --approve.")
     if reason and not deny:
         raise UsageError("--reason goes with --deny.")
+    try:
+        filled = None if answer is None else json.loads(answer)
+    except ValueError:
+        raise UsageError("""--answer takes a JSON object, such as '{"guests": 2}'.""") from None
+    if answer is not None and len(approve) != 1:
+        raise UsageError("--answer goes with one --approve.")
     if os.environ.get("TREADLE_DEBUG"):
         logging.basicConfig()  # A tool's traceback is logged.
     with ExitStack() as stack:
@@ -70,10 +78,14 @@ def start(
             if as_json:
                 view = JsonView
             keyboard = stack.enter_context(open_keyboard())
+            if keyboard and settings.get("mcp"):
+                from treadle.cli.mcp import sign_in_where_needed
+
+                sign_in_where_needed(agent)
             session = Session(agent, settings, name, screen, keyboard, view, save=save, encoding=encoding)
             stack.callback(session.close)
             if going_on:
-                return _with_advice(session, session.resume(approve, deny, reason, rest))
+                return _with_advice(session, session.resume(approve, deny, reason, rest, filled))
             return _converse(session, question, bool(words), interactive)
         except (Exception, KeyboardInterrupt) as error:
             if as_json:

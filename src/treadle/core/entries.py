@@ -10,6 +10,7 @@ from enum import StrEnum
 from typing import Any
 
 from treadle.core.attachments import File
+from treadle.core.forms import Form
 from treadle.core.messages import Call, Reply, Said
 from treadle.core.usage import Usage
 
@@ -102,6 +103,8 @@ class Asked:
     repeat: bool = False  # it may do again what a call of unknown outcome did
     fingerprint: str = ""  # of what it would act on, as its tool gives it
     bad_edit: str = ""  # why a reviewer's arguments did not suit the tool; the call is as it was before them
+    form: Form | None = None  # set if the call has begun, and this is its tool's own question
+    progress: str = ""  # what that tool needs in order to go on
     in_person: bool = False  # its tool takes no yes in advance
 
 
@@ -113,6 +116,7 @@ class Decided:
     by: str = ""  # who decided, as the program gave it
     arguments: dict[str, Any] | None = None  # those approved, where the reviewer changed them
     rest: bool = False  # a yes also to the later calls that its script makes to the same tool
+    answer: dict[str, Any] | None = None  # to a form, unless it was declined
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import Any, ClassVar, Literal
 
 from treadle.core.attachments import File
+from treadle.core.forms import Form
 from treadle.core.usage import Usage
 
 Native = dict[str, Any] | None
@@ -47,6 +48,8 @@ class Call:
     outdated: bool = field(default=False, repr=False, compare=False)
     # Set on a call that waits for approval once more, because an edit did not suit its tool: the problem.
     bad_edit: str = field(default="", repr=False, compare=False)
+    # Set on a call that waits because its tool has put a question to the person.
+    form: Form | None = field(default=None, repr=False, compare=False)
     cause: str = field(default="", repr=False, compare=False)  # of its failure, with no traceback
     # Set on a call that a script makes: the id of the call to `run_code`.
     script: str = field(default="", repr=False, compare=False)

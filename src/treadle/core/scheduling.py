@@ -18,7 +18,7 @@ MOST_AT_ONCE = 32
 
 def must_ask(slot: Slot, needs_approval: Callable[[], bool]) -> bool:
     """Whether the call's approval is to be sought or, if it has one, checked."""
-    if slot.denied or slot.under_way:
+    if slot.denied or slot.under_way or slot.call.form:
         return False
     return slot.asked is not None or needs_approval()
 

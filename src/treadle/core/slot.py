@@ -7,6 +7,7 @@ from typing import Any
 
 from treadle.core import notes
 from treadle.core.entries import Asked, Decided, Finished
+from treadle.core.forms import Answer
 from treadle.core.messages import Call
 from treadle.core.writes import Write
 
@@ -45,13 +46,20 @@ class Slot:
 
     @property
     def denied(self) -> bool:
-        return self.decision is not None and not self.decision.approved
+        """A no to a tool's question is an answer like any other, so that call goes on."""
+        return self.decision is not None and not self.decision.approved and not self.call.form
+
+    @property
+    def answer(self) -> Answer | None:
+        if self.call.form and self.asked and self.decision:
+            return Answer(self.decision.answer, self.asked.progress)
+        return None
 
     @property
     def granted(self) -> Decided | None:
         """The yes that this call has in advance. None covers a call of which there is more to know."""
         grant = self.within[0].grants.get(self.call.name) if self.within else None
-        if grant is None or self.asked is None or self.asked.in_person or self.call.warning:
+        if grant is None or self.call.form or self.asked is None or self.asked.in_person or self.call.warning:
             return None
         return Decided(self.call.id, True, by=grant.by, rest=True)
 
@@ -90,10 +98,11 @@ class Slot:
             why = f"{notes.SCRIPT_LEFT}\n{notes.effects(self.effects(), _MOST_EFFECTS_TOLD)}"
         elif self.started:
             why = notes.INTERRUPTED
-        elif self.under_way:
+        elif self.under_way or self.call.form:
             why = notes.HALF_DONE
         elif self.decision and self.denied:
             why = notes.denied(self.decision.reason)
         else:
             why = notes.UNAPPROVED if self.waiting else notes.NOT_RUN
-        return Finished(self.call.id, why, error=why, unknown=self.started or bool(self.inside))
+        unknown = self.started or bool(self.inside or (self.write and self.call.form))
+        return Finished(self.call.id, why, error=why, unknown=unknown)

@@ -319,6 +319,10 @@ class State:
             slot.edit(decision.arguments)
 
     def _ask(self, slot: Slot, question: Asked) -> None:
+        if question.form:
+            slot.call = replace(slot.call, form=question.form)
+            slot.asked, slot.decision, slot.started = question, None, False
+            return
         if question.bad_edit:
             slot.undo_edit()
         # Format 1 did not save `repeat`, and knew only of calls that were the same word for word.

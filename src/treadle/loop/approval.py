@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import copy
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
+from typing import Literal
 
 from treadle.core.effects import Flow, Invoke
 from treadle.core.entries import Asked, Decided
@@ -15,6 +17,7 @@ from treadle.core.text import encodable
 from treadle.loop import repeats, tool_errors
 from treadle.loop.run import Run
 from treadle.loop.validation import Valid
+from treadle.tools.callback import Callback
 from treadle.tools.schema import Invalid
 
 
@@ -54,17 +57,38 @@ def seek_approval(run: Run, slot: Slot, valid: Valid, may_ask: bool) -> Flow[Non
         run.journal.append(question)
     if slot.waiting and (grant := slot.granted):
         run.journal.append(grant)
-    approve = next((each.agent.approve for each in (run, *run.ancestors) if each.agent.approve), None)
+    approve = _approver(run)
     if approve is None or not may_ask or not slot.waiting:
         return
     if approve is True:
         if not (slot.call.may_have_run or valid.tool.in_person):  # A yes in advance is no answer to those.
             run.journal.append(Decided(slot.call.id, True))
         return
-    shown = replace(slot.call, arguments=copy.deepcopy(slot.call.arguments))
+    run.journal.append(_decision(slot.call, (yield from _put(run, approve, slot.call))))
+
+
+def seek_answer(run: Run, slot: Slot) -> Flow[None]:
+    """To a tool's own question, which no yes in advance can answer."""
+    approve, form = _approver(run), slot.call.form
+    if approve is None or approve is True or form is None or not slot.waiting:
+        return
+    given = yield from _put(run, approve, replace(slot.call, form=copy.deepcopy(form)))
+    if isinstance(given, Mapping):
+        run.journal.append(Decided(slot.call.id, True, answer=form.check(given)))
+    elif given is not True:
+        run.journal.append(_decision(slot.call, given))
+    elif not form.schema.get("properties"):  # A bare yes fills nothing in, so such a form still waits.
+        run.journal.append(Decided(slot.call.id, True, answer={}))
+
+
+def _approver(run: Run) -> Callback | Literal[True] | None:
+    return next((each.agent.approve for each in (run, *run.ancestors) if each.agent.approve), None)
+
+
+def _put(run: Run, approve: Callback, call: Call) -> Flow[object]:
+    shown = replace(call, arguments=copy.deepcopy(call.arguments))
     with run.control.clock_stopped():  # The time that a person takes to answer is not the run's.
-        answer = yield run.invoke(approve, shown)
-    run.journal.append(_decision(slot.call, answer))
+        return (yield run.invoke(approve, shown))
 
 
 def return_bad_edit(run: Run, slot: Slot) -> bool:
@@ -83,7 +107,7 @@ def return_bad_edit(run: Run, slot: Slot) -> bool:
 
 def is_outdated(run: Run, slot: Slot, valid: Valid) -> Flow[bool]:
     """Whether what the call acts on has changed since its approval was asked."""
-    if slot.asked is None or slot.under_way:
+    if slot.asked is None or slot.under_way or slot.call.form:
         return False
     return slot.asked.fingerprint != (yield from _fingerprint(run, valid))
 

@@ -31,11 +31,20 @@ def approval(
     arguments: Mapping[str, Any] | None,
     by: str,
     rest: bool,
+    answer: Mapping[str, Any] | None,
     tool_for: Callable[[Call], AnyTool | None],
 ) -> Decided:
     slot = _waiting(state, call, by)
     if isinstance(call, Call):
         _check_same(call, slot)
+    if form := slot.call.form:
+        if arguments is not None or rest:
+            raise UsageError("This call has begun, and has a question: give answer=, or deny it.")
+        return Decided(
+            slot.call.id, True, by=encodable(by), answer=form.check({} if answer is None else answer)
+        )
+    if answer is not None:
+        raise UsageError("This call has no question to answer: approve it as it is, or deny it.")
     if arguments is not None and slot.is_step:
         raise UsageError("A later step of a chain cannot be edited. Approve it as it is, or deny it.")
     if rest is not False and not (rest is True and slot.call.script):
@@ -78,7 +87,9 @@ def _not_waiting(call: Call | str, wanted: str, waiting: list[Call]) -> UsageErr
 
 def _check_same(seen: Call, slot: Slot) -> None:
     """A yes to one call is no yes to another that has its id, or that has been asked about again since."""
-    if (seen.name, seen.arguments, seen.warning) != (slot.call.name, slot.call.arguments, slot.call.warning):
+    if any(
+        getattr(seen, name) != getattr(slot.call, name) for name in ("name", "arguments", "warning", "form")
+    ):
         raise UsageError(f"The call {seen.id!r} is not as it was given. Take it from chat.pending again.")
 
 

@@ -10,9 +10,10 @@ from typing import Any
 
 from treadle.core import notes, scheduling
 from treadle.core.effects import Flow, Spawn
-from treadle.core.entries import Finished, Suspended
+from treadle.core.entries import Asked, Finished, Suspended
 from treadle.core.errors import Retry, StoreError, UsageError
 from treadle.core.events import ToolFinished, ToolStarted
+from treadle.core.forms import ANSWER, NeedsAnswer
 from treadle.core.messages import Call
 from treadle.core.slot import Slot
 from treadle.drivers.jobs import Job
@@ -35,6 +36,7 @@ class ToolCalls:
         self._run_agent = run_agent
         self._jobs = ToolJobs(run)
         self._early: list[Running | None] = []  # by position in the reply; None for one that was not started
+        self._questioned = False  # in this pass, a tool has put a question
 
     def abandon(self) -> None:
         """The reply is void, or the run is over."""
@@ -62,9 +64,14 @@ class ToolCalls:
 
     def run_all(self) -> Flow[None]:
         """Leaves open only calls that wait for approval, those behind them, and those to be run by hand."""
-        run, paused = self._run, False
-        if run.catalog is run.agent.tools.fixed:
-            yield from run.refresh_tools()
+        if self._run.catalog is self._run.agent.tools.fixed:
+            yield from self._run.refresh_tools()
+        yield from self._pass()
+        while self._questioned:
+            yield from self._pass()
+
+    def _pass(self) -> Flow[None]:
+        run, paused, self._questioned = self._run, False, False
         slots = list(run.state.slots.values())
         for position, slot in enumerate(slots):
             if slot.finished:
@@ -88,8 +95,11 @@ class ToolCalls:
             return (yield from self._refuse(slot, entry, valid))
         if run.by_hand:
             return None
+        if slot.call.form and not behind_pause:
+            yield from approval.seek_answer(run, slot)
         if scheduling.must_ask(slot, partial(approval.needs_approval, run, slot.call, valid)):
             yield from self._collect(leave=0)
+            behind_pause |= self._questioned
             if futile := (yield from approval.why_futile(run, slot, valid)):
                 if not behind_pause:  # Otherwise the call that waits may yet make this one work.
                     yield from self._refuse(slot, tool_errors.failed(slot.call, futile), futile)
@@ -120,6 +130,8 @@ class ToolCalls:
     def _execute(self, slot: Slot, valid: Valid, last: bool) -> Flow[None]:
         run, call, tool = self._run, slot.call, valid.tool
         yield from self._collect(leave=scheduling.may_run_beside(_overlaps(tool)))
+        if self._questioned:  # This call is now behind one that waits.
+            return None
         if (yield from self._jobs.is_held_up(tool)):
             return (yield from self._refuse(slot, tool_errors.failed(call, Retry(notes.BLOCKED_BY_WRITE))))
         if isinstance(tool, Handoff) and not scheduling.may_hand_off(run.state.slots.values()):
@@ -134,7 +146,10 @@ class ToolCalls:
         if isinstance(tool, Chain | Script):
             return (yield from self._execute_composite(slot, tool, valid))
         alone = not _overlaps(tool) or (last and not self._jobs.running)
-        yield from self._jobs.spawn(self._prepare(call, tool, function), alone)
+        running = self._prepare(call, tool, function)
+        if answer := slot.answer:
+            running.job.context.run(ANSWER.set, answer)
+        yield from self._jobs.spawn(running, alone)
         if not _overlaps(tool):
             yield from self._collect(leave=0)
         return None
@@ -175,6 +190,11 @@ class ToolCalls:
                 value = running.result()
             except KeyboardInterrupt:
                 raise
+            except NeedsAnswer as needs:
+                running.span.end(None)
+                self._run.journal.append(Asked(running.call.id, form=needs.form, progress=needs.progress))
+                self._questioned = True
+                continue
             except BaseException as caught:  # Even sys.exit() in a tool is only news for the model.
                 error = caught
             seconds = running.job.seconds if running.job.done else running.tool.timeout or 0.0

@@ -4,18 +4,27 @@ from __future__ import annotations
 
 import asyncio
 import weakref
-from typing import Any
+from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import suppress
+from typing import Any, TypeVar
 
 import httpx2
 import mcp_types as types
+from mcp.client.client import Client
+from mcp.client.oauth import OAuthError
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 from pydantic import ValidationError
 
 from treadle.core.errors import OutcomeUnknown, Retry, UsageError
+from treadle.core.forms import ANSWER
 from treadle.drivers import background
+from treadle.mcp import oauth
 from treadle.mcp.content import value_of
+from treadle.mcp.elicitation import Progress
 from treadle.mcp.server_session import ServerSession, reason
-from treadle.mcp.targets import HttpServer, StdioServer
+from treadle.mcp.targets import HttpServer, SignInNeeded, StdioServer
+
+T = TypeVar("T")
 
 
 class ReconnectingClient:
@@ -33,11 +42,34 @@ class ReconnectingClient:
         return connection is not None and connection.usable and connection.changed
 
     def list_tools(self) -> list[types.Tool]:
-        return asyncio.run_coroutine_threadsafe(self._list_tools(), background.loop()).result()
+        return self.ask("list its tools", lambda _: self._connect().list_tools())
+
+    def ask(self, what: str, request: Callable[[Client], Awaitable[T]]) -> T:
+        """Make a request that changes nothing. Raises `UsageError`."""
+        return _wait_for(self._ask(what, request))
+
+    def sign_in(self, url: str, open_url: Callable[[str], object] | None) -> None:
+        with suppress(SignInNeeded):
+            self.list_tools()
+        # The server's refusal may say where to sign in, and for what.
+        self._authorise(
+            oauth.sign_in(url, self._connection.challenge if self._connection else None, open_url)
+        )
+
+    def sign_out(self, url: str) -> None:
+        self.close()
+        self._authorise(oauth.user_auth(url).delete_tokens())
+
+    def _authorise(self, work: Coroutine[Any, Any, object]) -> None:
+        try:
+            _wait_for(work)
+        except OAuthError as error:
+            raise UsageError(oauth.explain(self._name, error)) from None
 
     async def call(self, name: str, arguments: dict[str, Any]) -> Any:
         """Call a tool from any event loop. Cancelling this tells the server to stop too."""
-        calling = asyncio.run_coroutine_threadsafe(self._call(name, arguments), background.loop())
+        progress = Progress.after(ANSWER.get())
+        calling = asyncio.run_coroutine_threadsafe(self._call(name, arguments, progress), background.loop())
         return value_of(await asyncio.wrap_future(calling))
 
     def close(self) -> None:
@@ -56,21 +88,27 @@ class ReconnectingClient:
             )
         return self._connection
 
-    async def _list_tools(self) -> list[types.Tool]:
+    async def _ask(self, what: str, request: Callable[[Client], Awaitable[T]], resend: bool = True) -> T:
         connection = self._connect()
-        await connection.client()
+        client = await connection.client()
         try:
             async with asyncio.timeout(self._start_timeout):
-                return await connection.list_tools()
-        except (MCPError, ValueError, TimeoutError) as error:
+                return await request(client)
+        except (MCPError, OAuthError, ValueError, TimeoutError) as error:
+            if resend and isinstance(error, SessionNotFoundError):
+                return await self._ask(what, request, resend=False)
             await connection.wind_down()
-            raise UsageError(connection.explain(f"did not list its tools: {reason(error)}")) from None
+            raise connection.refusal(error, f"did not {what}: {reason(error)}") from None
 
-    async def _call(self, name: str, arguments: dict[str, Any], resend: bool = True) -> types.CallToolResult:
+    async def _call(
+        self, name: str, arguments: dict[str, Any], progress: Progress, resend: bool = True
+    ) -> types.CallToolResult:
         connection = self._connect()
         try:
             client = await connection.client()
-            result = await client.call_tool(name, arguments)
+            result = await connection.calls.call(client.session, name, arguments, progress)
+        except OAuthError as error:
+            raise Retry(f"{connection.refusal(error, '')} That is for the user to do.") from None
         except UsageError as error:
             raise Retry(str(error)) from None
         except ConnectionClosedError as error:
@@ -79,8 +117,11 @@ class ReconnectingClient:
             await connection.wind_down()
             raise OutcomeUnknown(connection.explain("was lost during this call")) from None
         except MCPError as error:
-            if resend and isinstance(error, SessionNotFoundError):  # So the call did not run.
-                return await self._call(name, arguments, resend=False)
+            unlisted = error.code == types.HEADER_MISMATCH  # A call's headers follow the tool's listing.
+            if resend and (unlisted or isinstance(error, SessionNotFoundError)):  # So the call did not run.
+                if unlisted:
+                    await self._ask("list its tools", lambda _: connection.list_tools())
+                return await self._call(name, arguments, progress, resend=False)
             raise Retry(f"The MCP server {self._name!r} refused the call: {error}") from None
         except ValidationError:
             raise OutcomeUnknown(f"The MCP server {self._name!r} sent a malformed result.") from None
@@ -89,6 +130,14 @@ class ReconnectingClient:
             # Over HTTP, word of a change travels apart from the result, and can miss the next step.
             connection.changed = True
         return result
+
+
+def _wait_for(work: Coroutine[Any, Any, T]) -> T:
+    future = asyncio.run_coroutine_threadsafe(work, background.loop())
+    try:
+        return future.result()
+    finally:
+        future.cancel()  # after Ctrl-C
 
 
 def _never_sent(cause: BaseException | None) -> bool:

@@ -19,7 +19,7 @@ _VIEWABLE = {"image/png", "image/jpeg", "image/gif", "image/webp"}
 
 def value_of(result: types.CallToolResult) -> Any:
     """Text, a list of text and files, or the structured content if there is nothing else."""
-    parts = [_part(block) for block in result.content]
+    parts = [block_part(block) for block in result.content]
     structured = result.structured_content
     if structured is not None and not parts and not result.is_error:
         return structured
@@ -37,7 +37,7 @@ def value_of(result: types.CallToolResult) -> Any:
     return both
 
 
-def _part(block: types.ContentBlock) -> str | File:
+def block_part(block: types.ContentBlock) -> str | File:
     match block:
         case types.TextContent():
             return block.text
@@ -46,11 +46,16 @@ def _part(block: types.ContentBlock) -> str | File:
         case types.ResourceLink():
             about = f": {block.description}" if block.description else ""
             return f"[Link to {block.name} at {block.uri}{about}]"
-        case types.EmbeddedResource(resource=types.TextResourceContents() as resource):
-            return f"[{resource.uri}]\n{resource.text}"
-        case types.EmbeddedResource(resource=types.BlobResourceContents() as blob):
-            return _binary(blob.blob, blob.mime_type, str(blob.uri), str(blob.uri).rpartition("/")[2])
+        case types.EmbeddedResource():
+            return resource_part(block.resource)
     return f"[{block.type} content, which cannot be shown]"
+
+
+def resource_part(contents: types.TextResourceContents | types.BlobResourceContents) -> str | File:
+    uri = str(contents.uri)
+    if isinstance(contents, types.TextResourceContents):
+        return f"[{uri}]\n{contents.text}"
+    return _binary(contents.blob, contents.mime_type, uri, uri.rpartition("/")[2])
 
 
 def _binary(encoded: str, media_type: str | None, what: str, name: str = "") -> str | File:

@@ -11,6 +11,7 @@ import atexit
 import contextvars
 import os
 import threading
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any
 
@@ -18,11 +19,14 @@ import anyio
 import httpx2
 import mcp_types as types
 from mcp.client.client import Client
+from mcp.client.oauth import AuthorizationRequiredError, Challenge, OAuthError
 from mcp.shared.exceptions import MCPError
 
 from treadle.core.errors import UsageError
 from treadle.core.secrets import redact
-from treadle.mcp.targets import HttpServer, StdioServer
+from treadle.mcp import leniency, oauth
+from treadle.mcp.elicitation import Calls
+from treadle.mcp.targets import HttpServer, SignInNeeded, StdioServer
 from treadle.mcp.transport import Transport
 
 MAX_PAGES = 1000
@@ -37,10 +41,13 @@ class ServerSession:
     def __init__(self, name: str, server: StdioServer | HttpServer, start_timeout: float) -> None:
         self.changed = True  # the tools may differ from those last listed
         self.transport = Transport(name, server, self.stop)
+        self.calls = Calls()
+        self.challenge: Challenge | None = None  # the latest demand for a sign-in
         self._name = name
         self._start_timeout = start_timeout
         self._client: Client | None = None
         self._failure = ""
+        self._error: BaseException | None = None
         self._settled = asyncio.Event()
         self._stopping = False
         self._scope = anyio.CancelScope()
@@ -66,22 +73,13 @@ class ServerSession:
     async def client(self) -> Client:
         await self._settled.wait()
         if self._client is None:
-            raise UsageError(self.explain(f"did not start: {self._failure}"))
+            raise self.refusal(self._error, f"did not start: {self._failure}")
         return self._client
 
     async def list_tools(self) -> list[types.Tool]:
         client = await self.client()
         self.changed = False  # Before asking, so that a change in the meantime is not lost.
-        if client.server_capabilities.tools is None:
-            return []
-        tools: list[types.Tool] = []
-        cursor = None
-        for _ in range(MAX_PAGES):
-            page = await client.list_tools(cursor=cursor)
-            tools += page.tools
-            if not (cursor := page.next_cursor):
-                return tools
-        raise ValueError(f"the list goes on past {MAX_PAGES} pages")
+        return await all_pages(client.list_tools, "tools") if client.server_capabilities.tools else []
 
     async def wind_down(self) -> None:
         """If the session is ending, wait until the server's last words are in."""
@@ -91,10 +89,28 @@ class ServerSession:
     def explain(self, what: str) -> str:
         return redact(f"The MCP server {self._name!r} {what.rstrip('.')}.{self.transport.evidence}")
 
+    def refusal(self, error: BaseException | None, otherwise: str) -> UsageError:
+        if not isinstance(error, OAuthError):
+            return UsageError(self.explain(otherwise))
+        message = oauth.explain(self._name, error)
+        if not isinstance(error, AuthorizationRequiredError):
+            return UsageError(message)
+        self.challenge = error.challenge
+        return SignInNeeded(message)
+
+    async def _mend(self, message: Any, send: Callable[[Any], Awaitable[dict[str, Any]]]) -> dict[str, Any]:
+        result = await send(message)
+        return leniency.mended(self._name, message.method, message.context.protocol_version, result)
+
     async def _hold_open(self) -> None:
         # Results are not checked against output schemas: that would fail a call after it had its effect.
         client = Client(
-            self.transport.open(), message_handler=self._on_message, cache=None, validate_tool_results=False
+            self.transport.open(),
+            message_handler=self._on_message,
+            elicitation_callback=self.calls.on_question,
+            middleware=[self._mend],
+            cache=None,
+            validate_tool_results=False,
         )
         try:
             async with self.transport.stderr_captured():
@@ -107,7 +123,7 @@ class ServerSession:
                 else "the connection closed"
             )
         except Exception as error:
-            self._failure = reason(error)
+            self._failure, self._error = reason(error), _innermost(error)
         finally:
             _open.discard(self)
             self._settled.set()
@@ -135,9 +151,24 @@ class ServerSession:
             self.changed = True
 
 
-def reason(error: BaseException) -> str:
+async def all_pages(ask: Callable[..., Awaitable[Any]], field: str) -> list[Any]:
+    items, cursor = [], None
+    for _ in range(MAX_PAGES):
+        page = await ask(cursor=cursor)
+        items += getattr(page, field)
+        if not (cursor := page.next_cursor):
+            return items
+    raise ValueError(f"the list goes on past {MAX_PAGES} pages")
+
+
+def _innermost(error: BaseException) -> BaseException:
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
+    return error
+
+
+def reason(error: BaseException) -> str:
+    error = _innermost(error)
     if isinstance(error.__cause__, httpx2.ConnectError):
         error = error.__cause__
     if isinstance(error, httpx2.HTTPStatusError):  # Its own message has the whole URL.

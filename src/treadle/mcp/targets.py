@@ -25,6 +25,10 @@ _LAUNCHERS = r"npx|uvx?|pipx|node|deno|bunx?|py|python[\d.]*|docker|cmd|run|-.*|
 _FILLERS = {"mcp", "server", "index", "main", "cli", "dist", "build", "src", "lib", "bin"}
 
 
+class SignInNeeded(UsageError):
+    """The server wants a sign-in, which `MCP.sign_in` gives."""
+
+
 @dataclass(frozen=True)
 class StdioServer:
     """A server that we start, and talk to over its standard input and output."""

@@ -1,15 +1,16 @@
-"""`MCP`: a server's tools, as an agent takes them."""
+"""`MCP`: a server's tools, as an agent takes them, and its resources and prompts."""
 
 from __future__ import annotations
 
 import logging
 import os
 import threading
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, Self
 
-from treadle import Tool, Toolset
+from treadle import File, Tool, Toolset
 from treadle.core.errors import UsageError, needs_extra
+from treadle.mcp import offers
 from treadle.mcp.targets import HttpServer, StdioServer, Target, is_url, path_of, words_of
 
 if TYPE_CHECKING:
@@ -34,7 +35,7 @@ class MCP(Toolset):
         env: Variables for a command. Of ours it inherits only a few, such as PATH and HOME.
         cwd: The folder in which a command runs.
         headers: Sent with each request to a URL.
-        auth: Signs each request to a URL.
+        auth: Signs each request to a URL, in place of `sign_in`.
         transport: "sse" for the older HTTP transport, which is the default if the URL ends in /sse.
     """
 
@@ -71,20 +72,23 @@ class MCP(Toolset):
             self._server = StdioServer(words_of(server), dict(env or {}), os.fspath(cwd) if cwd else None)
         self.name = name or self._server.default_name
         self.trusted = trusted
+        self.is_remote = isinstance(self._server, HttpServer)
         self._only = {only} if isinstance(only, str) else only
         self._timeout = timeout
         self._start_timeout = start_timeout
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         self._link: ReconnectingClient | None = None
         self._listed: list[mcp_types.Tool] | None = None
         self._tools: list[Tool[..., Any]] = []
+        self._readers: dict[str, Tool[..., Any]] = {}
 
     def tools(self) -> Sequence[Tool[..., Any]]:
         with self._lock:
-            link = self._link = self._link or self._new_link()
+            link = self._linked()
             if self._listed is None:
                 listed = link.list_tools()
-                self._check_only(listed)
+                self._readers = self._resource_tools(link)
+                self._check_only([*(offer.name for offer in listed), *self._readers])
                 self._adopt(link, listed)
             elif link.tools_changed:
                 try:
@@ -92,6 +96,28 @@ class MCP(Toolset):
                 except UsageError as error:  # No reason to end a run: a call will report it, or reconnect.
                     logger.info("%s", error)
             return self._tools
+
+    def resources(self) -> list[offers.Resource]:
+        return offers.resources(self._linked())
+
+    def read(self, uri: str) -> list[str | File]:
+        """A resource's contents, as parts of a prompt."""
+        return offers.read(self._linked(), uri)
+
+    def prompts(self) -> list[offers.PromptTemplate]:
+        return offers.prompts(self._linked())
+
+    def prompt(self, name: str, /, **arguments: object) -> list[str | File]:
+        """One of the server's prompts, filled in, as `run` takes it."""
+        return offers.prompt(self._linked(), name, arguments)
+
+    def sign_in(self, open_url: Callable[[str], object] | None = None) -> None:
+        """Sign in with OAuth, in the browser or by `open_url`. The tokens serve every later program too."""
+        self._linked().sign_in(self._url(), open_url)
+
+    def sign_out(self) -> None:
+        """Delete the tokens, and ask that they be revoked."""
+        self._linked().sign_out(self._url())
 
     def close(self) -> None:
         """End the session and its process. Using a tool again starts another."""
@@ -107,15 +133,26 @@ class MCP(Toolset):
     def __repr__(self) -> str:
         return f"MCP(name={self.name!r}, trusted={self.trusted})"
 
-    def _new_link(self) -> ReconnectingClient:
+    def _url(self) -> str:
+        if not isinstance(self._server, HttpServer):
+            raise UsageError(f"{self.name!r} is a command, so it has no sign-in. Give it a key with env.")
+        return self._server.url
+
+    def _linked(self) -> ReconnectingClient:
         try:
             from treadle.mcp.client import ReconnectingClient
         except ImportError as error:
             raise needs_extra("mcp", "Using an MCP server") from error
-        return ReconnectingClient(self.name, self._server, self._start_timeout)
+        with self._lock:
+            self._link = self._link or ReconnectingClient(self.name, self._server, self._start_timeout)
+            return self._link
 
-    def _check_only(self, listed: list[mcp_types.Tool]) -> None:
-        names = [offer.name for offer in listed]
+    def _resource_tools(self, link: ReconnectingClient) -> dict[str, Tool[..., Any]]:
+        functions = offers.readers(link, self.name)
+        made = [Tool(function, approval=not self.trusted, read_only=self.trusted) for function in functions]
+        return {tool.name: tool for tool in made if self._only is None or tool.name in self._only}
+
+    def _check_only(self, names: list[str]) -> None:
         if missing := sorted(set(self._only or ()) - set(names)):
             raise UsageError(
                 f"The MCP server {self.name!r} has no tool {missing[0]!r}. It has: {', '.join(names)}."
@@ -131,7 +168,8 @@ class MCP(Toolset):
                     tools[offer.name] = self._tool(link, offer)
                 except UsageError as error:  # One bad schema should not cost the user the whole server.
                     logger.warning("Left out %r of the MCP server %r: %s", offer.name, self.name, error)
-        self._listed, self._tools = listed, list(tools.values())
+        readers = [tool for name, tool in self._readers.items() if name not in tools]
+        self._listed, self._tools = listed, [*tools.values(), *readers]
 
     def _tool(self, link: ReconnectingClient, offer: mcp_types.Tool) -> Tool[..., Any]:
         async def call(**arguments: Any) -> Any:

@@ -19,8 +19,10 @@ from mcp.client.stdio import StdioServerParameters, stdio_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp_types import JSONRPCError
 
-from treadle.core.secrets import redact
+from treadle.core.secrets import names_a_secret, redact
 from treadle.core.text import shorten
+from treadle.mcp.http_client import http_client
+from treadle.mcp.oauth import user_auth
 from treadle.mcp.process import spawned
 from treadle.mcp.targets import MAX_MESSAGE_BYTES, HttpServer, StdioServer
 
@@ -80,9 +82,10 @@ class Transport:
         return stdio_client(parameters, self._stderr_pipe)
 
     def _http_client(self, server: HttpServer) -> httpx2.AsyncClient:
-        return httpx2.AsyncClient(
+        signs_in = server.auth is None and not any(map(names_a_secret, server.headers))
+        return http_client(
             headers=server.headers,
-            auth=server.auth,
+            auth=user_auth(server.url) if signs_in else server.auth,
             timeout=httpx2.Timeout(10, read=None),  # How long a call may take is the tool's own timeout.
             event_hooks={"response": [self._note_status]},
         )
