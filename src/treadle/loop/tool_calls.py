@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -12,12 +11,12 @@ from treadle.core import notes, scheduling
 from treadle.core.effects import Flow, Spawn
 from treadle.core.entries import Asked, Finished, Suspended
 from treadle.core.errors import Retry, StoreError, UsageError
-from treadle.core.events import ToolFinished, ToolStarted
+from treadle.core.events import ToolStarted
 from treadle.core.forms import ANSWER, NeedsAnswer
 from treadle.core.messages import Call
 from treadle.core.slot import Slot
 from treadle.drivers.jobs import Job
-from treadle.loop import approval, handoffs, scripts, tool_errors, tracing, validation
+from treadle.loop import approval, tool_errors, tool_outcomes, validation
 from treadle.loop.chain_steps import ChainSteps, FailedAtOnce, Paused, RunAgent
 from treadle.loop.chains import Chain
 from treadle.loop.handoffs import Handoff
@@ -91,8 +90,8 @@ class ToolCalls:
             return None
         valid = yield from validation.validate_with_hooks(run, slot)
         if isinstance(valid, Exception):
-            entry = yield from self._failed(slot.call, valid)
-            return (yield from self._refuse(slot, entry, valid))
+            entry = yield from tool_outcomes.failed(run, slot.call, valid)
+            return (yield from tool_outcomes.refuse(run, slot, entry, valid))
         if run.by_hand:
             return None
         if slot.call.form and not behind_pause:
@@ -102,14 +101,14 @@ class ToolCalls:
             behind_pause |= self._questioned
             if futile := (yield from approval.why_futile(run, slot, valid)):
                 if not behind_pause:  # Otherwise the call that waits may yet make this one work.
-                    yield from self._refuse(slot, tool_errors.failed(slot.call, futile), futile)
+                    yield from tool_outcomes.refuse(run, slot, tool_errors.failed(slot.call, futile), futile)
                 return None
             yield from approval.seek_approval(run, slot, valid, may_ask=not behind_pause)
         match scheduling.next_step(slot, behind_pause):
             case "deny":
                 assert slot.decision
                 why = notes.denied(slot.decision.reason)
-                yield from self._refuse(slot, Finished(slot.call.id, why, error=why))
+                yield from tool_outcomes.refuse(run, slot, Finished(slot.call.id, why, error=why))
             case "run":
                 yield from self._execute(slot, valid, last)
         return None
@@ -133,13 +132,23 @@ class ToolCalls:
         if self._questioned:  # This call is now behind one that waits.
             return None
         if (yield from self._jobs.is_held_up(tool)):
-            return (yield from self._refuse(slot, tool_errors.failed(call, Retry(notes.BLOCKED_BY_WRITE))))
+            return (
+                yield from tool_outcomes.refuse(
+                    run, slot, tool_errors.failed(call, Retry(notes.BLOCKED_BY_WRITE))
+                )
+            )
         if isinstance(tool, Handoff) and not scheduling.may_hand_off(run.state.slots.values()):
-            return (yield from self._refuse(slot, tool_errors.failed(call, Retry(notes.HANDED_OFF_ALREADY))))
+            return (
+                yield from tool_outcomes.refuse(
+                    run, slot, tool_errors.failed(call, Retry(notes.HANDED_OFF_ALREADY))
+                )
+            )
         function = tool.bind(valid.values, run.supply)
         yield ToolStarted(call)
         if slot.asked and (yield from approval.is_outdated(run, slot, valid)):
-            return (yield from self._log(slot, tool_errors.failed(call, Retry(notes.OUTDATED)), None))
+            return (
+                yield from tool_outcomes.log(run, slot, tool_errors.failed(call, Retry(notes.OUTDATED)), None)
+            )
         run.control.check()
         if not (tool.read_only or isinstance(tool, Script)):
             self._jobs.record_start(call, tool)
@@ -180,7 +189,11 @@ class ToolCalls:
             error = failure.error
         except (Exception, SystemExit) as caught:
             error, acted = caught, bool(slot.effects() if slot.is_script else slot.inside)
-        return (yield from self._finish(call, tool, span, value, error, time.monotonic() - began, acted))
+        return (
+            yield from tool_outcomes.finish(
+                run, call, tool, span, value, error, time.monotonic() - began, acted
+            )
+        )
 
     def _collect(self, leave: int) -> Flow[None]:
         while len(self._jobs.running) > leave:
@@ -198,87 +211,9 @@ class ToolCalls:
             except BaseException as caught:  # Even sys.exit() in a tool is only news for the model.
                 error = caught
             seconds = running.job.seconds if running.job.done else running.tool.timeout or 0.0
-            yield from self._finish(running.call, running.tool, running.span, value, error, seconds)
-
-    def _finish(
-        self,
-        call: Call,
-        tool: AnyTool,
-        span: tracing.Span,
-        value: Any,
-        error: BaseException | None,
-        seconds: float,
-        acted: bool = False,
-    ) -> Flow[None]:
-        """`acted` says that a write inside the call came before its error."""
-        caution = _caution(tool, error, acted)
-        try:
-            if error is not None:
-                raise error
-            entry = self._succeeded(call, value, seconds)
-        except KeyboardInterrupt:
-            raise
-        except BaseException as caught:
-            error = caught
-            entry = yield from self._failed(call, caught, tool.spec.recover_with, seconds, caution)
-        unknown = entry.unknown
-        for after in self._run.hooks("after"):
-            try:
-                changed = yield self._run.invoke(after, entry.outcome_of(call))
-                if changed is not None:
-                    entry = self._succeeded(call, changed, seconds)
-            except Exception as caught:
-                error = caught
-                entry = yield from self._failed(call, caught, None, seconds, caution)
-        if unknown:  # Whatever the hooks tell the model, the call is still not safe to repeat.
-            entry = replace(entry, unknown=True)
-        slot = self._run.state.slots[call.id]
-        if slot.is_script and entry.error is not None:
-            entry = scripts.with_effects(entry, slot, self._run.result_tokens)
-        span.end(entry)
-        yield from self._log(slot, handoffs.recorded(entry, tool), error)
-
-    def _succeeded(self, call: Call, value: Any, seconds: float) -> Finished:
-        if call.script:
-            return scripts.finished(call.id, value, seconds)
-        return results.finished(call.id, value, self._run.result_tokens, seconds)
-
-    def _failed(
-        self,
-        call: Call,
-        error: BaseException,
-        recover_with: str | None = None,
-        seconds: float = 0.0,
-        caution: str = "",
-    ) -> Flow[Finished]:
-        explanation = None
-        for explain in self._run.hooks("explain") if tool_errors.is_crash(error) else ():
-            given = yield self._run.invoke(explain, call, error)
-            if given is not None:
-                explanation = str(given)
-        return tool_errors.failed(call, error, recover_with, seconds, caution, explanation)
-
-    def _refuse(self, slot: Slot, entry: Finished, error: BaseException | None = None) -> Flow[None]:
-        yield ToolStarted(slot.call)
-        yield from self._log(slot, entry, error)
-
-    def _log(self, slot: Slot, entry: Finished, error: BaseException | None) -> Flow[None]:
-        self._run.journal.append(entry)
-        yield ToolFinished(slot.call)
-        if error is not None and tool_errors.is_crash(error):
-            for on_error in self._run.hooks("on_error", inherited=False):
-                yield self._run.invoke(on_error, slot.call, error)
-
-
-def _caution(tool: AnyTool, error: BaseException | None, acted: bool) -> str:
-    """Why the call would not be safe to repeat, were the model told that it failed."""
-    if acted:
-        return notes.PARTLY_DONE
-    if tool.read_only:
-        return ""
-    if error is None:  # It can still fail: in a hook, or for a result that cannot be written out.
-        return notes.PARTLY_DONE
-    return notes.UNKNOWN if tool_errors.is_crash(error) else ""  # Only the tool can say that it did nothing.
+            yield from tool_outcomes.finish(
+                self._run, running.call, running.tool, running.span, value, error, seconds
+            )
 
 
 def _overlaps(tool: AnyTool) -> bool:
