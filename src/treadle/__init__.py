@@ -33,7 +33,7 @@ if TYPE_CHECKING:
         ToolStarted,
     )
     from treadle.core.forms import Form
-    from treadle.core.messages import Call, Passage, Reply, Results, Said, Transcript
+    from treadle.core.messages import Call, Citation, Passage, Reply, Results, Said, Transcript
     from treadle.core.request import Request
     from treadle.core.secrets import redact
     from treadle.core.usage import Usage
@@ -57,6 +57,7 @@ __all__ = [
     "Chat",
     "ChatBusy",
     "ChatResources",
+    "Citation",
     "Compacted",
     "Context",
     "CustomModel",
@@ -110,7 +111,7 @@ _HOMES = {
     ),
     "core.events": "Compacted Partial Reasoning Retrying Text ToolFinished ToolProgress ToolStarted",
     "core.attachments": "File Image",
-    "core.messages": "Call Passage Reply Results Said Transcript",
+    "core.messages": "Call Citation Passage Reply Results Said Transcript",
     "core.request": "Request",
     "core.secrets": "redact",
     "core.forms": "Form",

@@ -262,8 +262,9 @@ class Chat(ChatLog[T]):
         usage = Usage.total(state.tally.usages)
         start = state.continuing or state.answer
         so_far = start.text if start and start.partial else ""
+        cited = start.citations if start else []
         return Result(
-            text, stopped.reason, calls, state.pending, usage, so_far, self, output, self._exporter()
+            text, stopped.reason, calls, state.pending, usage, so_far, self, output, self._exporter(), cited
         )
 
 

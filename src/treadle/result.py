@@ -12,7 +12,7 @@ from typing_extensions import TypeVar
 from treadle.core.entries import StopReason
 from treadle.core.errors import UsageError
 from treadle.core.events import Partial, PlainEvent
-from treadle.core.messages import Call
+from treadle.core.messages import Call, Citation, sources
 from treadle.core.usage import Usage
 
 if TYPE_CHECKING:
@@ -32,6 +32,12 @@ class Result(Generic[T]):
     chat: Chat[T] = field(repr=False)
     _output: Callable[[], T] = field(repr=False)
     _messages: Callable[[], list[dict[str, Any]]] = field(repr=False)
+    citations: list[Citation] = field(default_factory=list, repr=False)  # of the answer, from its provider
+
+    @property
+    def sources(self) -> list[Citation]:
+        """One of the `citations` for each source."""
+        return sources(self.citations)
 
     @property
     def ok(self) -> bool:

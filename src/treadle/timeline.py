@@ -129,6 +129,8 @@ class Timeline:
                 self._close(siblings, position)
                 self._add(position, parent, entry)
                 self.usages.append(entry.usage)
+                for record in _hosted(entry, parent):
+                    self._close([record], position)
                 self._open(entry.calls, parent)
             case entries.TakenBack():
                 self._close(siblings, position)
@@ -158,6 +160,12 @@ class Timeline:
                 self._close(record.nested, position)
                 record.position = position
                 self._add(position, record.parent, record)
+
+
+def _hosted(reply: Reply, parent: CallRecord | None) -> Iterator[CallRecord]:
+    for call in reply.hosted_calls:
+        end = entries.Finished(call.id, call.content or "", call.error, attachments=call.attachments)
+        yield CallRecord(call, parent, started=True, finished=end)
 
 
 def _ask(record: CallRecord, question: entries.Asked) -> None:
@@ -201,4 +209,4 @@ def conversation(chat: Chat[Any]) -> Iterator[Standing]:
             known = [replace(records[call.id], call=outcomes.get(call.id, call)) for call in message.calls]
             left_out = isinstance(following, Results) and place + 1 in chat.left_out
             void = isinstance(following, Said) and following.by == "treadle"
-            yield Standing(place, message, known, left_out, void)
+            yield Standing(place, message, [*_hosted(message, None), *known], left_out, void)

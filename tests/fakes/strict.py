@@ -22,6 +22,7 @@ class Turn:
     id: str | None = None  # of the call that a tool turn answers
     images: int = 0
     signatures: list = field(default_factory=list)  # (signature, how many history items come before it)
+    hosted: bool = False  # it holds steps of the provider's own tools
 
 
 class Seen:
@@ -64,7 +65,7 @@ class Seen:
         need(all(re.fullmatch(NAME_PATTERN, name) for name in self.tools), "bad tool name")
         need(self.tools or "tool_choice" not in self.body, "a choice of tool needs tools")
         need(self.turns and self.turns[0].role == "user", "the first message must be the user's")
-        prefill_is_allowed = self.protocol in ("chat", "ollama")
+        prefill_is_allowed = self.protocol in ("chat", "ollama") or self.turns[-1].hosted
         need(self.turns[-1].role != "assistant" or prefill_is_allowed, "the last message is the assistant's")
         self._check_turns()
 
@@ -78,7 +79,7 @@ class Seen:
                 )
                 continue
             need(not waiting, f"calls {waiting} have no results")
-            need(turn.text.strip() or turn.calls or turn.images, f"empty {turn.role} message")
+            need(turn.text.strip() or turn.calls or turn.images or turn.hosted, f"empty {turn.role} message")
             for id, name, arguments in turn.calls:
                 need(re.fullmatch(ID_PATTERNS.get(self.protocol, r"(?s).+"), id), f"bad call id {id!r}")
                 need(id not in used, f"call id {id} is used twice")
@@ -155,7 +156,7 @@ def _responses(seen):
             turn.signatures.append((item["encrypted_content"], position))
         elif kind == "function_call":
             turn.calls.append((item["call_id"], item["name"], json.loads(item["arguments"])))
-        else:
+        elif kind == "message":
             turn.text += _content(item["content"])[0]
 
 
@@ -182,7 +183,10 @@ def _anthropic(seen):
             text, images = _content(rest)
             calls = [(b["id"], b["name"], b["input"]) for b in rest if b["type"] == "tool_use"]
             signatures = [(b["signature"], position) for b in rest if b["type"] == "thinking"]
-            seen.turns.append(Turn(message["role"], text, calls, None, images, signatures))
+            hosted = any(block["type"] == "server_tool_use" for block in rest)
+            seen.turns.append(Turn(message["role"], text, calls, None, images, signatures, hosted))
+            open_at_end = rest[-1]["type"] == "server_tool_use" and not calls
+            need(not open_at_end or message is seen.history[-1], "a server tool's call has no result")
 
 
 def _gemini(seen):

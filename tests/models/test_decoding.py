@@ -384,10 +384,10 @@ def test_gemini_parts_of_any_kind_go_back_with_their_signatures():
     assert sent_back("gemini", reply)["contents"][1]["parts"] == [*parts, signed_end]
 
 
-def test_a_paused_turn_leaves_no_hosted_call_without_a_result():
+def test_a_cut_turn_leaves_no_hosted_call_without_a_result():
     text = {"type": "text", "text": "Searching."}
     search = {"type": "server_tool_use", "id": "s", "name": "web_search", "input": {}}
-    reply = {"content": [text, search], "stop_reason": "pause_turn"}
+    reply = {"content": [text, search], "stop_reason": "max_tokens"}
     assert sent_back("anthropic", reply)["messages"][1]["content"] == [text]
 
 

@@ -47,7 +47,8 @@ def _lines(moment: Moment, when: str, full: bool) -> Iterator[str]:
             yield f"{one_line(moment.model) or 'Model'} · {when} · {_spending(what.usage)}"
             if what.text.strip():
                 yield _indented(what.text)
-            if what.partial:
+            yield from (f"  {line}" for line in labels.sources(what.sources))
+            if what.partial and what.finish != "paused":
                 yield from ("", _indented(_PARTIAL))
         case entries.Configured(model, instructions, tools) if full:
             yield f"Instructions for {one_line(model)} · tools: {one_line(', '.join(tools), 9999) or 'none'}"
@@ -78,7 +79,7 @@ def _speaker(message: Said) -> str:
 def _parts(message: Said, full: bool) -> Iterator[str]:
     for part in message.parts:
         if not isinstance(part, str):
-            yield "(a picture)"
+            yield "(a picture)" if part.kind == "image" else f"({one_line(part.name)})"
         else:
             yield part if full or part == message.typed else one_line(part, _BRIEF)
 
@@ -111,8 +112,11 @@ def as_markdown(chat: Chat[Any]) -> str:
     for _, message, calls, left_out, _ in conversation(chat):
         if isinstance(message, Said):
             blocks += [f"## {_speaker(message)}", message.text]
+            blocks += [f"(File: {file.name})" for file in message.attachments if file.kind != "image"]
         elif message.text:
             blocks += ["## Assistant", message.text]
+            if sources := labels.sources(message.sources):
+                blocks.append(_fenced("\n".join(sources)))
             if message.partial:
                 blocks.append(_PARTIAL)
         for record in calls:

@@ -65,6 +65,7 @@ def _record(event: Event) -> dict[str, Any]:
         "stop_reason": event.stop_reason,
         "text": event.text,
         "partial": event.partial,
+        "citations": [vars(citation) for citation in event.citations],
         "pending": [_call(call) | {"warning": call.warning} | _form(call) for call in event.pending],
         "usage": {name: getattr(event.usage, name) for name in usage},
         "chat": event.chat.name,
@@ -76,4 +77,5 @@ def _form(call: Call) -> dict[str, Any]:
 
 
 def _call(call: Call) -> dict[str, Any]:
-    return {"id": call.id, "name": call.name, "arguments": call.arguments}
+    hosted = {"hosted": True} if call.hosted else {}
+    return {"id": call.id, "name": call.name, "arguments": call.arguments, **hosted}

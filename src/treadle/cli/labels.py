@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from treadle.cli.sanitise import one_line
 
 if TYPE_CHECKING:
-    from treadle import Call, Said
+    from treadle import Call, Citation, Said
 
 
 def signature(call: Call, value_length: int = 200) -> str:
@@ -50,6 +50,11 @@ def count(tokens: int) -> str:
     if tokens < 1000:
         return str(tokens)
     return f"{tokens / 1e3:.1f}k" if tokens < 999_950 else f"{tokens / 1e6:.1f}M"
+
+
+def sources(citations: list[Citation]) -> list[str]:
+    named = (one_line(f"{each.title[:200]} {each.url}".strip(), 2300) for each in citations)
+    return [f"[{number}] {source}" for number, source in enumerate(named, 1)]
 
 
 def dollars(cost: float | None) -> str:

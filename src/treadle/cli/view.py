@@ -41,6 +41,7 @@ class View:
         self._activity = "Working"
         self._running: dict[tuple[str | None, str], str] = {}
         self._printing: deque[str] = deque(maxlen=_LIVE_LINES)  # the latest lines of what is running
+        self._hosted: set[tuple[str | None, str]] = set()  # These are void with their reply.
         self._held: list[str] = []
         self._folding = Folding()
         self._remarks: dict[str, list[str]] = {}  # by call id
@@ -63,7 +64,11 @@ class View:
                 self._activity = "Thinking"
             case ToolStarted(call, parent):
                 self._activity = "Working"
-                self.end_text()
+                if call.hosted:
+                    self._hosted.add((parent, call.id))
+                    self._pause_text()
+                else:
+                    self.end_text()
                 self._running[parent, call.id] = labels.signature(call)
             case ToolProgress(_, text):
                 self._show_progress(text)
@@ -74,6 +79,9 @@ class View:
                 if not self._folding.hides(call):
                     self._show_call(call, indent="  " if parent else "")
             case Retrying(reason, delay, parent):
+                for key in self._hosted:
+                    if key[0] == parent:
+                        self._running.pop(key, None)
                 void = " Ignore the text above." if parent is None and self._drop_text() else ""
                 when = f" in {delay:.0f} s" if delay >= 1 else ""
                 self._remark(f"↻ Trying again{when}: {one_line(reason, 300).rstrip('.')}.{void}")
@@ -83,6 +91,8 @@ class View:
                 )
             case Result() if event.ok:
                 self._show_answer(event)
+                for line in labels.sources(event.sources):
+                    self.screen.note(self.screen.style(line, dim=True))
 
     def go_on_from(self, start: str) -> None:
         """The run is to give the rest of this answer. Its result will have the whole."""
@@ -111,6 +121,9 @@ class View:
         if text := "".join(self._held).strip():
             self.screen.note(plain(text))
         self._held.clear()
+
+    def _pause_text(self) -> None:
+        """The provider runs a tool in mid-reply, so what was written may still be part of the answer."""
 
     def _add_text(self, text: str) -> None:
         self._held.append(text)
@@ -161,6 +174,7 @@ class StreamingView(View):
         super().__init__(screen)
         self._markdown: MarkdownStream | None = None
         self._printed = False
+        self._streamed = False  # some of this reply's text
         self._after_call = False
 
     def go_on_from(self, start: str) -> None:
@@ -170,12 +184,16 @@ class StreamingView(View):
         return [*(self._markdown.unsettled() if self._markdown else []), *super().footer()]
 
     def end_text(self) -> None:
+        self._pause_text()
+        self._printed = self._streamed = False
+
+    def _pause_text(self) -> None:
         if markdown := self._markdown:
             self._markdown = None
             self._print(markdown.finish())
-            self._printed = False
 
     def _add_text(self, text: str) -> None:
+        self._streamed = True
         if self._markdown is None:
             from treadle.cli.markdown import MarkdownStream
 
@@ -187,10 +205,11 @@ class StreamingView(View):
 
     def _drop_text(self) -> bool:
         printed, self._printed, self._markdown = self._printed, False, None
+        self._streamed = False
         return printed
 
     def _show_answer(self, result: Result[Any]) -> None:
-        if self._markdown is None:  # A finished chat that is resumed gives its answer with no stream.
+        if not self._streamed:  # A finished chat that is resumed gives its answer with no stream.
             self._add_text(result.text)
         self.end_text()
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import astuple, replace
 from typing import Any
 
 from treadle.core.attachments import File
@@ -17,7 +17,7 @@ from treadle.core.entries import (
     Summarised,
     Withheld,
 )
-from treadle.core.messages import Call, Passage, Reply, Said
+from treadle.core.messages import Call, Citation, Passage, Reply, Said
 from treadle.core.secrets import each_string, find, mask, mask_known, remember
 
 _BYTE_ORDERS = {b"\xff\xfe": "utf-16-le", b"\xfe\xff": "utf-16-be"}
@@ -98,4 +98,11 @@ def _part(part: Passage | Call) -> Any:
         arguments = each_string(part.arguments, mask_known)
         return part if arguments == part.arguments else replace(part, arguments=arguments, native=None)
     text = mask_known(part.text)
-    return part if text == part.text else Passage(text, part.reasoning)
+    shown = part if text == part.text else replace(part, text=text)
+    if call := part.hosted:
+        content, error = (text and mask_known(text) for text in (call.content, call.error))
+        shown = replace(shown, hosted=replace(_part(call), content=content, error=error))
+    if part.citations:
+        cited = (Citation(*map(mask_known, astuple(citation))) for citation in part.citations)
+        shown = replace(shown, citations=tuple(cited))
+    return part if shown is part or shown == part else replace(shown, native=None)

@@ -5,7 +5,7 @@ Each message has a `wire` dict, where a protocol keeps its encoding so as to mak
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar, Literal
 
@@ -51,6 +51,7 @@ class Call:
     # Set on a call that waits because its tool has put a question to the person.
     form: Form | None = field(default=None, repr=False, compare=False)
     cause: str = field(default="", repr=False, compare=False)  # of its failure, with no traceback
+    hosted: bool = field(default=False, repr=False)  # The provider runs it, within a reply.
     # Set on a call that a script makes: the id of the call to `run_code`.
     script: str = field(default="", repr=False, compare=False)
 
@@ -68,12 +69,25 @@ class Call:
 
 
 @dataclass(frozen=True)
+class Citation:
+    """A source that the provider gives for a reply. Any field may be empty."""
+
+    url: str = ""
+    title: str = ""
+    quote: str = ""  # the source's words
+    claim: str = ""  # the words of the reply that it is given for
+
+
+@dataclass(frozen=True)
 class Passage:
-    """A stretch of a reply: visible text or, if `reasoning`, the model's thoughts."""
+    """A stretch of a reply: visible text or, if `reasoning`, the model's thoughts or its provider's work."""
 
     text: str
     reasoning: bool = False
     native: Native = None
+    citations: tuple[Citation, ...] = ()
+    hosted: Call | None = None  # the provider's own tool that starts or ends here
+    resume: Native = None  # the request's fields with which a paused reply goes on
 
 
 @dataclass(frozen=True)
@@ -108,7 +122,7 @@ class Reply(CachesEncoding):
 
     parts: tuple[Passage | Call, ...]
     usage: Usage = field(default_factory=Usage)
-    finish: Literal["stop", "length", "refusal", "interrupted"] = "stop"
+    finish: Literal["stop", "length", "refusal", "interrupted", "paused"] = "stop"
     issuer: str = ""  # who may be sent the parts' native fields; "" once they are retired
     refusal: str = ""  # the provider's reason for refusing, where it gives one apart from the text
     attachments: ClassVar[tuple[File, ...]] = ()
@@ -122,9 +136,46 @@ class Reply(CachesEncoding):
         return [part for part in self.parts if isinstance(part, Call)]
 
     @property
+    def hosted_calls(self) -> list[Call]:
+        """Those of the provider's own tools, such as a web search, that finished within this reply."""
+        hosted = [part.hosted for part in self.parts if isinstance(part, Passage)]
+        return [call for call in hosted if call and call.content is not None]
+
+    @property
+    def citations(self) -> list[Citation]:
+        cited = (each for part in self.parts if isinstance(part, Passage) for each in part.citations)
+        return list(dict.fromkeys(cited))
+
+    @property
+    def sources(self) -> list[Citation]:
+        return sources(self.citations)
+
+    @property
     def partial(self) -> bool:
         """Whether this is only the start of an answer: it was stopped, or cut at the output limit."""
-        return self.finish in ("length", "interrupted") and not self.calls and bool(self.text.strip())
+        return self.finish not in ("stop", "refusal") and not self.calls and bool(self.text.strip())
+
+    def followed_by(self, rest: Reply) -> Reply:
+        """This partial reply and the rest of it, as one."""
+        start = [part for part in self.parts if isinstance(part, Passage) and not part.resume]
+        if self.finish != "paused" or self.issuer != rest.issuer:
+            # The model began again, as some will.
+            again = rest.text.lstrip().startswith(self.text.strip())
+            kept = (
+                part
+                for part in start
+                if part.hosted or (not again and (part.citations or not part.reasoning))
+            )
+            start = [replace(part, native=None) for part in kept]
+        return replace(rest, parts=(*start, *rest.parts))
+
+
+def sources(citations: list[Citation]) -> list[Citation]:
+    """The first citation of each source."""
+    firsts: dict[str, Citation] = {}
+    for citation in citations:
+        firsts.setdefault(citation.url or citation.title, citation)
+    return list(firsts.values())
 
 
 @dataclass(frozen=True)

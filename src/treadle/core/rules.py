@@ -1,5 +1,6 @@
 """What to do next, given the state. Pure: no socket, clock or randomness.
 
+a reply that was paused          ask for the rest
 an answer that broke off         on resuming, ask for the rest
 open calls                       run them
 a reply with no calls            done if it is whole and fits the type; else say why and ask again
@@ -43,6 +44,8 @@ Action = Ask | RunCalls | Tell | Continued | Stopped
 def next_action(state: State, limits: Limits, mismatch: Callable[[], str | None]) -> Action:
     """`mismatch` says what is wrong with the answer, if anything."""
     turn = state.turn
+    if state.answer and state.answer.finish == "paused":
+        return limits.reached(state.tally) or Continued()
     if _broke_off(state):
         return Continued()
     if state.dead_end:
@@ -73,7 +76,7 @@ def next_action(state: State, limits: Limits, mismatch: Callable[[], str | None]
 
 def takes_messages(state: State, action: Action) -> bool:
     """Whether what was sent meanwhile comes first. It waits while a call is open, and so denies nothing."""
-    if state.parent:
+    if state.parent or (state.continuing and state.continuing.finish == "paused"):
         return False
     return isinstance(action, Ask) or (isinstance(action, Stopped) and action.reason is StopReason.DONE)
 

@@ -42,7 +42,7 @@ from treadle.core.entries import (
     Withheld,
 )
 from treadle.core.limits import Tally
-from treadle.core.messages import Call, Message, Passage, Reply, Results, Said
+from treadle.core.messages import Call, Message, Reply, Results, Said
 from treadle.core.slot import Slot
 from treadle.core.turn import Turn
 from treadle.core.usage import Usage
@@ -256,10 +256,12 @@ class State:
     def _replied(self, reply: Reply) -> None:
         calls, start = reply.calls, self.continuing
         whole, self.seam = reply, 0
-        if calls or reply.text.strip():  # Providers reject a history that holds an empty reply.
+        paused = reply.finish == "paused"
+        # Providers reject a history that holds an empty reply.
+        if calls or reply.text.strip() or paused or (start and start.finish == "paused"):
             if start:
                 self.transcript = self.transcript[:-1]
-                whole = _joined(start, reply)
+                whole = start.followed_by(reply)
                 self.seam = len(whole.text) - len(reply.text)
             self.transcript.append(whole)
             self.window.append(reply, reply.usage.input_tokens)
@@ -267,7 +269,7 @@ class State:
         self._open(calls)
         self.answer = None if calls else whole
         self._rejected = False
-        self.turn.answers += not calls and reply.finish != "interrupted"
+        self.turn.answers += not calls and not paused and reply.finish != "interrupted"
         self.tally.steps += 1
         # A server that reports no usage must not get round the token budget.
         self._spend(reply.usage, reply.usage.total_tokens or self.window.tokens)
@@ -408,9 +410,3 @@ class State:
         del self.writes.begun[writes:]
         self.transcript, self.continuing = self.transcript[:messages], None
         self.window = self.window.rebuilt(self.transcript, self.left_out)
-
-
-def _joined(start: Reply, rest: Reply) -> Reply:
-    if rest.text.lstrip().startswith(start.text.strip()):  # The model began again, as some will.
-        return rest
-    return replace(rest, parts=(Passage(start.text), *rest.parts))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import replace
 
 from treadle.core import notes
@@ -46,6 +46,14 @@ def _file_size(file: File) -> int:
     return min(int(len(file.data) / _BYTES_PER_TOKEN[file.kind]), _MOST_GUESSED)
 
 
+def paused_reply(messages: Sequence[Message]) -> Reply | None:
+    """The reply that its provider paused, if these messages end by asking for the rest of one."""
+    if len(messages) < 2 or not isinstance(reply := messages[-2], Reply) or reply.finish != "paused":
+        return None
+    last = messages[-1]
+    return reply if isinstance(last, Said) and last.by == "treadle" and last.text == notes.CONTINUE else None
+
+
 class Window:
     """Only ever appended to, except by an explicit entry, so that each request starts like the last."""
 
@@ -71,6 +79,15 @@ class Window:
         return window
 
     def append(self, message: Message, prompt_tokens: int = 0) -> None:
+        if (
+            isinstance(message, Reply)
+            and (start := paused_reply(self.messages))
+            and start.issuer == message.issuer
+        ):
+            # To its provider it is one turn, and the note that asked for the rest was never sent.
+            self.tokens -= sum(map(size, self.messages[-2:]))
+            del self.messages[-2:]
+            message = start.followed_by(message)
         tokens = size(message)
         self.messages.append(message)
         self.tokens += tokens

@@ -85,7 +85,9 @@ def check_answer(run: Run, reply: Reply) -> Flow[Reply | Stopped | None]:
         return reply
     if problem := _mismatch(run, text):
         raise UsageError(f"An answer hook's text must still fit the output type: {problem}")
-    return replace(reply, parts=(Passage(text),), issuer="")
+    # The citations go, since they repeat what the hook may have taken out.
+    steps = [Passage("", reasoning=True, hosted=call) for call in reply.hosted_calls]
+    return replace(reply, parts=(*steps, Passage(text)), issuer="")
 
 
 def _guarded_answer(run: Run, text: str) -> Flow[str]:

@@ -14,7 +14,7 @@ from treadle.core import compaction, notes
 from treadle.core.effects import Flow, Wait
 from treadle.core.entries import Configured, Narrowed, Rejected, Spent, Stopped, Summarised
 from treadle.core.errors import Failure, ModelError, StoreError, UsageError
-from treadle.core.events import Compacted, Partial, Retrying, RunEvent, Text
+from treadle.core.events import Compacted, Partial, Retrying, RunEvent, Text, ToolFinished, ToolStarted
 from treadle.core.messages import Passage, Reply, Said
 from treadle.core.recovery import Recovery
 from treadle.core.rejections import narrowings
@@ -54,7 +54,7 @@ class ModelRequests:
         refused = reply.finish == "refusal"
         if refused:
             reply = replace(reply, parts=tuple(part for part in reply.parts if isinstance(part, Passage)))
-        if guarded and reply.calls:
+        if guarded and (reply.calls or _paused_for_a_tool(reply)):
             reply = guardrails.without_text(reply)
         elif guarded and reply.text.strip():
             checked = yield from guardrails.check_answer(self._run, reply)
@@ -99,7 +99,7 @@ class ModelRequests:
                 request = yield from self._request(may_call, overflow)
                 if spent := self._over_budget():  # A summary may have taken what was left.
                     return spent
-                return (yield from relay(self._attempt(request), _hide if guarded else self._show))
+                return (yield from relay(self._attempt(request), _tools_only if guarded else self._show))
             except Failure as caught:
                 failure = caught
             self._calls.abandon()
@@ -259,6 +259,17 @@ class ModelRequests:
         self._run.journal.append(Spent(reply.usage))
         usable = reply.text.strip() and reply.finish == "stop" and not reply.calls
         return head(reply.text, tokens) if usable else abridged
+
+
+def _paused_for_a_tool(reply: Reply) -> bool:
+    """If so, its text is a remark on the way to an answer, and not the start of one."""
+    passages = [part for part in reply.parts if isinstance(part, Passage)] if reply.finish == "paused" else []
+    told = [part for part in passages if part.hosted or (part.text and not part.reasoning)]
+    return bool(told and told[-1].hosted)
+
+
+def _tools_only(event: RunEvent) -> RunEvent | None:
+    return event if isinstance(event, ToolStarted | ToolFinished) else None
 
 
 def _hide(event: RunEvent) -> None:

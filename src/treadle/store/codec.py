@@ -9,17 +9,17 @@ from typing import Any, get_args
 from treadle.core.attachments import File, Image, KeptFile
 from treadle.core.entries import Entry, InstructionsImported, Stopped, StopReason
 from treadle.core.forms import Form
-from treadle.core.messages import Call, Passage
+from treadle.core.messages import Call, Citation, Passage
 from treadle.core.usage import Usage
 
 FORMAT = 2
 """Raise this with any change to the entries or the tables that an older Treadle would misread."""
 
-_TAGS = {kind: kind.__name__.lower() for kind in (*get_args(Entry), Passage, Call, Form, Usage)}
+_TAGS = {kind: kind.__name__.lower() for kind in (*get_args(Entry), Passage, Call, Citation, Form, Usage)}
 _TAGS[InstructionsImported] = "briefed"  # as format 1 has it
 _TYPES: dict[str, Any] = {tag: kind for kind, tag in _TAGS.items()}
 _NEVER_SAVED = {"value", "result"}  # a tool's own objects
-_ALREADY_JSON = {"arguments", "schema", "answer", "native"}
+_ALREADY_JSON = {"arguments", "schema", "answer", "native", "resume"}
 _SAVED_FIELDS = {
     kind: [(field.name, field.default) for field in fields(kind) if field.name not in _NEVER_SAVED]
     for kind in _TYPES.values()

@@ -12,7 +12,7 @@ from treadle.core.messages import Call, Reply, Results
 from treadle.core.request import Request, ToolSpec
 from treadle.core.text import safe_name
 from treadle.models import schemas
-from treadle.models.jsontext import load
+from treadle.models.jsontext import dump, load
 from treadle.models.protocols.decoding import BaseDecoder, Part
 from treadle.models.protocols.encoding import EMPTY, BaseEncoder, Json
 
@@ -28,8 +28,8 @@ class Encoder(BaseEncoder):
     }
 
     def path(self) -> str:
-        vertex = self.dialect.vertex
-        return f"/models/{quote(self.model, safe='@')}:streamRawPredict" if vertex else "/messages"
+        method = "streamRawPredict" if self.dialect.stream else "rawPredict"
+        return f"/models/{quote(self.model, safe='@')}:{method}" if self.dialect.vertex else "/messages"
 
     def fields(self, request: Request) -> Json:
         mark = _CACHED if self.dialect.cache_marks else {}
@@ -50,22 +50,31 @@ class Encoder(BaseEncoder):
         return [{"role": "user", "content": [_block(part) for part in parts]}]
 
     def reply(self, reply: Reply, own: bool) -> list[Json]:
+        blocks = self._blocks(reply, own)
+        while blocks and str(blocks[-1]["type"]).endswith("_tool_use") and not reply.calls:
+            blocks.pop()  # The turn stopped before this hosted tool ran, and no result will follow.
+        if not blocks or blocks[-1]["type"] in ("thinking", "redacted_thinking"):
+            blocks.append(_block(EMPTY))
+        return [{"role": "assistant", "content": blocks}]
+
+    def resumed(self, reply: Reply) -> list[Json] | None:
+        blocks = self._blocks(reply, True)
+        return [{"role": "assistant", "content": blocks}] if blocks else None
+
+    def _blocks(self, reply: Reply, own: bool) -> list[Json]:
         blocks: list[Json] = []
         for part in reply.parts:
             if isinstance(part, Call):
                 id, name = self.call_id(part.id), safe_name(part.name)
                 blocks.append({"type": "tool_use", "id": id, "name": name, "input": part.arguments})
             elif not part.reasoning:
-                blocks += [_block(part.text)] if part.text.strip() else []
+                cited = part.native if own and part.native else {}
+                blocks += [_block(part.text) | cited] if part.text.strip() else []
             elif own and part.native:
                 thinking = {"thinking": part.text} if part.native["type"] == "thinking" else {}
                 if not thinking or part.native.get("signature"):
                     blocks.append(part.native | thinking)
-        while blocks and str(blocks[-1]["type"]).endswith("_tool_use") and not reply.calls:
-            blocks.pop()  # The turn stopped before this hosted tool ran, and no result will follow.
-        if not blocks or blocks[-1]["type"] in ("thinking", "redacted_thinking"):
-            blocks.append(_block(EMPTY))
-        return [{"role": "assistant", "content": blocks}]
+        return blocks
 
     def results(self, results: Results) -> list[Json]:
         blocks = []
@@ -97,6 +106,7 @@ class Decoder(BaseDecoder):
         super().__init__(request)
         self._by_index: dict[Any, Part] = {}
         self._hosted_input: dict[Part, list[str]] = {}
+        self._container: Json = {}
 
     def take(self, document: Json) -> None:
         event = document.get("type")
@@ -127,6 +137,8 @@ class Decoder(BaseDecoder):
             self.give(part, block.get("input") or None)
         elif kind == "text":
             self.write(part := self.open("text"), block.get("text") or "")
+            for source in block.get("citations") or ():
+                self._add_source(part, source)
         else:  # Redacted thinking and hosted tools' blocks go back as they came.
             part = self.open("reasoning", {key: value for key, value in block.items() if key != "thinking"})
             self.write(part, block.get("thinking") or "")
@@ -141,23 +153,49 @@ class Decoder(BaseDecoder):
             self.write(part, delta[field])
         elif delta["type"] == "signature_delta":
             self.keep(part, {"signature": delta["signature"]})
+        elif delta["type"] == "citations_delta":
+            self._add_source(part, delta["citation"])
+
+    def _add_source(self, part: Part, source: Json) -> None:
+        self.spend(len(dump(source)))
+        part.native = part.native or {"citations": []}
+        # A request has no field for the file's id.
+        part.native["citations"].append({key: value for key, value in source.items() if key != "file_id"})
 
     def _end(self, part: Part) -> None:
         if part.kind == "call" and part.text:
             self.announce(part)
         elif part.kind == "call":
             part.value = part.value or {}
-        elif written := "".join(self._hosted_input.pop(part, ())):
-            self.keep(part, {"input": load(written)})
+        elif part.native:
+            self._end_other(part, part.native)
+
+    def _end_other(self, part: Part, block: Json) -> None:
+        if part.kind == "text":
+            self.cite(part, ((source, part.text) for source in block["citations"]))
+        elif block["type"].endswith("_tool_use"):
+            written = "".join(self._hosted_input.pop(part, ()))
+            arguments = load(written) if written else block.get("input", {})
+            self.keep(part, {"input": arguments})
+            self.start_hosted(part, block.get("id"), block.get("name"), arguments)
+        elif "tool_use_id" in block:
+            outcome = block.get("content")
+            failed = isinstance(outcome, dict) and (outcome.get("error_code") or outcome.get("return_code"))
+            call = self.running(block["tool_use_id"])
+            self.finish_hosted(part, call, outcome, bool(failed or block.get("is_error")))
 
     def _add(self, message: Json) -> None:
         for block in message.get("content") or ():
             self._end(self._begin(block))
+        if isinstance(container := message.get("container"), dict) and container.get("id"):
+            self._container = {"container": container["id"]}
         reason = message.get("stop_reason")
         self.whole |= bool(reason)
         if reason == "schema_enforcement_failed":
             raise Failure("slip", "The reply did not follow its schema.")
         if reason == "refusal":
             self.refuse((message.get("stop_details") or {}).get("explanation") or "")
-        elif reason in ("max_tokens", "model_context_window_exceeded", "pause_turn"):
+        elif reason in ("max_tokens", "model_context_window_exceeded"):
             self.finish = "length"
+        elif reason == "pause_turn":
+            self.pause(self._container)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from treadle.core.attachments import File
 from treadle.core.errors import Failure
@@ -14,6 +14,7 @@ from treadle.core.request import Request
 from treadle.core.text import safe_name
 from treadle.models.framing import DONE
 from treadle.models.jsontext import dump
+from treadle.models.protocols import hosted
 from treadle.models.protocols.chat_calls import OPAQUE_FIELDS, CallFragments
 from treadle.models.protocols.decoding import BaseDecoder, Part, count
 from treadle.models.protocols.encoding import EMPTY, ChatStyleEncoder, Json
@@ -95,6 +96,8 @@ class Decoder(BaseDecoder):
         self._details: list[tuple[Json, dict[str, list[str]]]] = []
         self._last: Json = {}
         self._has_message = False
+        self._annotations: list[Any] = []
+        self._listed: Json = {}  # the last chunk with a list of sources
 
     def take(self, document: Json) -> None:
         if document.get("error") or document.get("object") == "error":
@@ -105,6 +108,8 @@ class Decoder(BaseDecoder):
             self.ended = True
             return
         self._last = document
+        if type(document.get("search_results") or document.get("citations")) is list:
+            self._listed = document
         if "x_groq" in document and (document["x_groq"] or {}).get("error"):
             raise self.fail(document["x_groq"])
         if not (choices := document.get("choices")):
@@ -132,10 +137,21 @@ class Decoder(BaseDecoder):
         # Where no finish reason came, a last chunk of usage alone or a whole document shows the end.
         closed = not self._last.get("choices") and count(self._last, "usage", "completion_tokens") > 0
         self.whole |= closed if streamed else self._has_message
+        self._add_citations()
         if self._details:
             details = [fixed | {k: "".join(v) for k, v in texts.items()} for fixed, texts in self._details]
             part = self._thinking()
             part.native = {**(part.native or {}), "reasoning_details": details}
+
+    def _add_citations(self) -> None:
+        # Perplexity repeats its list in every chunk, and the text refers to it by number.
+        listed = self._listed.get("search_results") or self._listed.get("citations")
+        sources = [({"url": each} if isinstance(each, str) else each, "") for each in listed or ()]
+        if self._annotations:
+            text = "".join(part.text for part in self.parts if part.kind == "text")
+            sources += hosted.annotated(self._annotations, text)
+        if sources:
+            self.cite(self.open("reasoning"), sources)
 
     def _add(self, delta: Json, streamed: bool) -> None:
         if not _USUAL_FIELDS.issuperset(delta):
@@ -158,6 +174,17 @@ class Decoder(BaseDecoder):
         for field in OPAQUE_FIELDS:
             if delta.get(field):
                 self.keep(self._thinking(), {field: delta[field]})
+        if annotations := delta.get("annotations"):
+            self.spend(len(dump(annotations)))
+            self._annotations += annotations
+        for step in (
+            delta.get("executed_tools") or ()
+        ):  # Groq's come once without their output, and once with.
+            if step.get("output") is not None:
+                self.spend(len(dump(step)))
+                part = self.open("reasoning")
+                call = self.start_hosted(part, None, step.get("type"), step.get("arguments"))
+                self.finish_hosted(part, call, step["output"])
         if refusal := delta.get("refusal"):
             self.refuse(refusal)
         if legacy := delta.get("function_call"):

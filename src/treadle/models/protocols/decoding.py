@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any, ClassVar, Literal
 
+from treadle.core.attachments import File
 from treadle.core.errors import Failure
-from treadle.core.events import Reasoning, Text
-from treadle.core.messages import Call, Native, Passage
+from treadle.core.events import Reasoning, Text, ToolFinished, ToolStarted
+from treadle.core.messages import Call, Citation, Native, Passage, Reply
 from treadle.core.request import Request
 from treadle.core.text import encodable
 from treadle.models.arguments import make_call
 from treadle.models.control_tokens import restore
 from treadle.models.framing import too_large
 from treadle.models.jsontext import dump, load
+from treadle.models.protocols import hosted
 from treadle.models.refusals.causes import Refused
 from treadle.models.textcalls.holdback import Holdback
 from treadle.models.textcalls.thoughts import Thoughts, split_unopened, without_ending
@@ -27,7 +31,20 @@ Kind = Literal["text", "reasoning", "call"]
 class Part:
     """A passage or a call in the making."""
 
-    __slots__ = ("cut_off", "id", "kind", "name", "native", "pieces", "problem", "ready", "value")
+    __slots__ = (
+        "citations",
+        "cut_off",
+        "hosted",
+        "id",
+        "kind",
+        "name",
+        "native",
+        "pieces",
+        "problem",
+        "ready",
+        "resume",
+        "value",
+    )
 
     def __init__(self, kind: Kind) -> None:
         self.kind = kind
@@ -37,6 +54,9 @@ class Part:
         self.value: Any = None  # arguments that came parsed
         self.ready = self.cut_off = False
         self.problem: str | None = None
+        self.citations: tuple[Citation, ...] = ()
+        self.hosted: Call | None = None
+        self.resume: Native = None
 
     @property
     def text(self) -> str:
@@ -51,20 +71,25 @@ class Part:
             self.id, self.name, self.text or self.value, cut_off=self.cut_off, native=self.native
         )
 
+    def passage(self) -> Passage:
+        native, resume = _encodable(self.native), _encodable(self.resume)
+        return Passage(self.text, self.kind == "reasoning", native, self.citations, self.hosted, resume)
+
 
 class BaseDecoder(ABC):
     steady_kinds: ClassVar[tuple[Kind, ...]] = ("text", "call")  # Once begun, these come without long gaps.
     think_tags: ClassVar[Native] = None  # marks thoughts that came in <think> tags, if they go back so
 
     def __init__(self, request: Request) -> None:
-        self.out: list[Text | Reasoning | Call] = []  # for the caller to pass on, and then clear
+        self.out: list[Text | Reasoning | Call | ToolStarted | ToolFinished] = []  # to pass on, and clear
         self.whole = False  # the server has said that the reply is complete
         self.ended = False  # and that nothing more will come
-        self.finish: Literal["stop", "length", "refusal"] = "stop"
+        self.finish: Literal["stop", "length", "refusal", "paused"] = "stop"
         self.refusal = ""
         self.parts: list[Part] = []
         self.calls: list[Part] = []
         self.tools = request.tools
+        self._messages = request.messages
         self.eager = request.on_call is not None
         self._announced = 0
         self.room = MAX_CHARACTERS
@@ -138,6 +163,41 @@ class BaseDecoder(ABC):
         self.give(part, arguments)
         self.announce(part)
 
+    def start_hosted(self, part: Part, id: Any, name: Any, arguments: Any) -> Call:
+        part.hosted = call = hosted.begun(id, name, arguments)
+        self.spend(len(call.id) + len(call.name))
+        self.out.append(ToolStarted(call))
+        return call
+
+    def running(self, id: Any) -> Call | None:
+        """The provider's call with this id, or else its latest. It may have begun in the reply before."""
+        before = next((each.parts for each in reversed(self._messages) if isinstance(each, Reply)), ())
+        parts = (part for part in reversed([*before, *self.parts]) if not isinstance(part, Call))
+        call = next((part.hosted for part in parts if part.hosted and (not id or part.hosted.id == id)), None)
+        return call if call and call.content is None else None
+
+    def finish_hosted(
+        self, part: Part, call: Call | None, outcome: Any, failed: bool = False, files: tuple[File, ...] = ()
+    ) -> None:
+        if call:
+            text = hosted.readable(outcome)
+            error = (text or "It failed.") if failed else None
+            part.hosted = replace(call, content=text, error=error, attachments=files)
+            self.out.append(ToolFinished(part.hosted))
+
+    def cite(self, part: Part, sources: Iterable[tuple[Any, str]]) -> None:
+        """Each source comes with the words of the reply that it is given for, if that is known."""
+        for source, claim in sources:
+            if citation := hosted.citation(source, claim):
+                self.spend(1000 + len(citation.claim))
+                part.citations += (citation,)
+
+    def pause(self, fields: dict[str, Any]) -> None:
+        """The reply is to go on in another request, with these fields."""
+        self.finish = "paused"
+        if fields:
+            self.open("reasoning").resume = fields
+
     def refuse(self, text: str) -> None:
         self.spend(len(text))
         self.finish = "refusal"
@@ -171,9 +231,9 @@ class BaseDecoder(ABC):
         if texts:
             self._trim(texts[0], texts[-1])
         parts = [
-            calls.get(part) or Passage(part.text, part.kind == "reasoning", _encodable(part.native))
+            calls.get(part) or part.passage()
             for part in self.parts
-            if part.kind == "call" or part.text or part.native
+            if part.kind == "call" or part.text or part.native or part.hosted or part.citations or part.resume
         ]
         return (*parts, *written)
 

@@ -10,9 +10,10 @@ from typing import Any, ClassVar
 
 from treadle.core.attachments import File
 from treadle.core.errors import UsageError
-from treadle.core.messages import Message, Reply, Results, Said
+from treadle.core.messages import Message, Passage, Reply, Results, Said
 from treadle.core.request import Request, ToolSpec
 from treadle.core.text import safe_name
+from treadle.core.window import paused_reply
 from treadle.models import schemas
 from treadle.models.control_tokens import defuse
 from treadle.models.jsontext import dump
@@ -63,6 +64,10 @@ class BaseEncoder(ABC):
         """The instructions, where they are a part of the history."""
         return []
 
+    def resumed(self, reply: Reply) -> list[Json] | None:
+        """What ends the history when this paused reply is to go on; None to ask for the rest in words."""
+        return None
+
     def tool_list(self, tools: bytes) -> bytes:
         """The items of the body's `tools`, given the encoded tools joined by commas."""
         return tools
@@ -76,12 +81,19 @@ class BaseEncoder(ABC):
                 self._set(fields, name, value)
         if not self.dialect.stream and fields.pop("stream_options", fields.get("stream")):
             fields["stream"] = False
-        key = self._key
+        key, messages, ending = self._key, request.messages, None
+        paused = paused_reply(messages)
+        if paused and self.dialect.native and paused.issuer == self.issuer:
+            ending = self.resumed(paused)
+            if ending is not None:
+                messages = messages[:-2]
+                fields = resume_fields(paused) | fields
         history = [dump(item) for item in self.system(request.instructions)] if request.instructions else []
         if self.dialect.alternate:
-            history += self._alternating(request.messages)
+            history += self._alternating(messages)
         else:
-            history += [message.wire.get(key) or self._encode(message) for message in request.messages]
+            history += [message.wire.get(key) or self._encode(message) for message in messages]
+        history += map(dump, ending or ())
         tools = [
             tool.wire.get(key) or tool.wire.setdefault(key, dump(self.tool(tool))) for tool in request.tools
         ]
@@ -194,6 +206,10 @@ class ChatStyleEncoder(BaseEncoder):
     def tool(self, tool: ToolSpec) -> Json:
         function = {"name": tool.name, "description": tool.description, "parameters": self.parameters(tool)}
         return {"type": "function", "function": function}
+
+
+def resume_fields(reply: Reply) -> Json:
+    return next((part.resume for part in reply.parts if isinstance(part, Passage) and part.resume), {})
 
 
 def has_images(messages: Iterable[Message]) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
-from typing import ClassVar
+from typing import Any, ClassVar
 from urllib.parse import quote
 
 from treadle.core.attachments import File
@@ -13,11 +13,14 @@ from treadle.core.messages import Call, Reply, Results
 from treadle.core.request import Request, ToolSpec
 from treadle.core.text import safe_name
 from treadle.models import schemas
-from treadle.models.protocols.decoding import BaseDecoder, Kind
-from treadle.models.protocols.encoding import EMPTY, BaseEncoder, Json
+from treadle.models.jsontext import dump
+from treadle.models.protocols import hosted
+from treadle.models.protocols.decoding import BaseDecoder, Kind, Part
+from treadle.models.protocols.encoding import EMPTY, BaseEncoder, Json, resume_fields
 from treadle.models.vendors import UNSIGNED
 
 _SLIPS = ("MALFORMED_FUNCTION_CALL", "UNEXPECTED_TOOL_CALL", "TOO_MANY_TOOL_CALLS", "MALFORMED_RESPONSE")
+_METADATA = ("groundingMetadata", "citationMetadata", "urlContextMetadata")
 _REFUSALS = r"SAFETY|RECITATION|LANGUAGE|BLOCKLIST|PROHIBITED|SPII|ARMOR"
 
 
@@ -86,6 +89,9 @@ class Encoder(BaseEncoder):
             parts.append({"text": EMPTY})
         return [{"role": "model", "parts": parts}]
 
+    def resumed(self, reply: Reply) -> list[Json] | None:
+        return [] if resume_fields(reply) else None  # The token stands for the reply so far.
+
     def results(self, results: Results) -> list[Json]:
         parts = []
         for call in results.calls:
@@ -96,7 +102,11 @@ class Encoder(BaseEncoder):
 
 
 class Decoder(BaseDecoder):
-    _answers = 0
+    def __init__(self, request: Request) -> None:
+        super().__init__(request)
+        self._answers = 0
+        self._token = ""
+        self._grounds: dict[str, list[Any]] = {}  # lists of the metadata, which come a few items at a time
 
     def take(self, document: Json) -> None:
         if document.get("error"):
@@ -108,6 +118,10 @@ class Decoder(BaseDecoder):
                 return
             for piece in (candidate.get("content") or {}).get("parts") or ():
                 self._add(piece)
+            self._token = candidate.get("continuationToken") or self._token
+            for field in _METADATA:
+                if metadata := candidate.get(field):
+                    self._add_grounds(metadata)
             if reason := candidate.get("finishReason"):
                 self._stop(reason, candidate.get("finishMessage") or "")
         elif reason := (feedback := document.get("promptFeedback") or {}).get("blockReason"):
@@ -116,6 +130,50 @@ class Decoder(BaseDecoder):
 
     def take_end(self, streamed: bool) -> None:
         self.whole |= self._answers == 1 and not streamed
+        if self._grounds:
+            self._cite_grounds()
+
+    def _add_grounds(self, metadata: Json) -> None:
+        self.spend(len(dump(metadata)))
+        for name, items in metadata.items():
+            if isinstance(items, list) and items:
+                known = self._grounds.setdefault(name, [])
+                known += items[len(known) :] if items[: len(known)] == known else items
+
+    def _cite_grounds(self) -> None:
+        grounds, count = self._grounds, len(self.parts)
+        chunks = [hosted.first_object(chunk) for chunk in grounds.get("groundingChunks", ())]
+        # Unless it is asked to, Gemini tells of these tools only afterwards.
+        if not any(part.native and "toolCall" in part.native for part in self.parts):
+            if queries := grounds.get("webSearchQueries"):
+                self._add_past(
+                    "google_search", {"queries": queries}, [hosted.page(chunk) for chunk in chunks]
+                )
+            if pages := grounds.get("urlMetadata"):
+                self._add_past("url_context", {}, pages)
+        recited = [*grounds.get("citationSources", ()), *grounds.get("citations", ())]
+        cited = [
+            *hosted.supported(grounds.get("groundingSupports", ()), chunks),
+            *((each, "") for each in recited),
+        ]
+        self.cite(self.open("reasoning"), cited)
+        self.parts[:] = self.parts[count:] + self.parts[:count]  # They came before the text.
+
+    def _add_past(self, name: str, arguments: Json, outcome: Any) -> None:
+        part = self.open("reasoning")
+        self.finish_hosted(part, self.start_hosted(part, None, name, arguments), outcome)
+
+    def _add_hosted(self, part: Part, piece: Json) -> None:
+        if code := piece.get("executableCode"):
+            self.start_hosted(part, code.get("id"), "code_execution", {"code": code.get("code")})
+        elif end := piece.get("codeExecutionResult"):
+            failed = end.get("outcome", "OUTCOME_OK") != "OUTCOME_OK"
+            self.finish_hosted(part, self.running(end.get("id")), end.get("output"), failed)
+        elif call := piece.get("toolCall"):
+            name = call.get("toolName") or str(call.get("toolType") or "").lower()
+            self.start_hosted(part, call.get("id"), name, call.get("args"))
+        elif end := piece.get("toolResponse"):
+            self.finish_hosted(part, self.running(end.get("id")), end.get("response"))
 
     def _add(self, piece: Json) -> None:
         signature = piece.get("thoughtSignature")
@@ -124,7 +182,8 @@ class Decoder(BaseDecoder):
         if call := piece.get("functionCall"):
             self.whole_call(call.get("id"), call.get("name"), call.get("args"), native)
         elif "text" not in piece and piece.keys() - {"thought", "thoughtSignature"}:
-            self.open("reasoning", piece)  # A hosted tool's step, or a picture, goes back as it came.
+            # A hosted tool's step, or a picture, goes back as it came.
+            self._add_hosted(self.open("reasoning", piece), piece)
         elif native:
             self.write(self.open(kind, native), piece.get("text") or "")
         elif text := piece.get("text"):
@@ -134,8 +193,10 @@ class Decoder(BaseDecoder):
     def _stop(self, reason: str, message: str) -> None:
         if reason in _SLIPS:
             raise Failure("slip", message or f"The server could not read the model's tool call ({reason}).")
-        if reason in ("MAX_TOKENS", "CONTINUATION"):
+        if reason == "MAX_TOKENS":
             self.finish = "length"
+        elif reason == "CONTINUATION":
+            self.pause({"continuationToken": self._token} if self._token else {})
         elif re.search(_REFUSALS, reason):
             self.refuse(message or f"The reply was blocked ({reason}).")
         elif reason == "FINISH_REASON_UNSPECIFIED":

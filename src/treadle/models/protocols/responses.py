@@ -12,6 +12,7 @@ from treadle.core.text import safe_name
 from treadle.models import schemas
 from treadle.models.framing import DONE
 from treadle.models.jsontext import dump
+from treadle.models.protocols import hosted
 from treadle.models.protocols.decoding import BaseDecoder, Kind, Part
 from treadle.models.protocols.encoding import EMPTY, BaseEncoder, Json
 
@@ -178,6 +179,7 @@ class Decoder(BaseDecoder):
             self.keep(part, {k: v for k, v in item.items() if v is not None and k != "status"})
         elif part.kind == "reasoning":  # A hosted tool's item goes back as it came.
             self.keep(part, item)
+            self._add_hosted(part, item)
             return
         else:
             self.keep(part, {key: item[key] for key in ("id", "phase") if item.get(key)})
@@ -195,6 +197,23 @@ class Decoder(BaseDecoder):
         if part not in self._streamed:
             texts = [piece["text"] for piece in pieces if piece.get("text")]
             self.write(part, ("" if part.kind == "text" else "\n\n").join(texts))
+        for piece in pieces:
+            self.cite(part, hosted.annotated(piece.get("annotations"), piece.get("text") or ""))
+
+    def _add_hosted(self, part: Part, item: Json) -> None:
+        """An item with a `call_id` has its outcome in another. Any other call holds its own."""
+        kind, call = str(item.get("type")), None
+        if kind.endswith("_output"):
+            call = self.running(item.get("call_id"))
+        elif kind.endswith("_call") or item.get("call_id"):
+            name, arguments = item.get("name") or kind.removesuffix("_call"), hosted.item_arguments(item)
+            call = self.start_hosted(part, item.get("call_id") or item.get("id"), name, arguments)
+            if item.get("call_id"):
+                return
+        outcome, files = hosted.item_outcome(item)
+        self.finish_hosted(
+            part, call, outcome, bool(item.get("error")) or item.get("status") == "failed", files
+        )
 
     def _settle_arguments(self, part: Part, arguments: Any) -> None:
         if arguments and arguments != part.text:
