@@ -6,7 +6,7 @@ from fakes.provider import PREFIXES
 
 from treadle.core.effects import RELEASE, Head, Read, Send
 from treadle.core.errors import Failure
-from treadle.core.events import Reasoning, Text
+from treadle.core.events import Reasoning, Text, ToolFinished, ToolStarted
 from treadle.core.messages import Reply, Said
 from treadle.core.request import Request
 from treadle.model import Model
@@ -47,7 +47,7 @@ def play(model, pieces, request=None, *, status=200, headers=None):
                 answer = next(remaining, b"")
             elif effect is RELEASE:
                 outcome.released = True
-            elif isinstance(effect, Text | Reasoning):
+            elif isinstance(effect, Text | Reasoning | ToolStarted | ToolFinished):
                 outcome.events.append(effect)
             elif effect.body is None or effect.url.endswith("/api/show"):
                 answer, remaining = Head(404, {}), iter(())

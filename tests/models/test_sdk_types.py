@@ -1,14 +1,19 @@
 """Our requests against the vendors' own request types, which is as near to a live check as tests get."""
 
 import collections.abc
+import json
+import pkgutil
 import types
 import typing
 
 import pytest
 import typing_extensions
 from fakes.offline import model_for
+from fakes.provider import use
 from models.histories import CLOSED, TOOLS, awkward, ordinary, sent
+from models.test_hosted_tools import SEARCHES
 
+from treadle import Agent, File
 from treadle.core.request import Request
 
 pytestmark = pytest.mark.slow  # The SDKs take seconds to import.
@@ -88,3 +93,31 @@ def test_ollama():
             "truncate",
             "shift",
         }  # only in the server's types
+
+
+@pytest.mark.parametrize(
+    ("protocol", "module"),
+    [
+        ("chat", "openai.types.chat.completion_create_params.CompletionCreateParamsStreaming"),
+        ("responses", "openai.types.responses.response_create_params.ResponseCreateParamsStreaming"),
+        ("anthropic", "anthropic.types.message_create_params.MessageCreateParamsStreaming"),
+        ("gemini", "google.genai.types.Content"),
+    ],
+)
+def test_files_and_cited_searches(provider, protocol, module):
+    params = pkgutil.resolve_name(module)
+    files = [File(b"%PDF-1.4", name="a.pdf"), *[File(b"RIFF....WAVE")] * (protocol in ("chat", "gemini"))]
+
+    def fetch() -> list[File]:
+        """Fetch the files."""
+        return files
+
+    provider.script(use("fetch"), SEARCHES[protocol], "Yes.")
+    chat = Agent(provider.model("openrouter" if protocol == "chat" else protocol), tools=[fetch]).chat()
+    assert chat.run([*files, "Look."]).citations and chat.run("Sure?").ok
+    seen = provider.requests[-1]
+    assert all(seen.raw.count(file.base64.encode()) == 2 for file in files)
+    if protocol == "gemini":
+        assert all(params.model_validate_json(json.dumps(content)).parts for content in seen.history)
+    else:
+        assert conforms(seen.body, params)
