@@ -11,9 +11,10 @@ from treadle.core.errors import UsageError, needs_extra
 
 Kind = Literal["pdf", "docx", "workbook", "parquet", "picture"]
 
+SCAN = "is a scan or a picture, whose text cannot be read.]"  # follows a page's number
 MAX_UNPACKED = 2**30  # bytes
 _SIGNATURES: dict[Kind, bytes] = {
-    "pdf": rb"\s*%PDF-\d",
+    "pdf": rb"(\xef\xbb\xbf)?\s*%PDF-\d",
     "parquet": rb"PAR1\x15",
     "picture": rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP",
 }

@@ -9,7 +9,7 @@ from contextlib import suppress
 from pypdf import PageObject, PdfReader
 
 from treadle.core.errors import UsageError
-from treadle.documents import protected
+from treadle.documents import SCAN, protected
 
 MAX_PAGES = 5_000
 _STAMP = 40  # characters: a scanner adds a page number or its own name to the picture
@@ -46,7 +46,7 @@ def _page(page: PageObject, number: int) -> str:
     except Exception:  # One broken page should not cost the others.
         return f"[Page {number} is damaged, so it cannot be read.]"
     if scanned:
-        return f"[Page {number} is a scan or a picture, whose text cannot be read.]\n{text}".strip()
+        return f"[Page {number} {SCAN}\n{text}".strip()
     return f"[Page {number}]\n{text}" if text else f"[Page {number} has no text.]"
 
 

@@ -18,7 +18,11 @@ if TYPE_CHECKING:
     from treadle.toolbox.file_search import search_files as search_files
     from treadle.toolbox.listing import list_files as list_files
     from treadle.toolbox.notifications import notify as notify
+    from treadle.toolbox.plots import plot_attached as plot_attached
+    from treadle.toolbox.plots import plot_data as plot_data
     from treadle.toolbox.previews import preview as preview
+    from treadle.toolbox.queries import query_attached as query_attached
+    from treadle.toolbox.queries import query_data as query_data
     from treadle.toolbox.reading import read_file as read_file
     from treadle.toolbox.sandbox import sandboxed_shell as sandboxed_shell
     from treadle.toolbox.shell import read_job as read_job
@@ -38,6 +42,8 @@ SETS: dict[str, tuple[str, ...]] = {
     "read": ("read_file", "list_files", "search_files"),
     "files": ("read_file", "list_files", "search_files", "write_file", "edit_file"),
     "shell": ("run_shell", "read_job", "stop_job"),
+    "data": ("query_data", "plot_data"),
+    "attachments": ("query_attached", "plot_attached"),
     "web": ("search_web", "fetch_page"),
     "weather": ("get_weather",),
     "stocks": ("get_stock", "search_web"),
@@ -57,7 +63,11 @@ _MODULES = {
     "list_files": "listing",
     "looks_secret": "workspace",
     "notify": "notifications",
+    "plot_attached": "plots",
+    "plot_data": "plots",
     "preview": "previews",
+    "query_attached": "queries",
+    "query_data": "queries",
     "read_file": "reading",
     "read_job": "shell",
     "record_unknown_question": "contacts",
@@ -70,7 +80,13 @@ _MODULES = {
     "write_file": "writing",
 }
 # These are slow to import, so that waits for the first call; but a missing one is reported at once.
-_PACKAGES = {"fetch_page": ["trafilatura"], "get_stock": ["yfinance", "matplotlib"], "search_web": ["ddgs"]}
+_EXTRAS = {  # by module
+    "plots": ("data", "duckdb", "matplotlib"),
+    "queries": ("data", "duckdb"),
+    "stocks": ("tools", "yfinance", "matplotlib"),
+    "web_fetch": ("tools", "trafilatura"),
+    "web_search": ("tools", "ddgs"),
+}
 
 
 def tool_set(*names: str) -> list[Tool[..., Any]]:
@@ -82,8 +98,9 @@ def tool_set(*names: str) -> list[Tool[..., Any]]:
 
 
 def _load(name: str) -> Any:
-    if not all(map(find_spec, _PACKAGES.get(name, ()))):
-        raise needs_extra("tools", name)
+    extra, *packages = _EXTRAS.get(_MODULES[name], ("",))
+    if not all(map(find_spec, packages)):
+        raise needs_extra(extra, name)
     return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
 
 

@@ -10,7 +10,8 @@ from treadle import Retry, tool
 from treadle.documents.charsets import codec_named
 from treadle.toolbox.listing import files_under, folder_and_pattern
 from treadle.toolbox.masks import masked_part
-from treadle.toolbox.text_file import Stretch, can_disguise_secrets, open_text
+from treadle.toolbox.readable import Unreadable, open_readable
+from treadle.toolbox.text_file import Stretch, can_disguise_secrets
 from treadle.toolbox.workspace import explained, has_secret_name, looks_secret
 
 MAX_MATCHES = 50
@@ -58,6 +59,10 @@ class _Search:
             try:
                 if not has_secret_name(os.path.abspath(name)):
                     self.within(name)
+            except Unreadable as problem:
+                self._caveats.setdefault(f"Not searched: {str(problem).replace(name, 'it', 1)}", []).append(
+                    name
+                )
             except Retry as problem:  # Links and binary files are passed over without a word.
                 if isinstance(problem.__cause__, OSError):
                     self.failed(problem.__cause__)
@@ -66,7 +71,7 @@ class _Search:
 
     def within(self, name: str) -> None:
         earlier = len(self.found)
-        with open_text(name, name, self._encoding) as file:
+        with open_readable(name, name, self._encoding) as file:
             for stretch in file.stretches():
                 if self._is_over(name):
                     break

@@ -1,16 +1,22 @@
 """Reading a file, a page at a time."""
 
+import io
+import os
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
+from contextlib import contextmanager
+from typing import BinaryIO, NamedTuple
 
-from treadle import Retry, tool
+from treadle import Image, Retry, Transcript, UsageError, tables, tool
+from treadle.documents import kind_of
 from treadle.secrets import LONGEST
 from treadle.toolbox.masks import masked_part
-from treadle.toolbox.text_file import Stretch, can_disguise_secrets, open_text
-from treadle.toolbox.workspace import MAX_FILE_BYTES, locate, looks_secret
+from treadle.toolbox.readable import readable
+from treadle.toolbox.text_file import Stretch, can_disguise_secrets
+from treadle.toolbox.workspace import MAX_FILE_BYTES, explained, locate, looks_secret, opened
 
 PAGE_CHARACTERS = 20_000
+_ABOUT_TABLES = "For totals or certain rows, use query_data. For the text, give start_line and end_line."
 
 
 class _Excerpt(NamedTuple):
@@ -29,14 +35,37 @@ def may_show_secret(path: str, encoding: str) -> bool:
 
 @tool(read_only=True, approval=may_show_secret)
 def read_file(
-    path: str, start_line: int = 1, start_column: int = 1, encoding: str = "", end_line: int = 0
-) -> str:
-    """Read a text file, or its lines start_line to end_line."""
+    path: str,
+    start_line: int = 1,
+    start_column: int = 1,
+    encoding: str = "",
+    end_line: int = 0,
+    transcript: Transcript | None = None,
+) -> str | Image:
+    """Read a file, or its lines start_line to end_line."""
     line, column = max(start_line, 1), max(start_column, 1)
     if 0 < end_line < line:
         raise Retry(f"end_line is the number of the last line to read, so it cannot be below {line}.")
-    with open_text(locate(path), path, encoding) as file:
+    with _open(path, transcript) as binary:
+        kind = kind_of(binary, path)
+        if kind == "picture":
+            return Image(binary.read(Image.MAX_BYTES + 1))
+        if kind == "parquet":
+            return tables.describe(tables.Source.of(binary, path))
+        file = readable(binary, path, encoding)
         text, start, lines = _excerpt(file.stretches(), path, line, column)
+        overview = ""
+        is_table = kind == "workbook" or path.lower().endswith((".csv", ".tsv"))
+        if (
+            is_table
+            and len(text) > PAGE_CHARACTERS
+            and not (start or end_line or encoding or looks_secret(path))
+        ):
+            try:
+                binary.seek(0)
+                return f"{tables.describe(tables.Source.of(binary, path))}\n[{_ABOUT_TABLES}]"
+            except UsageError as error:
+                overview = str(error).replace(f"Reading {path}", "Querying a table")
     if lines == 0:
         return f"{path} is empty."
     end = _end_of_page(text, start)
@@ -52,7 +81,19 @@ def read_file(
     else:
         column += end - start
         position = f"Line {line} goes on. For more, use start_line={line}, start_column={column}."
-    return "\n".join([page, *(f"[{note}]" for note in (file.caveat(page), position) if note)])
+    return "\n".join([page, *(f"[{note}]" for note in (overview, file.caveat(page), position) if note)])
+
+
+@contextmanager
+def _open(path: str, transcript: Transcript | None) -> Iterator[BinaryIO]:
+    """A file in the folder comes before an attached one, as that is what an edit would change."""
+    attached = [file for file in (transcript.attachments if transcript else ()) if file.name == path]
+    if attached and not os.path.lexists(path):
+        with explained(path):
+            yield io.BytesIO(attached[-1].data)
+    else:
+        with opened(locate(path), path) as file:
+            yield file
 
 
 def _end_of_page(text: str, start: int) -> int:

@@ -1,0 +1,166 @@
+"""Runs a query on the files that it names, and on nothing else.
+
+The files are loaded by our own SQL. The database is then locked, with no access to any file or address,
+before it sees the query. It is kept for the next question about the same files.
+"""
+
+from __future__ import annotations
+
+import os
+import tempfile
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import duckdb
+
+from treadle.core.errors import UsageError
+from treadle.tables import delimited, structured, wording
+from treadle.tables.query import CLOSED, LOCK, Query, Reference
+from treadle.tables.screening import screen
+from treadle.tables.source import Source
+from treadle.tables.sql import quoted, text
+from treadle.tables.table import PREFIX, Column, Table
+from treadle.tables.watch import Watch
+
+QUERY_SECONDS = 30
+LOAD_SECONDS = 300
+MEMORY_MB = 2_000
+LONGEST_CELL = 2_000  # characters
+_IN_MEMORY = 2**27  # bytes of files; more are kept compressed, in a file that has no name
+_KEPT = 3  # databases
+
+
+class Answer(NamedTuple):
+    names: list[str]
+    types: list[str]
+    rows: list[tuple[Any, ...]]  # the first of them
+    total: int  # rows
+    notes: list[str]
+
+
+def run(sql: str, find: Callable[[Reference], Sequence[Source]], limit: int, watch: Watch) -> Answer:
+    """`find` gives the files that a name stands for. Any failure is a `UsageError`, worded for a model."""
+    query = Query(sql)
+    named = {reference: find(reference) for reference in query.references}
+    sources = frozenset(source for sources in named.values() for source in sources)
+    return watch.aside(lambda: _database(sources).answer(query, named, limit, watch))
+
+
+def describe(source: Source, watch: Watch) -> str:
+    database = _database(frozenset([source]))
+    with database.cursor(watch) as cursor:
+        table = database.tables[source]
+        return "\n".join(
+            [database.outline(cursor, table), *map(wording.note, wording.notes(table, table.columns))]
+        )
+
+
+@lru_cache(maxsize=_KEPT)
+def _database(sources: frozenset[Source]) -> _Database:
+    return _Database(sources)
+
+
+class _Database:
+    def __init__(self, sources: frozenset[Source]) -> None:
+        self.tables: dict[Source, Table] = {}
+        self._sources = sources
+        self._connection: duckdb.DuckDBPyConnection | None = None
+        self._lock = threading.Lock()
+
+    @contextmanager
+    def cursor(self, watch: Watch) -> Iterator[duckdb.DuckDBPyConnection]:
+        too_slow = f"The query was stopped after {QUERY_SECONDS} s. Ask for less."
+        try:
+            with self._lock:
+                self._connection = self._connection or self._load(watch)
+                cursor = self._connection.cursor()
+            with closing(cursor), watch.over(cursor, QUERY_SECONDS, too_slow):
+                yield cursor
+        except duckdb.OutOfMemoryException:
+            raise UsageError(
+                f"That needs more than the {MEMORY_MB:,} MB of memory that a query has."
+            ) from None
+        except duckdb.Error as error:
+            if isinstance(error, duckdb.FatalException | duckdb.InternalException):
+                self._connection = None
+            raise UsageError(wording.problem(error)) from None
+
+    def answer(
+        self, query: Query, named: dict[Reference, Sequence[Source]], limit: int, watch: Watch
+    ) -> Answer:
+        with self.cursor(watch) as cursor:
+            tables = list(dict.fromkeys(source for sources in named.values() for source in sources))
+            used = {s: [c for c in self.tables[s].columns if query.uses(c.name)] for s in tables}
+            views = {reference: f"{PREFIX}view_{number}" for number, reference in enumerate(named)}
+            for reference, sources in named.items():
+                selects = [self._select(cursor, self.tables[source], used[source]) for source in sources]
+                cursor.execute(
+                    f"CREATE TEMP VIEW {views[reference]} AS {' UNION ALL BY NAME '.join(selects)}"
+                )
+            try:
+                answer = _fetch(cursor, query.on(views), limit)
+            except (duckdb.ProgrammingError, duckdb.DataError, duckdb.NotSupportedError) as error:
+                outlines = [self.outline(cursor, self.tables[source]) for source in tables[:4]]
+                raise UsageError("\n".join([wording.problem(error), *outlines])) from None
+            for source in tables:
+                answer.notes.extend(wording.notes(self.tables[source], used[source]))
+            if answer.total <= 1 and not any(cell is not None for row in answer.rows for cell in row):
+                answer.notes.extend(self.outline(cursor, self.tables[source]) for source in tables[:4])
+            return answer
+
+    def outline(self, cursor: duckdb.DuckDBPyConnection, table: Table) -> str:
+        first = _fetch(cursor, f"{self._select(cursor, table, table.columns)} LIMIT {wording.FIRST_ROWS}", 9)
+        return wording.outline(table, first.rows)
+
+    def _select(self, cursor: duckdb.DuckDBPyConnection, table: Table, columns: list[Column]) -> str:
+        """Only these columns can be seen, so the others need no search for secrets."""
+        with self._lock:
+            for column in columns:
+                if not column.screened:
+                    screen(cursor, table, column, f"{PREFIX}masks_{id(column)}")
+        selected = ", ".join(f"{column.sql} AS {quoted(column.name)}" for column in columns)
+        return f"SELECT {selected or 'NULL AS ' + PREFIX} FROM {table.relation}"
+
+    def _load(self, watch: Watch) -> duckdb.DuckDBPyConnection:
+        # Small models compare dates as text, which the old casts allow.
+        db = duckdb.connect(
+            config={**CLOSED, "memory_limit": f"{MEMORY_MB}MB", "old_implicit_casting": "true"}
+        )
+        too_slow = f"The files took over {LOAD_SECONDS} s to read."
+        with (
+            tempfile.TemporaryDirectory(prefix="treadle-", ignore_cleanup_errors=True) as folder,
+            watch.over(db, LOAD_SECONDS, too_slow),
+        ):
+            size = sum(source.size * (8 if source.format() == "parquet" else 1) for source in self._sources)
+            home = "disk." if size > _IN_MEMORY else ""
+            if home:
+                db.execute(f"ATTACH {text(os.path.join(folder, 'tables.db'))} AS disk")
+            for number, source in enumerate(self._sources):
+                relation = f"{home}{PREFIX}{number}"
+                if source.sheet and source.format() != "workbook":
+                    raise UsageError(f"{source.name} has no sheets.")
+                if source.format() in ("json", "parquet"):
+                    self.tables[source] = structured.load(db, source, relation, Path(folder))
+                else:
+                    self.tables[source] = delimited.load(db, source, relation, Path(folder), watch)
+            if home:
+                db.execute("CHECKPOINT disk")
+        db.execute(LOCK)
+        return db
+
+
+def _fetch(cursor: duckdb.DuckDBPyConnection, sql: str, limit: int) -> Answer:
+    """Only the rows and characters that can be shown leave the database."""
+    result = cursor.sql(sql)
+    names, types = result.columns, [str(kind) for kind in result.types]
+    cells = [
+        f"#{at}" if wording.is_scalar(kind) else f"left(#{at}::VARCHAR, {LONGEST_CELL + 1})"
+        for at, kind in enumerate(types, 1)
+    ]
+    rows = result.project(", ".join(cells)).limit(limit + 1).fetchall()
+    count = len(rows) if len(rows) <= limit else result.aggregate("count(*)").fetchall()[0][0]
+    return Answer(names, types, rows[:limit], count, [])

@@ -1,0 +1,186 @@
+"""Loads a CSV file or a sheet into DuckDB: every cell read as its column's type, or else reported."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import duckdb
+
+from treadle.tables import dates, numbers, staging
+from treadle.tables.columns import Plain, Plan, plan
+from treadle.tables.layout import unused
+from treadle.tables.numbers import Numbers
+from treadle.tables.source import Source
+from treadle.tables.sql import cited, quoted
+from treadle.tables.table import Column, Table
+from treadle.tables.totals import Row, Sorting
+from treadle.tables.watch import Watch
+
+EVERY_ROW = 5_000  # In a longer table, only rows of a rare shape and the last can be totals.
+_RARE_ROWS = 50_000
+_PASSES = 6
+_MISFITS = 500  # of each column, in one pass
+
+
+def load(db: duckdb.DuckDBPyConnection, source: Source, relation: str, folder: Path, watch: Watch) -> Table:
+    if source.format() == "text" and (staged := staging.in_place(source)):
+        try:
+            return _Loading(db, staged, relation).table(source.label)
+        except (duckdb.InvalidInputException, duckdb.ConversionException):
+            watch.check()
+    return _Loading(db, staging.rewritten(source, folder, watch), relation).table(source.label)
+
+
+class _Loading:
+    """The types come from the first rows. A later cell that does not fit joins them, and may change them."""
+
+    def __init__(self, db: duckdb.DuckDBPyConnection, staged: staging.Staged, relation: str) -> None:
+        self._db, self._staged, self._relation = db, staged, relation
+        self._columns = range(staged.width)
+        self._has_misfits = False
+        given = [*staged.layout.names, *[""] * staged.width]
+        self._taken = {name.lower() for name in given}
+        self._names = [given[at] or unused(f"column_{at + 1}", self._taken) for at in self._columns]
+        self._named = [bool(name) for name in given]
+        self._cells: list[Counter[str]] = [Counter() for _ in self._columns]
+        for row in staged.sample:
+            if row != staged.layout.header:
+                is_lone = staged.width > 1 and sum(map(bool, row)) == 1
+                for column, cell in zip(self._columns, row, strict=False):
+                    self._see(column, cell, 1, is_lone)
+
+    def table(self, label: str) -> Table:
+        made = self._settle()
+        counts = ", ".join(f"count(v{column})" for column in self._columns)
+        rows, *filled = self._all(f"SELECT count(*), {counts} FROM {self._relation}")[0]
+        notes = [*self._staged.notes, *self._sort_out(made, rows, filled)]
+        columns = []
+        for at, (name, reading, said) in enumerate(zip(self._names, *made, strict=True)):
+            if self._named[at] or filled[at]:
+                columns.append(Column(name, reading.type, f"v{at}", said + self._unread(at, reading.type)))
+            if isinstance(reading, Numbers) and reading.units[1:]:
+                columns.append(Column(unused(f"{name}_unit", self._taken), "VARCHAR", f"u{at}"))
+            if isinstance(reading, Plain):
+                notes += self._currencies(at)
+        return Table(
+            label, self._relation, self._all(f"SELECT count(*) FROM {self._relation}")[0][0], columns, notes
+        )
+
+    def _all(self, sql: str) -> list[Any]:
+        return self._db.execute(sql).fetchall()
+
+    def _see(self, column: int, cell: str, count: int, is_lone: bool) -> None:
+        """Text that is alone in its row may be a footnote, which says nothing of its column."""
+        if cell and (not is_lone or numbers.parse(cell) or dates.parse(cell)):
+            self._cells[column][cell] += count
+
+    def _settle(self) -> Plan:
+        made = plan(self._names, self._cells, self._staged.separator)
+        for _ in range(_PASSES):
+            rows, odd = self._create(made)
+            if not odd:
+                break
+            share = min(1.0, len(self._staged.sample) / rows)  # so that counts compare with the sample's
+            for column in self._columns:
+                for cell, count, is_lone in self._misfits(column, "hash(cell)", _MISFITS):
+                    if cell not in self._cells[column] and [cell] != self._staged.layout.header[column:][:1]:
+                        is_lone = is_lone and self._staged.width > 1 and bool(self._cells[column])
+                        self._see(column, cell, count * share, is_lone)
+            before, made = made, plan(self._names, self._cells, self._staged.separator)
+            if made.readings == before.readings:
+                return made
+        else:
+            self._create(made)
+        return made
+
+    def _create(self, made: Plan) -> tuple[int, int]:
+        cells = [f"c{column}" for column in self._columns]
+        trimmed = [
+            f"CASE WHEN prefix({c}, ' ') OR suffix({c}, ' ') THEN nullif(trim({c}), '') ELSE {c} END AS {c}"
+            for c in cells
+        ]
+        values, kept = [], []
+        for column, reading in enumerate(made.readings):
+            values.append(f"{reading.sql(cells[column])} AS v{column}")
+            kept.append(f"v{column}")
+            if isinstance(reading, Numbers) and reading.units[1:]:
+                kept.append(f"{reading.unit_sql(cells[column])} AS u{column}")
+        misfit = " OR ".join(f"(v{column} IS NULL AND c{column} IS NOT NULL)" for column in self._columns)
+        self._db.execute(
+            f"CREATE OR REPLACE TABLE {self._relation} AS "
+            f"SELECT {', '.join(kept)}, CASE WHEN {misfit} THEN [{', '.join(cells)}] END AS written "
+            f"FROM (SELECT *, {', '.join(values)} "
+            f"FROM (SELECT {', '.join(trimmed)} FROM {self._staged.relation}))"
+        )
+        rows, odd = self._all(f"SELECT count(*), count(written) FROM {self._relation}")[0]
+        self._has_misfits = odd > 0
+        return rows, odd
+
+    def _misfits(self, column: int, order: str, limit: int) -> list[Any]:
+        return self._all(
+            f"SELECT written[{column + 1}] AS cell, count(*) AS n, bool_and(list_count(written) = 1), "
+            f"FROM {self._relation} WHERE v{column} IS NULL AND cell IS NOT NULL "
+            f"GROUP BY cell ORDER BY {order} LIMIT {limit}"
+        )
+
+    def _unread(self, column: int, kind: str) -> list[str]:
+        misfits = self._misfits(column, "n DESC, cell", 3) if self._has_misfits else []
+        if not misfits:
+            return []
+        where = f"v{column} IS NULL AND written[{column + 1}] IS NOT NULL"
+        count = self._all(f"SELECT count(*) FROM {self._relation} WHERE {where}")[0][0]
+        what = "dates" if kind in ("DATE", "TIMESTAMP") else "numbers"
+        examples = ", ".join(cited([cell], 30) for cell, _, _ in misfits)
+        return [
+            f"{count:,} cell(s) of {quoted(self._names[column])} are not {what}, and are NULL: {examples}."
+        ]
+
+    def _currencies(self, column: int) -> list[str]:
+        cells = self._cells[column]
+        if not cells or not all(re.fullmatch(numbers.CURRENCY, cell.upper()) for cell in cells):
+            return []
+        first, last = self._all(f"SELECT min(v{column}), max(v{column}) FROM {self._relation}")[0]
+        several = f"{quoted(self._names[column])} has several currencies, such as {cited([first, last], 20)}"
+        return [f"{several}. Group by it before adding amounts."] if first != last else []
+
+    def _sort_out(self, made: Plan, rows: int, filled: list[int]) -> list[str]:
+        """Deletes the rows that are not records."""
+        measures = {at: reading for at, reading in enumerate(made.readings) if isinstance(reading, Numbers)}
+        values = ", ".join(f"v{column}" for column in self._columns)
+        amounts = ", ".join(f"coalesce(v{column}, 0)::DOUBLE" for column in measures)
+        if rows > EVERY_ROW and all(count in (0, rows) for count in filled) and not self._has_misfits:
+            sums = [f"(SELECT sum(v{column}) FROM {self._relation})" for column in measures]
+            which = f"WHERE rowid = {rows - 1}"
+        else:
+            sums = [f"sum(v{column}) OVER (ORDER BY rowid ROWS UNBOUNDED PRECEDING)" for column in measures]
+            which = f"QUALIFY {self._rare(rows)} OR row_number() OVER () < 0" if rows > EVERY_ROW else ""
+        above = ", ".join(
+            f"coalesce({s} - coalesce(v{at}, 0), 0)::DOUBLE" for s, at in zip(sums, measures, strict=True)
+        )
+        found = self._all(
+            f"SELECT rowid, row({values}), written, [{amounts}], [{above}] "
+            f"FROM {self._relation} {which} ORDER BY 1"
+        )
+        usual = [count > 0 and 2 * count >= max(filled) for count in filled]
+        steps = [10.0**-reading.scale for reading in measures.values()]
+        sorting = Sorting([Row(*row) for row in found], usual, steps, self._staged.layout.header)
+        if sorting.left_out or sorting.end is not None:
+            self._db.execute(
+                f"DELETE FROM {self._relation} WHERE rowid IN (SELECT unnest(?::BIGINT[])) OR rowid >= ?",
+                [sorted(sorting.left_out), sorting.end],
+            )
+        return sorting.notes
+
+    def _rare(self, rows: int) -> str:
+        """A condition for the last rows, the empty ones, and those of the rarest shapes."""
+        shape = f"hash({', '.join(f'v{column} IS NULL' for column in self._columns)})"
+        empty = " AND ".join(f"v{column} IS NULL" for column in self._columns)
+        shapes = self._all(
+            f"SELECT {shape} FROM {self._relation} GROUP BY 1 QUALIFY sum(count(*)) "
+            f"OVER (ORDER BY count(*) ROWS UNBOUNDED PRECEDING) <= {min(_RARE_ROWS, rows // 2)}"
+        )
+        listed = ", ".join(["NULL", *(str(each) for (each,) in shapes)])
+        return f"rowid >= {rows - 20} OR ({empty}) OR {shape} IN ({listed})"
