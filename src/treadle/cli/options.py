@@ -36,7 +36,7 @@ def agent_options(command: Command, names: tuple[str, ...] = ("-o", "--option"))
                 multiple=True,
                 shell_complete=complete_tools,
                 help="Ready sets such as files,web,shell; a Python file of functions; or none.  "
-                "[default: time, calculate, and reading files]",
+                '[default: time, calculate, reading files and, with the "data" extra, queries and charts]',
             ),
             option(
                 "--mcp",
