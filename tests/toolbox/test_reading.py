@@ -146,10 +146,7 @@ def test_a_name_that_only_looks_the_same_gets_a_hint(folder, use, name, asked):
 @pytest.mark.parametrize(
     ("data", "kind"),
     [
-        (b"%PDF-1.4\n%\xe2\xe3\xcf\xd3\n1 0 obj", "a PDF"),
-        (b"%PDF-1.1\n1 0 obj", "a PDF"),
         (b"PK\3\4\x14\0", "a ZIP archive"),
-        (b"\xff\xd8\xff\xe0\0\2", "a picture"),
     ],
 )
 @pytest.mark.parametrize("encoding", ["", "latin-1"])

@@ -42,13 +42,13 @@ SETS: dict[str, tuple[str, ...]] = {
     "read": ("read_file", "list_files", "search_files"),
     "files": ("read_file", "list_files", "search_files", "write_file", "edit_file"),
     "shell": ("run_shell", "read_job", "stop_job"),
-    "data": ("query_data", "plot_data"),
-    "attachments": ("query_attached", "plot_attached"),
     "web": ("search_web", "fetch_page"),
     "weather": ("get_weather",),
     "stocks": ("get_stock", "search_web"),
     "notify": ("notify",),
     "contacts": ("record_user_details", "record_unknown_question"),
+    "data": ("query_data", "plot_data"),
+    "attachments": ("query_attached", "plot_attached"),
 }
 DEFAULT: list[Tool[..., Any]]  # The sets below: they change nothing, and nothing leaves the machine.
 DEFAULT_SETS = ("time", "math", "read")

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import BinaryIO, NamedTuple
 
 from treadle import Image, Retry, Transcript, UsageError, tables, tool
-from treadle.documents import kind_of
+from treadle.documents import damaged, kind_of
 from treadle.secrets import LONGEST
 from treadle.toolbox.masks import masked_part
 from treadle.toolbox.readable import readable
@@ -49,7 +49,7 @@ def read_file(
     with _open(path, transcript) as binary:
         kind = kind_of(binary, path)
         if kind == "picture":
-            return Image(binary.read(Image.MAX_BYTES + 1))
+            return _picture(binary.read(Image.MAX_BYTES + 1), path)
         if kind == "parquet":
             return tables.describe(tables.Source.of(binary, path))
         file = readable(binary, path, encoding)
@@ -94,6 +94,13 @@ def _open(path: str, transcript: Transcript | None) -> Iterator[BinaryIO]:
     else:
         with opened(locate(path), path) as file:
             yield file
+
+
+def _picture(data: bytes, path: str) -> Image:
+    picture = Image(data)
+    if {"image/png": b"IEND", "image/jpeg": b"\xff\xd9"}.get(picture.media_type, b"") not in data:
+        raise damaged(path)
+    return picture
 
 
 def _end_of_page(text: str, start: int) -> int:
