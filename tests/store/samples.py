@@ -11,7 +11,6 @@ EVERY_KIND = [
     e.Began(),
     e.Configured("local", ODD, ("add", "pay"), "digest"),
     e.InstructionsImported(ODD),
-    e.Briefing(ODD, "Short.", ("AGENTS.md",), short_cut=True, directory="/work"),
     Said((ODD, PICTURE, ""), by="agent", id="message 1"),
     Reply(
         (Passage(ODD, True, {"signature": ODD}), Passage(""), Call("1", "pay", LIKE_OURS, "cut", LIKE_OURS)),
@@ -51,4 +50,5 @@ EVERY_KIND = [
     e.Called((Call("1.1", "pay", LIKE_OURS, script="1"),)),
     e.Decided("1.1", True, rest=True),
     e.Finished("1.1", "[1]", is_json=True),
+    e.Briefing(ODD, "Short.", ("AGENTS.md",), short_cut=True, directory="/work"),
 ]
