@@ -1,5 +1,6 @@
 import os
 import random
+import re
 import shutil
 import signal
 import stat
@@ -10,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from treadle import Agent, ChatBusy, UsageError, tool, toolbox
+from treadle import Agent, ChatBusy, ToolProgress, UsageError, tool, toolbox
 from treadle.folders import data_folder
 from treadle.snapshots import scan, versions
 from treadle.store import open_store
@@ -325,6 +326,24 @@ def test_an_interrupted_call_is_covered():
         chat.run("Go")
     sh("echo user >b")
     assert undo.undo().removed == ["a"]
+
+
+def test_a_command_that_is_cancelled_while_it_writes_is_covered(driver):
+    sh("echo 0 >a")
+    chat, undo = opened(shell("echo 1 >a; echo ready; while :; do echo 1 >>a; done"))
+    driver.stream(chat, "Go", lambda event: isinstance(event, ToolProgress) and chat.cancel())
+    assert (undo.undo().left, text("a")) == ({}, "0")
+
+
+def test_a_background_job_is_covered_while_it_is_waited_for():
+    start = call("run_shell", command="sleep 1.5; echo 1 >a", background=True)
+
+    def wait(request):
+        return call(
+            "read_job", job=int(re.search(r"\d{4}", request.messages[-1].calls[0].content)[0]), wait=30
+        )
+
+    assert turn(start, wait).undo(["a"]).removed == ["a"]
 
 
 def test_with_no_git_the_call_runs_and_undo_says_why_it_cannot(monkeypatch):

@@ -34,6 +34,18 @@ def test_diff_undo_and_redo_in_the_chat(terminal, model, provider, workspace):
     assert "The user undid" in said(provider)
 
 
+def test_undo_after_ctrl_c(terminal, model, provider, workspace):
+    provider.script(use("run_shell", command="echo 1 >a; echo $((6 * 7))x; while :; do echo 1 >>a; done"))
+    screen = terminal(*model, "-t", "shell", "--yes")
+    screen.say("Go")
+    screen.wait_for("42x")
+    screen.type(CTRL_C)
+    screen.wait_for("Stopped.")
+    screen.say("/undo")
+    screen.wait_for("Removed: a")
+    assert not (workspace / "a").exists()
+
+
 def test_treadle_undo(treadle, model, provider, workspace):
     assert treadle("undo").code == 2
     writes = [use("write_file", path=name, content="1\n") for name in "abc"]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import warnings
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Protocol
 from weakref import WeakValueDictionary
 
@@ -32,7 +33,7 @@ _resources: dict[object, Resources] = {}
 class Watcher(Protocol):
     """Told just before an approved call that may change files, and after it, however it ends."""
 
-    def before_call(self, call: Call, tool: AnyTool) -> None: ...
+    def before_call(self, call: Call, tool: AnyTool, is_running: Callable[[], bool]) -> None: ...
     def after_call(self) -> None: ...
 
 

@@ -217,4 +217,4 @@ class ToolCalls:
 
 
 def _overlaps(tool: AnyTool) -> bool:
-    return tool.read_only and not isinstance(tool, Chain | Script | Handoff)
+    return tool.read_only and not tool.changes_files and not isinstance(tool, Chain | Script | Handoff)

@@ -67,10 +67,10 @@ class ToolJobs:
 
     def spawn(self, running: Running, alone: bool) -> Flow[None]:
         self.running.append(running)
+        if running.tool.changes_files and (watcher := self._run.journal.root.watcher):
+            self._watcher, job = watcher, running.job
+            yield Invoke(partial(watcher.before_call, running.call, running.tool, lambda: job.running))
         if not running.tool.read_only:
-            if running.tool.changes_files and (watcher := self._run.journal.root.watcher):
-                self._watcher = watcher
-                yield Invoke(partial(watcher.before_call, running.call, running.tool))
             self._run.journal.root.note_write(running.job)
         yield Spawn(running.job, in_place=alone and running.tool.timeout is None)
 

@@ -63,7 +63,7 @@ async def run_shell(
 RUNNERS: list[Callable[..., object]] = [run_shell.function]  # whose `command` is shown for approval
 
 
-@tool(read_only=True)
+@tool(read_only=True, changes_files=True)  # The job may, while it is waited for.
 async def read_job(job: int, wait: int = 0, offset: int = 0, chat: ChatResources = None) -> str:
     """Get a background job's output and state, after waiting up to `wait` seconds for it to end."""
     process = _job(job, chat)
@@ -71,7 +71,7 @@ async def read_job(job: int, wait: int = 0, offset: int = 0, chat: ChatResources
     return await _report(process, offset, job)
 
 
-@tool
+@tool(changes_files=True)
 async def stop_job(job: int, chat: ChatResources = None) -> str:
     """Stop a background job."""
     await asyncio.to_thread((process := _job(job, chat)).close)
