@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from typing_extensions import TypeForm
 
     from treadle.instructions import Instructions
+    from treadle.models.keys import KeyFunction
     from treadle.store.base import LogStore
 
     AnyInstructions = str | Instructions | Callable[..., str | Instructions | Awaitable[str | Instructions]]
@@ -59,7 +60,7 @@ class _Changes(TypedDict, total=False):
     approve: Approve | Literal[True] | None
     hooks: Hooks | Iterable[Hooks]
     base_url: str | None
-    api_key: str | None
+    api_key: str | KeyFunction | None
     settings: Mapping[str, Any] | None
 
 
@@ -90,7 +91,7 @@ class Agent(Generic[T]):
         approve: Approve | Literal[True] | None = None,
         hooks: Hooks | Iterable[Hooks] = (),
         base_url: str | None = None,
-        api_key: str | None = None,
+        api_key: str | KeyFunction | None = None,
         settings: Mapping[str, Any] | None = None,
     ) -> None:
         self.models = _models(model, base_url, api_key)
@@ -260,7 +261,9 @@ def _callbacks(given: Iterable[Hooks]) -> dict[str, list[Callback]]:
 
 
 def _models(
-    given: str | LanguageModel | Sequence[str | LanguageModel], base_url: str | None, api_key: str | None
+    given: str | LanguageModel | Sequence[str | LanguageModel],
+    base_url: str | None,
+    api_key: str | KeyFunction | None,
 ) -> tuple[LanguageModel, ...]:
     models: list[Any] = list(given) if isinstance(given, list | tuple) else [given]
     if not models or not all(isinstance(model, str | LanguageModel) for model in models):
@@ -274,7 +277,7 @@ def _models(
     )
 
 
-def _named(name: str, base_url: str | None, api_key: str | None) -> LanguageModel:
+def _named(name: str, base_url: str | None, api_key: str | KeyFunction | None) -> LanguageModel:
     from treadle.model import Model
 
     return Model(name, base_url=base_url, api_key=api_key)

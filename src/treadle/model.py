@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from dataclasses import replace
 from functools import partial
 from importlib import import_module
 from operator import attrgetter
@@ -120,28 +119,13 @@ class Model(LanguageModel):
         server.warn_of_losses(request)
         attached = filter(None, map(attrgetter("attachments"), request.messages))
         if any(file.kind != "image" for files in attached for file in files):
-            return (yield from self._converse_with_files(server, request))
+            from treadle.models.attachments import Fitter
+
+            fitter = Fitter(
+                self.name, server.issuer, self.window, () if self._guidance else server.vendor.files
+            )
+            return (yield from fitter.converse(request, partial(self._converse, server)))
         return (yield from self._converse(server, request))
-
-    def _converse_with_files(self, server: Server, request: Request) -> Flow[Reply]:
-        from treadle.models.attachments import Fitter, may_be_about_files
-
-        takes = () if self._guidance else server.vendor.files
-        fitter = Fitter(self.name, server.issuer, self.window, takes)
-        messages = yield Invoke(partial(fitter.fit, request.messages))  # A long PDF takes seconds to read.
-        try:
-            return (yield from self._converse(server, replace(request, messages=messages)))
-        except Refused as refusal:
-            if not may_be_about_files(refusal, messages):
-                raise
-            try:
-                messages = yield Invoke(partial(fitter.fit, request.messages, as_text=True))
-            except Failure as no_text:
-                no_text.message += f" {refusal.message}"
-                raise no_text from None
-            reply = yield from self._converse(server, replace(request, messages=messages))
-            fitter.keep_as_text(request.messages, refusal)
-            return reply
 
     def _converse(self, server: Server, request: Request) -> Flow[Reply]:
         if self._guidance and self._guidance.covers(request):

@@ -90,6 +90,12 @@ def test_a_sound_that_the_server_refuses_leaves_the_chat_usable(provider):
     assert chat.run("Hello.").ok and not holds(provider.requests[-1], SOUND)
 
 
+def test_a_refusal_of_something_else_is_not_laid_on_the_sound(provider):
+    provider.default = Status(400, "Your colour is wrong.")
+    with pytest.raises(ModelError, match=r"^http\S+ answered 400: Your colour is wrong"):
+        Agent(provider.model("gemini")).run([SOUND, "What is said?"])
+
+
 @pytest.mark.parametrize(
     ("make", "said"),
     [

@@ -43,6 +43,7 @@ _SUFFIXES = {
     ".m4a": "audio/mp4",
     ".webp": "image/webp",
 }
+_MOSTLY_TEXT = (".ts", ".mts", ".ass")  # They also name kinds of video and sound.
 _ALIASES = {"audio/x-wav": "audio/wav", "audio/wave": "audio/wav", "audio/mp3": "audio/mpeg"}
 
 
@@ -109,8 +110,7 @@ class File:
         suffix = os.path.splitext(name)[1].lower()
         named = _types().get(suffix, _UNKNOWN)
         has_signature = named in (*_PICTURES, "application/pdf")  # and these contents lack it
-        # TypeScript shares its suffix with a kind of video.
-        return _UNKNOWN if has_signature or suffix == ".ts" else named
+        return _UNKNOWN if has_signature or suffix in _MOSTLY_TEXT else named
 
     def _named(self, name: str) -> str:
         if name:

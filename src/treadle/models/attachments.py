@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from treadle.core.attachments import File
+from treadle.core.effects import Flow, Invoke
 from treadle.core.errors import Failure, UsageError
 from treadle.core.messages import Call, Message, Reply, Results, Said
+from treadle.core.request import Request
 from treadle.core.secrets import mask
 from treadle.core.text import encodable, estimate_tokens, head
 from treadle.documents import document_text
@@ -18,6 +21,8 @@ from treadle.models.refusals.causes import Refused
 
 MAX_INLINE_BYTES = 20 * 2**20  # In base64, more would pass the 32 MB that Anthropic allows a request.
 _MOST_IN_A_RESULT = 12_000  # tokens, as for any other result
+_ABOUT_CONTENT = (400, 404, 415, 422, 500)
+_FILES = r"audio|video|pdf|\bfile"
 _INSTEAD = {
     "audio": "send a transcript, or use a model that takes this kind of sound, such as Gemini",
     "video": "use a model that takes video, such as Gemini",
@@ -34,6 +39,27 @@ class Fitter(NamedTuple):
     issuer: str
     window: int | None
     takes: tuple[str, ...]  # the starts of the media types that go as they are
+
+    def converse(self, request: Request, ask: Callable[[Request], Flow[Reply]]) -> Flow[Reply]:
+        messages = yield Invoke(partial(self.fit, request.messages))  # A long PDF takes seconds to read.
+        try:
+            return (yield from ask(replace(request, messages=messages)))
+        except Refused as caught:
+            refusal = caught
+        # Servers have many words for a file that they cannot read, and it would fail every later request.
+        may_be = refusal.status in _ABOUT_CONTENT and refusal.cause in ("request", "address", "busy")
+        named = refusal.status == 413 or (may_be and refusal.mentions(_FILES))
+        sent = any(file.kind != "image" for message in messages for file in message.attachments)
+        if refusal.mid_reply or not sent or not (named or refusal.cause == "request"):
+            raise refusal
+        try:
+            messages = yield Invoke(partial(self.fit, request.messages, as_text=True))
+        except Failure as no_text:
+            no_text.message = f"{no_text.message.removesuffix('.')} ({refusal.words})."
+            raise (no_text if named else refusal) from None
+        reply = yield from ask(replace(request, messages=messages))
+        self._keep_as_text(request.messages, refusal)
+        return reply
 
     def fit(self, messages: Sequence[Message], *, as_text: bool = False) -> list[Message]:
         """A file that cannot go is refused if it is in the prompt to be answered, and else only named.
@@ -58,7 +84,7 @@ class Fitter(NamedTuple):
             fitted.append(found.message)
         return fitted
 
-    def keep_as_text(self, messages: Sequence[Message], refusal: Refused) -> None:
+    def _keep_as_text(self, messages: Sequence[Message], refusal: Refused) -> None:
         """These messages got through only as text, so the next request is not to be refused first."""
         for message in messages:
             if found := message.wire.get((__name__, self.issuer, True)):
@@ -127,14 +153,6 @@ class Fitter(NamedTuple):
                     f"{cause}, and {self.model} cannot take it: send it as text or PDF."
                 ) from None
         return f"Contents of {file.name}:\n{text}"
-
-
-def may_be_about_files(refusal: Refused, sent: Sequence[Message]) -> bool:
-    """Servers have many words for a file that they cannot read, and it would fail every later request."""
-    if refusal.mid_reply or all(file.kind == "image" for message in sent for file in message.attachments):
-        return False
-    named = refusal.status in (404, 500) and refusal.mentions(r"audio|video|pdf|\bfile")
-    return named or refusal.status == 413 or refusal.cause == "request"
 
 
 def _unanswered(messages: Sequence[Message]) -> Said | None:
