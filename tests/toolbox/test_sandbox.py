@@ -4,6 +4,7 @@ import asyncio
 import os
 import shlex
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -115,6 +116,15 @@ def test_no_secret_is_in_sight(home, monkeypatch):
     assert confined(search) == "origin"
 
 
+def test_git_still_works_when_a_file_that_it_tracks_is_hidden():
+    write(".npmrc", "open sesame"), write("code", "old")
+    git("init"), git("add", "."), git("commit", "-m", "First")
+    write("code", "longer")
+    index = Path(".git/index").read_bytes()
+    assert confined("git diff --name-only; git status --short") == "code\n M code"
+    assert Path(".git/index").read_bytes() == index
+
+
 def test_in_a_subfolder_the_repository_is_read_but_not_its_secrets(monkeypatch):
     for name in ["top", "sub/inner"]:
         write(name)
@@ -181,6 +191,7 @@ print(sys.prefix)"""
         "touch store/hooks/pre-commit",
         "touch githooks/pre-commit",
         "echo x >>scripts/check",
+        "echo x >>scripts/clean",
         "echo x >>shared.config",
         "echo x >>AGENTS.md",
         "echo x >>server.py",
@@ -189,8 +200,16 @@ print(sys.prefix)"""
 def test_what_git_or_treadle_would_run_cannot_be_changed(command):
     git("init"), git("init", "nested"), git("init", "--separate-git-dir", "store", "linked")
     git("config", "core.hooksPath", "githooks"), git("config", "include.path", "../shared.config")
-    for name in ["githooks/README", "scripts/check", "shared.config", "AGENTS.md", "server.py"]:
+    for name in [
+        "githooks/README",
+        "scripts/check",
+        "scripts/clean",
+        "shared.config",
+        "AGENTS.md",
+        "server.py",
+    ]:
         write(name)
+    git("config", "filter.tidy.clean", "sh scripts/clean %f")
     os.symlink("../../../scripts/check", "nested/.git/hooks/pre-push")
     assert any(why in confined(command, protect=["server.py"]) for why in ("Read-only", "busy"))
 
@@ -245,6 +264,26 @@ def test_a_job_keeps_git_guarded_spares_the_users_edits_and_ends_with_the_chat()
     toolbox.write_file("AGENTS.md", "new")
     chat.close()
     assert os.listdir() == ["AGENTS.md"]
+
+
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
+def test_ctrl_c_or_our_death_ends_even_a_daemon(how, folder):
+    command = "setsid sh -c 'exec 9>lock; flock 9; echo up; sleep 100' & sleep 100"
+    program = f"""import signal
+from treadle import Agent, ToolProgress, toolbox
+from treadle.testing import ScriptedModel, call
+signal.signal(signal.SIGINT, signal.default_int_handler)
+agent = Agent(ScriptedModel([call("run_shell", command={command!r})]), tools=toolbox.sandboxed_shell())
+for event in agent.stream("Go."):
+    if isinstance(event, ToolProgress):
+        print(event.text, end="", flush=True)"""
+    with subprocess.Popen([sys.executable, "-c", program], stdout=subprocess.PIPE) as running:
+        assert running.stdout.readline() == b"up\n"
+        running.send_signal(how)
+    assert subprocess.run(["flock", "-w", "30", "lock", "true"]).returncode == 0
+    if how == signal.SIGKILL:
+        confined("true")  # The next command clears up.
+    assert os.listdir() == ["lock"]
 
 
 def test_the_profile_for_macos_denies_after_it_allows_and_quotes_its_paths(folder):

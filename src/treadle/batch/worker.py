@@ -195,7 +195,7 @@ class Worker:
             try:
                 chat = shift.agent.chat(name, store=RowLog(self.ledger, batch.id, name, self.leaving))
                 chat.distrust(self._set_aside(run, batch.id))
-                with self._in_hand(chat), shift.slots:
+                with closing(chat), self._in_hand(chat), shift.slots:
                     outcome = None if self.leaving.is_set() else self._outcome(run, chat, prompt, shared)
             except (ChatBusy, Disconnected):
                 raise

@@ -24,7 +24,7 @@ _NAMED = 3  # files in one note
 
 @tool(read_only=True)
 def search_files(pattern: str, path: str = ".", encoding: str = "") -> str:
-    """Find text inside files and notes."""
+    """Find text or a regex inside files and notes, in any case. path is a folder, a file or a glob."""
     wanted = _Pattern(pattern)
     search = _Search(wanted.matches, encoding)
     top, wildcard = folder_and_pattern(path)

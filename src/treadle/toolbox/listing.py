@@ -23,7 +23,7 @@ _GIT_FILES = (
 
 @tool(read_only=True)
 def list_files(path: str = ".") -> str:
-    """List the files in a folder."""
+    """List the files in a folder or, for a path like src/*.py, at any depth."""
     folder, pattern = folder_and_pattern(path)
     with explained(path):
         if pattern or folder.is_file():

@@ -85,8 +85,8 @@ async def run_shell(
     """Run a bash command in the working directory, with no input. cd and variables do not carry over.
 
     It is killed after timeout seconds. For a server or a long task use background=true, not &.
-    A sandbox lets it write only here, not in .git. It has no network, and a localhost and /tmp of its own.
-    If it needs more, outside_sandbox=true asks the user.
+    A sandbox lets it write only here, not in .git or a venv, and hides secrets and the user's other files.
+    Each command has no network, and its own localhost and /tmp. For more, outside_sandbox=true asks the user.
     """
     if outside_sandbox:
         return await shell.run(shell.unconfined(command), command, timeout, background, chat)

@@ -5,11 +5,11 @@ import os
 import socket
 import struct
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from pathlib import Path
+from contextlib import ExitStack, contextmanager
 
-from treadle import Retry, redact
+from treadle import Retry
 from treadle.toolbox.processes import LEFT_RUNNING, Launch
+from treadle.toolbox.sandbox.git import index_without, settings_without_passwords
 from treadle.toolbox.sandbox.paths import is_within
 from treadle.toolbox.sandbox.survey import Survey
 from treadle.toolbox.sandbox.view import private_settings, readable
@@ -41,8 +41,9 @@ def launch(program: str, survey: Survey, command: str, environment: dict[str, st
 
         arguments = [program, "--unshare-all", "--cap-drop", "ALL", "--die-with-parent"]
         arguments += ["--seccomp", passed(_filter()), *_mounts(survey)]
-        for path, text in _without_passwords(survey.git_folders):
-            arguments += ["--ro-bind-data", passed(text), path]
+        index = index_without(survey.hidden, survey.folder, survey.top) if survey.git_folders else ()
+        for path, data in (*settings_without_passwords(survey.git_folders), *index):
+            arguments += ["--ro-bind-data", passed(data), path]
         arguments += ["--remount-ro", "/", "--chdir", survey.folder]
         arguments += ["/bin/sh", "-c", _RUN, "sh", command, LEFT_RUNNING]
         scratch = {"TMPDIR": "/tmp", "XDG_CACHE_HOME": "/tmp/.cache"}
@@ -79,15 +80,6 @@ def _outermost(paths: Iterable[str]) -> list[str]:
         if not (kept and is_within(path, kept[-1])):
             kept.append(path)
     return kept
-
-
-def _without_passwords(git_folders: Iterable[str]) -> Iterator[tuple[str, bytes]]:
-    """Git needs its settings, in which a remote's address may hold a token."""
-    for folder in git_folders:
-        with suppress(OSError):
-            text = (path := Path(folder, "config")).read_text(errors="replace")
-            if redact(text) != text:
-                yield str(path), redact(text).encode()
 
 
 def _filter() -> bytes:

@@ -5,16 +5,14 @@ The second is whatever git or Treadle would later run or obey, unconfined and wi
 
 import os
 import re
-import shutil
 import stat
-import subprocess
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
-from treadle.secrets import safe_environment
+from treadle.toolbox.sandbox.git import git
 from treadle.toolbox.sandbox.ours import our_code, our_folders, shadows
-from treadle.toolbox.sandbox.paths import forms_of, holds_home, is_within, listed, system_path
+from treadle.toolbox.sandbox.paths import forms_of, holds_home, is_within, listed
 from treadle.toolbox.workspace import VERSION_CONTROL, has_secret_name, looks_secret
 
 _OBEYED = {"agents.md", "agents.override.md", "claude.md", ".agents", ".pre-commit-config.yaml", ".mcp.json"}
@@ -51,7 +49,7 @@ class Survey:
         self.trusted |= {form for form in forms if is_within(form, self.folder) and form != self.folder}
 
     def _top_of_repository(self) -> str:
-        top = self._git(self.folder, "rev-parse", "--show-toplevel").removesuffix("\n")
+        top = git(self.folder, self.folder, "rev-parse", "--show-toplevel").removesuffix("\n")
         return top if top and is_within(self.folder, top) and not holds_home(top) else self.folder
 
     def _walk(self, trusted_only: bool) -> None:
@@ -103,7 +101,9 @@ class Survey:
 
     def _run_by_git(self, repository: str) -> Iterator[str]:
         """Its folders, hooks and settings, any of which may lie among the project's files."""
-        found = self._git(repository, "rev-parse", "--git-dir", "--git-common-dir", "--git-path", "hooks")
+        found = git(
+            self.folder, repository, "rev-parse", "--git-dir", "--git-common-dir", "--git-path", "hooks"
+        )
         if not found:
             return
         *own, hooks = (os.path.join(repository, line) for line in found.splitlines())
@@ -114,25 +114,15 @@ class Survey:
         yield from [*own, hooks, *(os.path.join(hooks, name) for name in listed(hooks))]
         if os.path.basename(hooks) == "_":  # Husky's only start those in the folder above.
             yield os.path.dirname(hooks)
-        fields = self._git(repository, "config", "--list", "--show-origin", "-z").split("\0")
+        fields = git(self.folder, repository, "config", "--list", "--show-origin", "-z").split("\0")
         for origin, setting in zip(fields[::2], fields[1::2], strict=False):
             name, _, value = setting.partition("\n")
             if re.fullmatch(_GIT_SETTINGS, name) and value not in ("", "true", "false"):
                 source = os.path.dirname(origin.removeprefix("file:")) if "include" in name else ""
                 yield os.path.join(repository, source, os.path.expanduser(value))
-
-    def _git(self, repository: str, *arguments: str) -> str:
-        git = shutil.which("git", path=os.pathsep.join(system_path(self.folder)))
-        if git is None:
-            return ""
-        done = subprocess.run(
-            [git, "-c", "safe.bareRepository=explicit", "-C", repository, *arguments],
-            env=safe_environment(),
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            timeout=20,
-        )
-        return "" if done.returncode else os.fsdecode(done.stdout)
+            else:  # A filter, a merge driver or an alias may name a script.
+                named = (os.path.join(repository, word) for word in re.findall(r"[\w.-]*/[\w./-]+", value))
+                yield from filter(os.path.isfile, named)
 
 
 def _is_secret(path: str) -> bool:
