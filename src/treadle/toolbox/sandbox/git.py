@@ -13,7 +13,7 @@ from treadle.secrets import safe_environment
 from treadle.toolbox.sandbox.paths import is_within, system_path
 
 # A repository's settings can name programs to run.
-_SETTINGS = ("safe.bareRepository=explicit", "core.fsmonitor=false", "core.hooksPath=/dev/null")
+_SETTINGS = ("safe.bareRepository=explicit", "core.fsmonitor=false")
 
 
 def git(folder: str, repository: str, *arguments: str, **variables: str) -> str:
@@ -39,8 +39,8 @@ def index_without(hidden: Collection[str], folder: str, top: str) -> Iterator[tu
         index = os.path.join(top, git(folder, top, "rev-parse", "--git-path", "index").removesuffix("\n"))
         with tempfile.TemporaryDirectory() as scratch:
             copy = shutil.copyfile(index, os.path.join(scratch, "index"))
-            update = ("-c", "core.splitIndex=false", "update-index", "--skip-worktree", "--")
-            git(folder, top, *update, *tracked, GIT_INDEX_FILE=copy)
+            quietly = ("-c", "core.splitIndex=false", "-c", f"core.hooksPath={os.devnull}")
+            git(folder, top, *quietly, "update-index", "--skip-worktree", "--", *tracked, GIT_INDEX_FILE=copy)
             data = Path(copy).read_bytes()
         yield os.path.realpath(index), data
 
