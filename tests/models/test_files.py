@@ -3,7 +3,7 @@
 import base64
 
 import pytest
-from fakes.documents import pdf
+from fakes.documents import TABLE, docx, pdf, xlsx
 from fakes.provider import PROTOCOLS, Status, use
 
 from treadle import Agent, File, ModelError, Said
@@ -109,6 +109,33 @@ def test_a_file_with_no_text_to_send_is_refused(provider, make, said):
     with pytest.raises(ModelError, match=said):
         Agent(provider.model("chat", window=8000)).run([make(), "Read this."])
     assert not provider.requests
+
+
+def test_a_table_goes_whole_if_it_is_short_text_and_else_as_a_summary(provider):
+    def rows(count):
+        return [["city", "sales"], *([f"town{n}", n] for n in range(count))]
+
+    def csv(count):
+        return "\n".join(f"{a},{b}" for a, b in rows(count)).encode()
+
+    provider.script("Seen.")
+    files = [
+        File(csv(300), name="short.csv"),
+        File(csv(30_000), name="long.csv"),
+        File(xlsx(Sheet=rows(500)), name="b.xlsx"),
+    ]
+    chat = Agent(provider.model("anthropic")).chat()
+    assert chat.run([*files, "Look."]).ok and chat.transcript.attachments == tuple(files)
+    short, long, book, _ = (block["text"] for block in provider.requests[0].history[0]["content"])
+    assert "town299,299" in short and "summary" not in short
+    assert "30,000" in long and "500" in book
+    assert all("only a summary" in text and "sales" in text and len(text) < 3000 for text in (long, book))
+
+
+def test_a_docx_goes_as_its_text(provider):
+    provider.script("Seen.")
+    Agent(provider.model("anthropic")).run([File(docx(), name="a.docx"), "Look."])
+    assert TABLE[0][0] in provider.requests[0].turns[0].text
 
 
 def test_a_tool_s_file_never_stops_the_run(provider):

@@ -78,8 +78,8 @@ def _read(file: BinaryIO, name: str, encoding: str | None) -> Part:
     whole = File(data, name=name)
     if whole.kind == "image":
         return Image(data)
-    # A large table goes whole, so that the model is sent a summary, and can query the rest.
-    is_table = whole.media_type in _TABLES and len(data) > _LARGE_TABLE
+    # A large table goes whole, so that the model can be sent a summary, and query the rest.
+    is_table = whole.media_type in _TABLES and len(data) > _LARGE_TABLE and not encoding
     if is_table or whole.kind != "other" or kind_of(io.BytesIO(data), name):
         return whole
     if len(data) > MAX_TEXT_BYTES:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -14,13 +15,15 @@ from treadle.core.errors import Failure, UsageError
 from treadle.core.messages import Call, Message, Reply, Results, Said
 from treadle.core.request import Request
 from treadle.core.secrets import mask
-from treadle.core.text import encodable, estimate_tokens, head
-from treadle.documents import document_text
+from treadle.core.text import BYTES_PER_TOKEN, encodable, estimate_tokens, head
+from treadle.documents import document_text, kind_of
 from treadle.documents.charsets import decode_text
 from treadle.models.refusals.causes import Refused
+from treadle.tables import is_table, summary
 
 MAX_INLINE_BYTES = 20 * 2**20  # In base64, more would pass the 32 MB that Anthropic allows a request.
 _MOST_IN_A_RESULT = 12_000  # tokens, as for any other result
+_LONGEST_TABLE = 50_000  # tokens
 _ABOUT_CONTENT = (400, 404, 415, 422, 500)
 _FILES = r"audio|video|pdf|\bfile"
 _INSTEAD = {
@@ -116,7 +119,7 @@ class Fitter(NamedTuple):
         if file.kind == "image" or (self._takes(file) and len(file.data) <= MAX_INLINE_BYTES):
             return file
         try:
-            text = mask(encodable(self._text(file)))
+            text = mask(encodable(self._summary(file, room) or self._text(file)))
             tokens = estimate_tokens(text)
             if room and tokens > room:
                 start = head(text, room)
@@ -133,6 +136,22 @@ class Fitter(NamedTuple):
 
     def _takes(self, file: File) -> bool:
         return file.media_type.startswith(self.takes)
+
+    def _summary(self, file: File, room: int | None) -> str | None:
+        """Of a table that is not text, or is too long to be read through."""
+        if file.kind != "other" or not is_table(file.name):
+            return None
+        is_text = kind_of(io.BytesIO(file.data), file.name) is None
+        room = room or min(_LONGEST_TABLE, (self.window or 2 * _LONGEST_TABLE) // 2)
+        if is_text and (len(file.data) <= room * BYTES_PER_TOKEN or file.media_type == "application/json"):
+            return None
+        try:
+            about = summary(file.data, file.name)
+        except UsageError:
+            if is_text:  # Its text may still fit.
+                return None
+            raise
+        return f"{file.name} is attached. This is only a summary, and not all of its rows:\n{about}"
 
     def _text(self, file: File) -> str:
         if file.kind in _INSTEAD:
