@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import os
 import socket
 
@@ -12,6 +13,7 @@ from treadle import UsageError
 from treadle.serve.routes import WebChat
 
 _GRACE_SECONDS = 3
+_OBJECTS_PER_COLLECTION = 20_000
 
 
 def listen(port: int | None, preferred: int) -> socket.socket:
@@ -38,4 +40,7 @@ def run(app: WebChat, listener: socket.socket) -> None:
     config = uvicorn.Config(
         app, log_level="warning", access_log=False, ws="none", timeout_graceful_shutdown=_GRACE_SECONDS
     )
+    # With many runs at once, the collector's usual pace takes a third of the server's time.
+    gc.freeze()
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
     Server(config).run([listener])
