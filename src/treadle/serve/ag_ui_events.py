@@ -55,6 +55,8 @@ class EventTranslator:
                 yield from self._write(text)
             case Reasoning(text, None) if text:
                 yield from self._think(text)
+            case ToolStarted(call) | ToolFinished(call) if call.hosted:
+                pass  # It is part of a reply, and comes in the snapshot that follows that.
             case ToolStarted(call, parent):
                 if self._reply:
                     yield from self._settle()
@@ -133,7 +135,7 @@ class EventTranslator:
     def _settle(self) -> Iterator[Json]:
         """The reply is whole. Check that it is what was streamed."""
         id, reply = self._last_reply()
-        as_streamed = (id, reply.text) == (self._reply, "".join(self._text))
+        as_streamed = (id, reply.text) == (self._reply, "".join(self._text)) and not reply.hosted_calls
         yield from self._close()
         if not as_streamed:
             yield self._snapshot()

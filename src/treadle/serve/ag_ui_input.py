@@ -66,6 +66,7 @@ class Decision(BaseModel):
     approved: StrictBool
     reason: str = ""
     rest: StrictBool = False  # and the script's other calls to the same tool
+    answer: dict[str, Any] | None = None  # to the interrupt's form
 
 
 class _Answer(_Camel):

@@ -43,6 +43,7 @@ async def answer(chats: Chats, key: Key, asked: RunInput, context: object) -> Ba
             await run.stop()
 
         decisions = asked.decisions(approvals.waiting(chat))
+        approvals.check(chat, decisions)
         continues = bool(chat.log) and asked.continues_from(len(chat.log))
         if not (prompt or decisions or ag_ui_events.is_unfinished(chat) or continues):
             return _recap(chat)

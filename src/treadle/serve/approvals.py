@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from treadle import Call, Chat, StopReason, Tool
-from treadle.review import Question
+from starlette.exceptions import HTTPException
+
+from treadle import Call, Chat, Form, StopReason, Tool, UsageError
+from treadle.review import Question, visible
 from treadle.serve import ag_ui_messages
 from treadle.serve.ag_ui_input import Decision
 from treadle.serve.ag_ui_messages import Json
@@ -30,9 +32,22 @@ def decide(chat: Chat[Any], id: str, decision: Decision) -> None:
     """If that interrupt still waits. It blocks."""
     if call := waiting(chat).get(id):
         if decision.approved:
-            chat.approve(call, rest=decision.rest and bool(call.script))
+            chat.approve(call, rest=decision.rest and bool(call.script), answer=decision.answer)
         else:
             chat.deny(call, decision.reason)
+
+
+def check(chat: Chat[Any], decisions: Mapping[str, Decision]) -> None:
+    """Refuse now what `decide` would, so that it does not end a run."""
+    for id, call in waiting(chat).items() if decisions else ():
+        decision = decisions.get(id)
+        if decision and decision.approved and call.form:
+            try:
+                call.form.check(decision.answer or {})
+            except UsageError as error:
+                raise HTTPException(422, str(error)) from None
+        elif decision and decision.answer is not None:
+            raise HTTPException(422, "Only the approval of an interrupt with a form takes an answer.")
 
 
 def any_approved(chat: Chat[Any], decisions: Mapping[str, Decision]) -> bool:
@@ -50,7 +65,7 @@ def any_approved(chat: Chat[Any], decisions: Mapping[str, Decision]) -> bool:
 def interrupt(id: str, call: Call, tool: Tool[..., Any] | None) -> Json:
     """It blocks: the preview of an edit reads the file."""
     question = Question.about(call, tool)
-    alone = bool(call.warning or (tool and tool.in_person))  # No yes to many calls may cover it.
+    alone = bool(call.warning or call.form or (tool and tool.in_person))  # No yes to many calls may cover it.
     return {
         "id": id,
         "reason": "tool_call",
@@ -64,7 +79,12 @@ def interrupt(id: str, call: Call, tool: Tool[..., Any] | None) -> Json:
             "isDiff": question.is_diff,
             "details": question.arguments,
             "warning": question.warning,
+            **({"form": _form(call.form)} if call.form else {}),
             "alone": alone,
             "inScript": bool(call.script) and not alone,
         },
     }
+
+
+def _form(form: Form) -> Json:
+    return {"message": visible(form.message), "schema": form.schema, "url": visible(form.url)}

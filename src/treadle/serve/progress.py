@@ -6,6 +6,7 @@ import asyncio
 from collections.abc import Callable
 
 from treadle import (
+    Call,
     Compacted,
     Event,
     Reasoning,
@@ -57,6 +58,7 @@ class Progress:
         self.text: list[str] = []  # Each reply has new lists.
         self.thought: list[str] = []
         self.running: set[str] = set()  # the ids of calls
+        self.hosted: dict[str, Call] = {}  # the provider's own calls in the reply so far, by id
         self.output: dict[str, str] = {}  # by call id
         self.note = ""
         self._answered = False
@@ -65,9 +67,9 @@ class Progress:
     def saved(self, entry: entries.Entry) -> None:
         self.revision += 1
         if isinstance(entry, Reply | Said | entries.Withheld | entries.Began | entries.Continued):
-            self.text, self.thought, self.note = [], [], ""
+            self._start_reply("")
             # An answer that a hook checks is saved first, and only then comes as an event.
-            self._answered = isinstance(entry, Reply) and not entry.calls
+            self._answered = isinstance(entry, Reply) and not entry.calls and entry.finish != "paused"
         while isinstance(entry, entries.Nested):
             entry = entry.entry
         if isinstance(entry, entries.Suspended):
@@ -79,6 +81,8 @@ class Progress:
                 return self._extend(self.text, text)
             case Reasoning(text, None):
                 return self._extend(self.thought, text)
+            case ToolStarted(call, None) | ToolFinished(call, None) if call.hosted:
+                self.hosted[call.id] = call
             case ToolStarted(call):
                 self.running.add(call.id)
             case ToolFinished(call):
@@ -87,13 +91,16 @@ class Progress:
             case ToolProgress(call_id, text):
                 self.output[call_id] = (self.output.get(call_id, "") + text)[-_OUTPUT_SHOWN:]
             case Retrying(_, _, None):
-                self.text, self.thought, self.note = [], [], "That attempt failed. Trying again…"
+                self._start_reply("That attempt failed. Trying again…")
             case Compacted():
                 self.note = "Summarised earlier messages to make room."
             case _:
                 return None
         self.revision += 1
         return None
+
+    def _start_reply(self, note: str) -> None:
+        self.text, self.thought, self.hosted, self.note = [], [], {}, note
 
     def _extend(self, pieces: list[str], text: str) -> None:
         if text and not self._answered:

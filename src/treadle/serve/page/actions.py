@@ -155,6 +155,7 @@ async def _decide(
     still_open = approvals.waiting(chat).keys() - (run.decisions.keys() if run else set())
     if not decisions.keys() <= still_open:
         raise HTTPException(409, "That came too late: the call was already decided, so nothing was changed.")
+    approvals.check(chat, decisions)
     if run:
         run.decisions.update(decisions)
         return room.changed()

@@ -78,7 +78,7 @@ def card(record: CallRecord, now: Now, *, all_nested: bool = False) -> Json:
         "id": call.id,
         "name": call.name,
         "state": its_state,
-        "words": _WORDS[its_state] + (_failure(record.finished) if its_state == "failed" else ""),
+        "words": _words(record, its_state),
         "arguments": _arguments(call),
         "seconds": call.seconds,
         "result": readable(text[:_EXCERPT]),
@@ -91,10 +91,21 @@ def card(record: CallRecord, now: Now, *, all_nested: bool = False) -> Json:
     }
 
 
-def _failure(end: entries.Finished | None) -> str:
-    if end and end.has_result:  # Its error is a few words, such as a command's exit code.
-        return f": {end.error}"
-    return ", outcome unknown" if end and end.unknown else ""
+def hosted_card(call: Call) -> Json:
+    """Of a provider's own call, in a reply that is still coming."""
+    end = None if call.content is None else entries.Finished(call.id, call.content, call.error)
+    return card(CallRecord(call, None, finished=end), Now((), {}, (call.id,), {}))
+
+
+def _words(record: CallRecord, its_state: State) -> str:
+    end = record.finished
+    if its_state == "waiting" and record.form:
+        return "Waiting for your answer"
+    if its_state == "failed" and end and end.has_result:  # Its error is a few words, such as an exit code.
+        return f"Failed: {end.error}"
+    if its_state == "failed" and end and end.unknown:
+        return "Failed, outcome unknown"
+    return _WORDS[its_state]
 
 
 def result(record: CallRecord) -> str:

@@ -19,6 +19,7 @@ def _blocks(item: Json) -> Iterator[str]:
             yield from ("## You", item["text"], item["remark"])
         case "answer":
             yield from ("## Assistant", item["text"], "(This answer is not complete.)" * item["partial"])
+            yield "\n".join(f"- {each['title']} {each['url']}".rstrip() for each in item["sources"])
         case "call":
             text = f"{item['name']}\n{item['arguments']}\n\n{item['result']}{'…' * item['more']}".strip()
             fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])

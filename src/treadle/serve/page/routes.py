@@ -14,12 +14,12 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, PlainTextResponse, Response
 from starlette.routing import Route
 
-from treadle.serve import security, streams
+from treadle.serve import files, security, streams
 from treadle.serve.page import actions, calls, export, updates, uploads, view
 from treadle.serve.shown import Shown
 from treadle.serve.threaded_store import in_thread
 from treadle.serve.user_chats import Chats
-from treadle.timeline import CallRecord, Timeline
+from treadle.timeline import CallRecord
 
 _STATIC = Path(__file__).parent.with_name("static")
 # The system's own table can be wrong, as on Windows, and a browser then refuses the script.
@@ -78,7 +78,7 @@ class Page:
     async def _record(self, request: Request) -> tuple[CallRecord, calls.Now]:
         room = self._chats.room(await self._door.key(request))
         chat = await self._chats.open(room.key)
-        record = Timeline(chat.log).calls.get(request.query_params.get("call", ""))
+        record = files.find(chat.log, request.query_params.get("call", ""))
         if not (record and self._shown.calls):
             raise HTTPException(404, "This chat has no such call.")
         return record, view.now(chat, room.run)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from treadle import Chat, Passage, Reply, Said
+from treadle import Chat, Citation, Passage, Reply, Said
 from treadle.serve import approvals, files
 from treadle.serve.ag_ui_messages import Json
 from treadle.serve.page import calls, endings
@@ -75,13 +75,28 @@ def _items(standing: Standing, moment: calls.Now, shown: Shown) -> Iterator[Json
     thought = "".join(part.text for part in message.parts if isinstance(part, Passage) and part.reasoning)
     if thought and shown.calls:
         yield {"key": f"thought {place}", "kind": "thought", "text": thought}
+    yield from _calls([record for record in standing.calls if record.call.hosted], moment, shown)
     if message.text.strip():
-        yield {"key": f"answer {place}", "kind": "answer", "text": message.text, "partial": message.partial}
-    for record in standing.calls:
+        about = {
+            "text": message.text,
+            "partial": message.partial,
+            "sources": list(map(_source, message.sources)),
+        }
+        yield {"key": f"answer {place}", "kind": "answer", **about}
+    yield from _calls([record for record in standing.calls if not record.call.hosted], moment, shown)
+
+
+def _calls(records: list[CallRecord], moment: calls.Now, shown: Shown) -> Iterator[Json]:
+    for record in records:
         if shown.calls:
             yield calls.card(record, moment)
         if made := list(calls.made(record, with_attachments=shown.calls)):
             yield {"key": f"files {record.call.id}", "kind": "files", "files": made}
+
+
+def _source(source: Citation) -> Json:
+    url = source.url if source.url.lower().startswith(("http://", "https://")) else ""
+    return {"url": url, "title": source.title or source.url or source.quote}
 
 
 def _message(said: Said, place: int | None, remark: str) -> Json:
@@ -97,14 +112,16 @@ def _add_drafts(
     items: list[Json], standing: list[Standing], place: int, progress: Progress, shown: Shown
 ) -> None:
     """A draft has the key that its reply will have, and the text that the pieces are added to."""
-    last, start = standing[-1] if standing else None, ""
-    continues = last and isinstance(last.message, Reply) and last.message.partial and last.place == place - 1
-    if continues and (progress.text or progress.thought):
-        place -= 1
-        start = items.pop()["text"]
-        items[:] = [item for item in items if item["key"] != f"thought {place}"]
-    if progress.thought and shown.calls:
-        items.append({"key": f"thought {place}", "kind": "thought", "text": "", "draft": True})
+    if not (progress.text or progress.thought or progress.hosted):
+        return
+    last, start = standing[-1].message if standing and standing[-1].place == place - 1 else None, ""
+    if isinstance(last, Reply) and (last.partial or last.finish == "paused"):  # This is the rest of it.
+        place, start = place - 1, last.text
+        items[:] = [item for item in items if item["key"] not in (f"thought {place}", f"answer {place}")]
+    if shown.calls:
+        if progress.thought:
+            items.append({"key": f"thought {place}", "kind": "thought", "text": "", "draft": True})
+        items += map(calls.hosted_card, progress.hosted.values())
     if progress.text or start:
         items.append({"key": f"answer {place}", "kind": "answer", "text": start, "draft": True})
 

@@ -12,7 +12,7 @@ export function showQuestions(questions, approvedOnesWait, decide) {
   const together = questions.filter(({ alone }) => !alone);
   const approveAll = byId("approve-all");
   approveAll.hidden = together.length < 2;
-  approveAll.textContent = together.length < questions.length ? `Approve the ${together.length} without a warning` : "Approve all";
+  approveAll.textContent = together.length < questions.length ? `Approve the ${together.length} with no warning or form` : "Approve all";
   approveAll.onclick = () => decide(Object.fromEntries(together.map(({ id }) => [id, { approved: true }])));
   byId("deny-all").onclick = () => {
     const cards = [...byId("cards").children];
