@@ -69,7 +69,8 @@ def obey(session: Session, line: str) -> Exit:
         case ["/redo"]:
             screen.note(*told(session.undo.redo(), "/undo", redo=True))
         case ["/compact"]:
-            before, after = session.compact()
+            compacted = session.runner.compact(session.chat)
+            before, after = compacted.tokens_before, compacted.tokens_after
             screen.note(f"Summarised older messages: {labels.count(before)} → {labels.count(after)} tokens.")
         case ["/fork", *_]:
             way_back = session.command()

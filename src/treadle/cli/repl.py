@@ -5,12 +5,13 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterable
+from functools import partial
 
 from treadle import Reply, Said, TreadleError, UsageError
 from treadle.cli import labels
 from treadle.cli.chat_commands import COMMANDS, obey
 from treadle.cli.exits import Exit
-from treadle.cli.inputs import prompt_from
+from treadle.cli.inputs import Part, prompt_from
 from treadle.cli.sanitise import one_line, plain
 from treadle.cli.session import Session
 from treadle.cli.signals import Terminated
@@ -25,7 +26,7 @@ def on_terminal(session: Session, first: str) -> Exit:
     editor = Editor(screen, COMMANDS)
     screen.note(screen.style("Treadle", bold=True) + screen.style(" · /help for commands", dim=True))
     _recap(session)
-    session.steer_with = _is_message
+    session.runner.as_message = partial(_as_message, session)
     line = first
     while not _is_farewell(line):
         draft = ""
@@ -115,9 +116,8 @@ def _attempt(session: Session, line: str) -> Exit:
 
 
 def _obey(session: Session, line: str) -> Exit:
-    if session.steer_with and line.startswith(
-        "!"
-    ):  # Only from a person: a piped line may start so by chance.
+    # Only on a terminal: a piped line may start so by chance.
+    if session.runner.as_message and line.startswith("!"):
         from treadle.cli.own_command import run_own_command
 
         if not line[1:].strip():
@@ -135,8 +135,10 @@ def _is_command(line: str) -> bool:
     return word in COMMANDS or (re.fullmatch("/[a-z]+", word) is not None and not os.path.exists(word))
 
 
-def _is_message(line: str) -> bool:
-    return not (_is_farewell(line) or line.startswith("!") or _is_command(line))
+def _as_message(session: Session, line: str) -> list[Part] | None:
+    if _is_farewell(line) or line.startswith("!") or _is_command(line):
+        return None
+    return prompt_from(line, session.screen, session.encoding)
 
 
 def _last_message(session: Session) -> Said | None:

@@ -1,4 +1,4 @@
-"""A chat at the terminal: runs one turn at a time, and says how to go on after a stop."""
+"""A chat at the terminal: what is saved of it, and how to go on after a stop."""
 
 from __future__ import annotations
 
@@ -8,28 +8,24 @@ import shutil
 import sys
 import warnings
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, closing, nullcontext
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from treadle import Agent, Call, Chat, ChatBusy, Reply, Result, Said, StoreError, TreadleError, UsageError
+from treadle import Agent, Call, Chat, ChatBusy, Reply, Result, Said, StoreError, UsageError
 from treadle.cli import allow_rules
 from treadle.cli.approval import Approver, describe
 from treadle.cli.config import Settings, layered
 from treadle.cli.credentials import savable
 from treadle.cli.exits import BY_STOP_REASON, Exit
-from treadle.cli.inputs import Part, prompt_from
+from treadle.cli.inputs import Part
 from treadle.cli.keyboard import Keyboard
 from treadle.cli.options import model_from
-from treadle.cli.sanitise import one_line, plain
+from treadle.cli.runner import Runner
+from treadle.cli.sanitise import plain
 from treadle.cli.screen import Screen
 from treadle.cli.unsaved import Unsaved
 from treadle.cli.view import View
 from treadle.store import open_store
-from treadle.timeline import Timeline
 from treadle.undo import Undo
-
-if TYPE_CHECKING:
-    from treadle.cli.steering import Steering
 
 
 class Session:
@@ -52,15 +48,10 @@ class Session:
         self.screen = screen
         self.saving = save
         self.encoding = encoding  # of what is piped in or attached
-        # Set for a chat on a terminal: whether a line that is typed during a run is a message.
-        self.steer_with: Callable[[str], bool] | None = None
-        self._steering: Steering | None = None
-        self._briefing_shown: object = None
         self._keyboard = keyboard
-        self._make_view = view
-        self._view = view(screen)
         self._store = open_store()
         self._approver = Approver(screen, keyboard, yes=agent.approve is True) if keyboard else None
+        self.runner = Runner(screen, keyboard, self._approver, view)
         if self._approver:
             agent = agent.replace(approve=self._decide)
         elif allow_rules.kept():
@@ -91,11 +82,6 @@ class Session:
         self.chat.fork(name)
         self.chat.close()
         self._open(self.chat.agent, name)
-
-    def compact(self) -> tuple[int, int]:
-        with self.screen.live(self._make_view(self.screen).footer):
-            compacted = self.chat.compact()
-        return compacted.tokens_before, compacted.tokens_after
 
     def switch_model(self, model: str, base_url: str | None) -> None:
         settings = layered(self.settings, {"model": model, "base_url": base_url})
@@ -180,9 +166,7 @@ class Session:
 
     def _decide(self, call: Call) -> bool | str | dict[str, Any]:
         assert self._approver
-        with self.screen.lock:
-            self._view.end_text()  # The model's reason for the call belongs above the question.
-        with self._steering.paused() if self._steering else nullcontext():
+        with self.runner.making_way():
             if call.form:
                 return self._approver.answer(call, call.form)
             return self._approver.decide(call, self.chat.tool_for(call))
@@ -228,83 +212,14 @@ class Session:
                 self._store.describe(self.name, directory=os.getcwd(), settings=savable(self.settings))
 
     def _turn(self, prompt: list[Part] | None) -> Exit:
-        try:
-            code = self._run(prompt)
-            while code == Exit.DONE and self._waiting():  # It was sent just as the run ended.
-                code = self._run(None)
-            return code
-        finally:
-            for message in self._waiting():
-                self.screen.note(self.screen.style(f"Goes with your next message: {message}", dim=True))
-
-    def _waiting(self) -> list[str]:
-        sent = self.chat.inbox if self.steer_with else ()
-        return [one_line(said.typed, 200) for said in sent if said.by == "user"]
-
-    def _steer(self, line: str) -> bool:
-        if not (self.steer_with and self.steer_with(line)):
-            return False
-        try:
-            self.chat.send(prompt_from(line, self.screen, self.encoding))
-        except TreadleError:  # It is tried again after the run, where the error is shown.
-            return False
-        self.screen.note(self.screen.style("Sent. The model sees it at its next step.", dim=True))
-        return True
-
-    def _listen(self) -> AbstractContextManager[object]:
-        if not (self.steer_with and self._keyboard and self.screen.out.isatty()):
-            return nullcontext()
-        from treadle.cli.steering import Steering
-
-        self._steering = Steering(self.screen, self._keyboard, self._steer)
-        return self._steering
-
-    def _footer(self) -> list[str]:
-        return self._view.footer() + (self._steering.footer() if self._steering else [])
-
-    def _show_briefing(self) -> None:
-        briefing = self.chat.briefing
-        if briefing is not self._briefing_shown and briefing and briefing.loaded:
-            model = self.chat.agent.models[0]
-            cut = briefing.short_cut if briefing.is_short_for(model.guided, model.window) else briefing.cut
-            loaded = one_line(", ".join(briefing.loaded)) + (" (cut short for this model)" if cut else "")
-            self.screen.note(self.screen.style(f"Loaded {loaded}", dim=True))
-        self._briefing_shown = briefing
-
-    def _run(self, prompt: list[Part] | None) -> Exit:
-        view = self._view = self._make_view(self.screen)
-        if prompt is None and self.partial:
-            view.go_on_from(self.partial)
-        timeline = Timeline(self.chat.log)
-        # Echoed keys would break the footer. In a pipeline, the terminal may be a pager's to set.
-        hush = self._keyboard.echo(False) if self._keyboard and self.screen.out.isatty() else nullcontext()
-        with (
-            hush,
-            self._listen(),
-            self.screen.live(self._footer),
-            closing(self.chat.stream(prompt)) as events,
-        ):
-            try:
-                for event in events:
-                    with self.screen.lock:
-                        self._show_briefing()
-                        view.catch_up(timeline.catch_up(self.chat.log))
-                        view.show(event)
-            except KeyboardInterrupt:
-                if self._approver:
-                    self._approver.withdraw()
-                raise
-            finally:
-                with self.screen.lock:
-                    view.close()
-        assert isinstance(event, Result)
-        if event.pending:
-            self._explain_pause(event)
-        elif event.stop_reason == "blocked":
-            self.screen.note(self.screen.style(f"Blocked: {plain(event.text)}", fg="yellow"))
-        elif not event.ok:
-            self.screen.note(self.screen.style(plain(event.text), fg="yellow"))
-        return BY_STOP_REASON[event.stop_reason]
+        result = self.runner.run(self.chat, prompt, self.partial)
+        if result.pending:
+            self._explain_pause(result)
+        elif result.stop_reason == "blocked":
+            self.screen.note(self.screen.style(f"Blocked: {plain(result.text)}", fg="yellow"))
+        elif not result.ok:
+            self.screen.note(self.screen.style(plain(result.text), fg="yellow"))
+        return BY_STOP_REASON[result.stop_reason]
 
     def _explain_pause(self, result: Result[Any]) -> None:
         for call in result.pending:
