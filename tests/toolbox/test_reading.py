@@ -35,7 +35,7 @@ def test_utf8_is_never_taken_for_anything_else(text):
     assert decode_text(text.encode()) == text
 
 
-@pytest.mark.parametrize("data", [b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", b"\x7fELF\2\1\1\0", b"\x81\x8d\x8f"])
+@pytest.mark.parametrize("data", [b"\x7fELF\x02\x01\0\0\0", b"\x7fELF\2\1\1\0", b"\x81\x8d\x8f"])
 def test_binary_data_is_named_as_such(folder, data):
     (folder / "a.bin").write_bytes(data)
     with pytest.raises(Retry, match=r"a\.bin is binary"):

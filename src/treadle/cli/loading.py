@@ -38,11 +38,18 @@ def load_tools(names: Iterable[str]) -> list[Any]:
         if name.endswith(".py"):
             found += _tools_in(name)
         elif name in ("default", *toolbox.SETS):
-            found += toolbox.DEFAULT if name == "default" else toolbox.tool_set(name)
+            found += _default_tools() if name == "default" else toolbox.tool_set(name)
         elif name != "none":
             sets = ", ".join(dict.fromkeys(["default", *toolbox.SETS, "none"]))
             raise UsageError(f"There is no tool set called {name}. Give a .py file, or any of: {sets}.")
     return list({id(tool): tool for tool in found}.values())  # Sets overlap.
+
+
+def _default_tools() -> list[Any]:
+    try:
+        return [*toolbox.DEFAULT, *toolbox.tool_set("data")]
+    except UsageError:  # read_file names the extra, when it meets a file that needs it.
+        return toolbox.DEFAULT
 
 
 def load_servers(entries: Iterable[str]) -> list[MCP]:

@@ -21,6 +21,7 @@ from treadle import (
 )
 from treadle.cli import labels
 from treadle.cli.folding import Folding
+from treadle.cli.pictures import picture
 from treadle.cli.sanitise import one_line, plain
 from treadle.cli.screen import FRAME_SECONDS, Screen, has_colour, is_capable
 from treadle.timeline import CallRecord, Moment
@@ -165,6 +166,8 @@ class View:
             *(f"{indent}    {one_line(path)}" for path in call.files),
             *(f"{indent}    {one_line(remark, 2000)}" for remark in self._remarks.pop(call.id, ())),
         )
+        for path in call.files if is_capable(self.screen.err) else ():
+            self.screen.write(self.screen.err, picture(path, self.screen.size.columns))
 
 
 class StreamingView(View):
