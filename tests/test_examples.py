@@ -19,6 +19,12 @@ def repeat(request):
 
 SCRIPTS = {
     "by_hand": [use("add", a=3, b=2), repeat, use("subtract", a=1, b=2), repeat],
+    "late_orders": [
+        use(
+            "run_code", code="len([refund(o['id'], o['total']) for o in list_orders() if o['days_late'] > 7])"
+        ),
+        repeat,
+    ],
     "revenue": [use("get_revenue", period="last quarter"), repeat],
     "tip_and_weather": [[use("calculate", expression="48 * 15%"), use("get_weather", city="Tokyo")], repeat],
     "website_assistant": [
@@ -37,6 +43,7 @@ SCRIPTS = {
 }
 EXPECTED = {
     "by_hand": ["= 5\n5\n", "= -1\n-1\n"],
+    "late_orders": ["like it.\nRefunded 30.00 for order 50.\nRefunded", "order 200.\n4\n"],
     "revenue": ["1,250,000"],
     "tip_and_weather": ["7.2", "18.5°C", "done: "],
     "website_assistant": ["$60", '"Do you rent out tandems?"', '"sam@example.com"'],

@@ -71,7 +71,7 @@ class ChatLog(Generic[T]):
             self._journal.append(
                 decisions.approval(self._state, call, arguments, by, rest, answer, self.tool_for)
             )
-            for grant in decisions.granted(self._state):
+            for grant in decisions.granted(self._state) if rest else ():
                 self._journal.append(grant)
 
     def deny(self, call: Call | str, reason: str = "", *, by: str = "") -> None:
