@@ -258,6 +258,14 @@ def test_a_folder_called_secrets_is_covered_but_a_key_under_any_name_is_not():
     assert {".ssh/config", "notes"} <= report.left.keys()
 
 
+def test_the_only_copy_of_a_file_that_was_moved_in_is_not_deleted():
+    sh("echo 1 >../thesis; echo 2 >../packed; touch -t 202001010000 ../packed; sleep 0.02")
+    if subprocess.check_output(["stat", "-c", "%W", "../thesis"]).strip() == b"0":
+        pytest.skip("needs a file system that keeps birth times")
+    report = turn(shell("mv ../thesis .; cp -p ../packed .")).undo()
+    assert (report.removed, report.doubtful, text("thesis")) == (["packed"], ["thesis"], "1")
+
+
 def test_a_repository_that_was_deleted_is_named():
     sh("git init -q; git init -q in; echo 1 >in/a")
     report = turn(shell("rm -rf in")).undo()

@@ -50,7 +50,7 @@ def command(paths: tuple[str, ...], diff: bool, redo: bool, name: str | None) ->
 def told(report: Report, undo_command: str, redo: bool) -> list[str]:
     lines = [f'{"Redoing" if redo else "Undoing"} "{one_line(report.message, 60)}"', str(report)]
     if report.doubtful:
-        lines.append(f"If the turn did change one, name it: {undo_command} {shlex.quote(report.doubtful[0])}")
+        lines.append(f"To undo one all the same, name it: {undo_command} {shlex.quote(report.doubtful[0])}")
     return [plain(line) for line in lines]
 
 

@@ -34,4 +34,5 @@ def added_to(instructions: str, agent: AgentSpec, state: State, model: LanguageM
     if state.briefing is None or "brief" not in agent.hooks:
         return instructions
     short = state.briefing.is_short_for(model.guided, model.window)
-    return f"{state.briefing.short if short else state.briefing.text}\n\n{instructions}".strip()
+    text = state.briefing.short if short else state.briefing.text
+    return f"{text}\n\n# Instructions\n{instructions}" if instructions else text

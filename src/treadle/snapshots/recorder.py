@@ -7,6 +7,7 @@ import subprocess
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -18,9 +19,11 @@ from treadle.snapshots.scan import Scanner
 from treadle.snapshots.snapshot import Snapshot, folders_above
 from treadle.snapshots.turns import Change, Turn
 from treadle.snapshots.vault import Vault
+from treadle.snapshots.versions import existed_before
 
 _BETWEEN_CALLS = "changed between calls, by you or a background job"
 _OTHER_CHAT = "another chat was at work here too"
+_MOVED_IN = "moved here from where undo cannot put it back"
 _AFTER_DEATH = "may have changed after the turn was cut off"
 
 
@@ -115,12 +118,15 @@ class Recorder:
         crowded = step["paths"] is None and any(
             other != name and self._is_alive(other) for other in self.vault.steps()
         )
+        copies = cache(before.copies)
         for path, old, new in before.differences(after):
             doubt = ""
             if died is not None and self._changed_at(path) > died:
                 doubt = _AFTER_DEATH
             elif step["paths"] is None and (crowded or any(path in other.changes for other in others)):
                 doubt = _OTHER_CHAT
+            elif new.copy and old.copy != new.copy and existed_before(f"{self.directory}/{path}", began):
+                doubt = "" if new.copy in copies() else _MOVED_IN
             turn.add(path, Change(old, new, doubt))
         self.vault.save_turn(turn)
         self._remove(name)

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
 import stat
+import struct
+import sys
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -14,6 +17,7 @@ MAX_FILE_BYTES = 10 * 2**20
 IGNORED = "ignored"
 VERSION_CONTROL = "version control"
 SECRET = "may hold secrets"
+_NO_FOLLOW, _BIRTH_TIME, _BIRTH_OFFSET = 0x100, 0x800, 80  # of Linux's statx
 
 
 class Version(NamedTuple):
@@ -77,6 +81,23 @@ def version_at(place: str, save: Callable[[bytes], object] = len, why_not: str =
     if is_behind_link(place):
         return ABSENT
     return uncovered(status, why_not) if why_not else read_version(place, status, save)
+
+
+def existed_before(place: str, moment: int) -> bool:
+    """Whether the file itself is older, where the system can tell. Unpacking one gives only an old date."""
+    try:
+        status = os.lstat(place)
+    except OSError:
+        return False
+    if status.st_mtime_ns >= moment:
+        return False
+    if sys.platform != "linux":
+        return 0 < getattr(status, "st_birthtime", 0) * 1e9 < moment
+    statx, found = getattr(ctypes.CDLL(None), "statx", None), ctypes.create_string_buffer(256)
+    if statx:
+        statx(0, os.fsencode(place), _NO_FOLLOW, _BIRTH_TIME, found)
+    seconds, nanoseconds = struct.unpack_from("qI", found, _BIRTH_OFFSET)
+    return bool(0 < seconds * 10**9 + nanoseconds < moment)
 
 
 def is_behind_link(place: str) -> bool:
