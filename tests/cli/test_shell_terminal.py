@@ -57,3 +57,12 @@ def test_a_chat_stays_in_its_sandbox_and_its_file_of_tools_is_safe(treadle, mode
     assert treadle("-c", "Go").code == 0
     assert os.path.exists("x") and not os.path.exists("../y")
     assert (workspace / "mine.py").read_text() == source
+
+
+@needs_bubblewrap
+def test_a_scripts_commands_are_confined_too_and_a_failing_exit_raises(treadle, model, provider):
+    pytest.importorskip("pydantic_monty")
+    provider.script(use("run_code", code="run_shell('touch x ../y')\nrun_shell('touch after')"), "Done.")
+    code, _, err = treadle(*model, "--sandbox", "--code", "Go")
+    assert (code, os.listdir(), os.path.exists("../y")) == (0, ["x"], False)
+    assert "Exit code 1" in err
