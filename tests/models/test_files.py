@@ -122,13 +122,14 @@ def test_a_table_goes_whole_if_it_is_short_text_and_else_as_a_summary(provider):
     files = [
         File(csv(300), name="short.csv"),
         File(csv(30_000), name="long.csv"),
-        File(xlsx(Sheet=rows(500)), name="b.xlsx"),
+        File(xlsx(Sheet=rows(5000)), name="b.xlsx"),
+        File(xlsx(Sheet=rows(300)), name="c.xlsx"),
     ]
     chat = Agent(provider.model("anthropic")).chat()
     assert chat.run([*files, "Look."]).ok and chat.transcript.attachments == tuple(files)
-    short, long, book, _ = (block["text"] for block in provider.requests[0].history[0]["content"])
+    short, long, book, small, _ = (block["text"] for block in provider.requests[0].history[0]["content"])
     assert "town299,299" in short and "summary" not in short
-    assert "30,000" in long and "500" in book
+    assert "30,000" in long and "5,000" in book and "town299" in small
     assert all("only a summary" in text and "sales" in text and len(text) < 3000 for text in (long, book))
 
 

@@ -24,6 +24,7 @@ from treadle.tables import is_table, summary
 MAX_INLINE_BYTES = 20 * 2**20  # In base64, more would pass the 32 MB that Anthropic allows a request.
 _MOST_IN_A_RESULT = 12_000  # tokens, as for any other result
 _LONGEST_TABLE = 50_000  # tokens
+_SMALL_WORKBOOK = 200_000  # bytes
 _ABOUT_CONTENT = (400, 404, 415, 422, 500)
 _FILES = r"audio|video|pdf|\bfile"
 _INSTEAD = {
@@ -119,7 +120,7 @@ class Fitter(NamedTuple):
         if file.kind == "image" or (self._takes(file) and len(file.data) <= MAX_INLINE_BYTES):
             return file
         try:
-            text = mask(encodable(self._summary(file, room) or self._text(file)))
+            text = mask(encodable(self._table(file, room) or self._text(file)))
             tokens = estimate_tokens(text)
             if room and tokens > room:
                 start = head(text, room)
@@ -137,11 +138,12 @@ class Fitter(NamedTuple):
     def _takes(self, file: File) -> bool:
         return file.media_type.startswith(self.takes)
 
-    def _summary(self, file: File, room: int | None) -> str | None:
-        """Of a table that is not text, or is too long to be read through."""
+    def _table(self, file: File, room: int | None) -> str | None:
+        """A long table as a summary, and a short workbook whole. None for what is read as any other file."""
         if file.kind != "other" or not is_table(file.name):
             return None
-        is_text = kind_of(io.BytesIO(file.data), file.name) is None
+        kind = kind_of(io.BytesIO(file.data), file.name)
+        is_text = kind is None
         room = room or min(_LONGEST_TABLE, (self.window or 2 * _LONGEST_TABLE) // 2)
         if is_text and (len(file.data) <= room * BYTES_PER_TOKEN or file.media_type == "application/json"):
             return None
@@ -151,6 +153,11 @@ class Fitter(NamedTuple):
             if is_text:  # Its text may still fit.
                 return None
             raise
+        if kind == "workbook" and len(file.data) <= _SMALL_WORKBOOK:
+            from treadle.tables.workbook import workbook_text
+
+            if estimate_tokens(text := workbook_text(file.data, file.name)) <= min(room, _MOST_IN_A_RESULT):
+                return f"Contents of {file.name}:\n{text}"
         return f"{file.name} is attached. This is only a summary, and not all of its rows:\n{about}"
 
     def _text(self, file: File) -> str:
