@@ -64,10 +64,12 @@ class SmallModel:
         line = prompt.rpartition(ASSISTANT)[2].rpartition("\n")[2]
         if line.endswith("->"):
             return " writes" if line.partition("(")[0] in self.writes else " reads"
+        if line.startswith("- "):
+            return " id" if line.endswith("id:") else " value"
         now = prompt.rpartition("Language:")[2]
         made = len(re.findall(r"Call: (?!.*None).*\)\n", now))
         following = self.plan[made] if made < len(self.plan) else None
-        if "Meant:" in now.rpartition(ASSISTANT)[2]:
+        if re.search("Meant:|in English:", now.rpartition(ASSISTANT)[2]) and "corrected" in self.habits:
             following = self.habits["corrected"]
         if line.startswith("Call: "):
             written = line.removeprefix("Call: ")
@@ -82,6 +84,9 @@ class SmallModel:
             "Wants:": self.wants,
             "If-clause:": self.habits["clause"],
             "Check:": "I see.",
+            "Find out:": "whether it holds",
+            "Pick:": self.habits.get("pick", "one of them"),
+            "The message in English:": "Book it for Wednesday.",
             "Clause is true:": self.habits["met"],
             "Answer:": self.habits["aside"],
             "Done:": "yes",

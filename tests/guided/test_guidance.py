@@ -1,5 +1,7 @@
 """What the guidance makes of a model that behaves badly. tests/local has the real model."""
 
+from typing import Literal
+
 import pytest
 from guided.small_model import SmallModel
 from pydantic import BaseModel
@@ -137,12 +139,48 @@ def test_a_condition_that_holds_is_put_to_the_person_and_one_that_fails_ends_it(
     assert "transfer" not in [call.name for call in result.calls]
 
 
-def test_an_action_that_the_model_does_not_stand_by_asks_first():
-    assert "not sure" in waiting(run("Cancel R-1", "action", ['cancel(id="R-1")'], aside="no"))[0][-1]
+def test_the_models_own_account_of_a_record_corrects_its_id_and_still_asks():
+    plan, habits = ["orders()", 'cancel(id="R-2")'], {"pick": "the kettle", "corrected": 'cancel(id="R-1")'}
+    assert waiting(run("Annule la bouilloire", "action", plan, **habits))[0][:2] == ("cancel", "R-1")
 
 
-def test_unless_it_did_exactly_what_was_asked_the_model_retells_only_the_record():
-    model = SmallModel("action", ['cancel(id="R-1")'], writes=["cancel"], aside="no")
+def test_records_that_are_each_named_need_no_approval():
+    plan = ["orders()", 'cancel(id="R-1")', 'cancel(id="R-2")']
+    assert made(run("Cancel the kettle and the lamp", "action", plan))[1:] == [
+        ("cancel", "R-1"),
+        ("cancel", "R-2"),
+    ]
+
+
+def test_a_name_never_runs_as_an_id_unasked():
+    result = run("Cancel the kettle", "action", ['cancel(id="kettle")'] * 2)
+    assert [name for name, *_ in made(result)] == ["orders"]
+    assert "chose the value of id" in waiting(result)[0][-1]
+
+
+def test_a_date_keeps_the_year_that_was_said():
+    result = run("Alarm on 18 March 2031", "action", ['alarm(time="2023-03-18")'])
+    assert made(result) == [("alarm", "2031-03-18")]
+
+
+def test_a_choice_in_another_language_is_made_again_from_a_translation():
+    @tool(read_only=True)
+    def classes(day: Literal["WED", "THU"]): ...
+
+    habits = {"language": "Portuguese", "corrected": 'classes(day="WED")'}
+    model = SmallModel("information", ['classes(day="THU")'], **habits)
+    assert made(Agent(model.model, tools=[classes]).run("Aulas na quarta?"))[0] == ("classes", "WED")
+
+
+def test_an_unsure_flag_goes_to_the_person():
+    def lights(on: bool): ...
+
+    model = SmallModel("action", ["lights(on=True)"], writes=["lights"], confidence=0.5)
+    assert waiting(Agent(model.model, tools=[lights]).run("The lights"))[0][:2] == ("lights", True)
+
+
+def test_the_model_retells_only_the_record():
+    model = SmallModel("action", ['cancel(id="R-1")'], writes=["cancel"])
     assert Agent(model.model, tools=[cancel], approve=True).run("Cancel R-1 and feed the cat").ok
     assert 'cancel(id="R-1")' in model.prompts[-1]
     assert "feed the cat" not in model.prompts[-1]
@@ -189,9 +227,9 @@ def test_each_prompt_starts_as_the_last_turn_ended_and_a_tool_is_judged_once():
     model = SmallModel("action", ['cancel(id="R-1")'], writes=["cancel"])
     chat = Agent(model.model, tools=[cancel]).chat()
     chat.run("Cancel R-1")
-    last = model.prompts[-1]
+    last = model.prompts[-2]  # The very last retells the record.
     chat.run("Again")
-    assert model.prompts[-1].startswith(last)
+    assert model.prompts[-1].startswith(last.removesuffix("Done:"))
     assert sum(prompt.endswith("->") for prompt in model.prompts) == 1
 
 

@@ -9,11 +9,13 @@ from treadle.core.events import Text
 from treadle.guided.phrases import ENGLISH, PHRASES, Phrases
 from treadle.guided.step import Step, logger
 from treadle.guided.sums import evaluate
+from treadle.guided.values import Source
 from treadle.models.control_tokens import restore
 from treadle.models.selfhosted.completion import Completion
 
 _CHECKED = 64  # tokens of an answer that are held back, until their figures are checked
-_NEAR_ACTION, _IN_DOUBT = 0.08, 0.3  # chances of an action, at which the model may reply as if it had acted
+# Chances of an action, at which the model may reply as if it had acted.
+_NEAR_ACTION, _AFTER_LOOKUP, _IN_DOUBT = 0.08, 0.15, 0.3
 _LONGEST = 1024  # Without a limit, a small model can repeat itself for ever.
 
 
@@ -35,7 +37,11 @@ def begin(step: Step) -> Flow[Words]:
     phrases = PHRASES.get(notes.language, ENGLISH)
     if notes.wants == "action":
         return (yield from _account(step, label, phrases))
-    if notes.action > _NEAR_ACTION and step.actions and not step.tried:
+    if (
+        notes.action > (_AFTER_LOOKUP if step.turn.calls else _NEAR_ACTION)
+        and step.actions
+        and not step.tried
+    ):
         if notes.action > _IN_DOUBT and notes.wants == "talk":
             return (yield from _question(step, label, phrases))
         return Words(label, f" {phrases.nothing_done}")
@@ -43,7 +49,7 @@ def begin(step: Step) -> Flow[Words]:
         return Words(label, f" {phrases.nothing_done}")
     if not step.turn.calls:
         return Words(label)
-    shares = yield from step.weigh("", ["Call", "Done", "Reply", "Math"])
+    shares = yield from step.next_line()
     if shares["Done"] > shares["Reply"]:  # It would say that it has looked, and not what it found.
         label = f"Reply in {notes.language}, saying what the results hold:"
     start = yield from _write(step, label)
@@ -57,7 +63,8 @@ def _account(step: Step, label: str, phrases: Phrases) -> Flow[Words]:
         done = next(iter((yield from step.weigh("Done:", [" yes", " no"]))))  # Tools return failures too.
         # Shown a message of which it did only a part, the model says that it did it all.
         # A lookup that comes last is for a question in it, though, which needs its answer.
-        hide = not step.notes.exact and step.turn.calls[-1].name in step.actions
+        last = step.turn.calls[-1].name
+        hide = last in step.actions and not step.tools[last].proactive
         return Words(f"Done: {done}\n{label}", prompt=step.without_message() if hide else "")
     label = f"Done: no\n{label}"
     if tried:
@@ -80,7 +87,8 @@ def recalculate(step: Step, words: Words) -> Flow[Words]:
     written = yield from step.model.complete(step.text + "Math:", _CHECKED, stop=["=", "\n"])
     logger.debug("%s Math:%s", words.text, written.text)
     value = evaluate(written.text)
-    if value is None or not step.known.has_most_numbers(written.text):
+    described = Source(step.known.text, *(tool.description for tool in step.tools.values()))
+    if value is None or len(described.lacks_numbers(written.text)) > 1:  # One may have been said in words.
         return words
     step.lines += f"Math: {written.text.strip()} = {value}\n"
     return Words(words.label)

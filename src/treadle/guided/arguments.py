@@ -20,7 +20,7 @@ from treadle.guided.values import leaves
 from treadle.models.arguments import make_call
 from treadle.models.control_tokens import restore
 from treadle.models.schemas import Schema, closed
-from treadle.models.selfhosted.completion import Token
+from treadle.models.selfhosted.completion import Completion, Token
 
 _LONGEST = 2048  # tokens
 
@@ -28,13 +28,14 @@ _LONGEST = 2048  # tokens
 class Written(NamedTuple):
     call: Call
     tokens: Sequence[Token] = ()
+    text: str = ""  # as long as the tokens
 
     def confidence(self, value: Any) -> float:
         """The chance of the least likely token with which the model spelt the value, or 0 if it did not."""
-        return min((self._of(str(leaf).removesuffix(".0")) for leaf in leaves(value)), default=1.0)
+        return min((self.chance_of(str(leaf).removesuffix(".0")) for leaf in leaves(value)), default=1.0)
 
-    def _of(self, text: str) -> float:
-        start = "".join(token.text for token in self.tokens).find(text)
+    def chance_of(self, text: str) -> float:
+        start = self.text.find(text)
         chances, position = [], 0
         for token in self.tokens if start >= 0 else ():
             if position < start + len(text) and position + len(token.text) > start:
@@ -55,10 +56,10 @@ def write_call(step: Step, name: str) -> Flow[Written]:
     opening = "".join(f"({key}" for key in required[:1])
     # The grammar comes second, since it forbids the token with which the model ends a line. That pushes
     # the model into arguments that it did not mean to give.
-    written = yield from step.model.complete(start + opening, _LONGEST, stop=["\n"], candidates=1)
+    written = yield from _write(step, start + opening, stop=["\n"])
     arguments = _read(opening + restore(written.text), schema)
     if arguments is None and not written.cut_off:
-        written = yield from step.model.complete(f"{start}(**", _LONGEST, schema=schema, candidates=1)
+        written = yield from _write(step, f"{start}(**", schema=schema)
     logger.debug(
         "%s %s", written.text, [(t.text, round(t.chance, 2)) for t in written.tokens if t.chance < 0.7]
     )
@@ -66,7 +67,12 @@ def write_call(step: Step, name: str) -> Flow[Written]:
         "", name, restore(written.text) if arguments is None else arguments, cut_off=written.cut_off
     )
     given = {key: value for key, value in call.arguments.items() if value is not None or key in required}
-    return Written(replace(call, arguments=given), written.tokens)
+    return Written(replace(call, arguments=given), written.tokens, written.text)
+
+
+def _write(step: Step, start: str, **limits: Any) -> Flow[Completion]:
+    written = yield from step.model.complete(start, _LONGEST, candidates=1, **limits)
+    return written._replace(text=step.known.recopy(written.text, step.turn.said))
 
 
 def _read(text: str, schema: Schema) -> dict[str, Any] | None:

@@ -7,11 +7,11 @@ from collections.abc import Collection, Sequence
 from treadle.core.effects import Flow
 from treadle.core.messages import Call
 from treadle.core.text import shorten
-from treadle.guided.drafts import Draft, draft_call, with_doubt
+from treadle.guided.drafts import Draft, draft_call, pick_record, with_doubt
 from treadle.guided.signatures import is_choice, parameters
 from treadle.guided.step import Step
 from treadle.guided.transcript import call_line
-from treadle.guided.values import leaves
+from treadle.guided.values import Source, leaves
 
 _MOST_AT_ONCE = 12
 _NOTHING = ("[]", "{}", "null", "")  # results
@@ -26,12 +26,20 @@ def next_calls(step: Step, least: float | None = None) -> Flow[list[Call]]:
         offered, draft = yield from _first(step)
     else:
         offered, draft = step.lookups, (yield from _new(step, step.lookups, least))
+    if draft and draft.named and not step.results:
+        before = step.lines
+        lookup = yield from _look_for(step, draft.without(draft.named))
+        if lookup and not lookup.missing:
+            offered, draft = step.lookups, lookup
+        else:
+            step.lines = before
     if draft and draft.missing:
         offered, draft = step.lookups, (yield from _look_for(step, draft))
     lead, calls = step.lines, list[Call]()
     while draft and len(calls) < _MOST_AT_ONCE and _can_join(step, draft, calls):
-        calls.append((yield from with_doubt(step, draft)))
+        calls.append(with_doubt(step, draft))
         step.lines += call_line(draft.call)
+        step.pick = ""  # It was about that call alone.
         more = (yield from step.weigh("", ["Call", "Wait"]))["Call"]
         # An action after a lookup must wait for its result.
         barred = step.actions if draft.call.name not in step.actions else ()
@@ -65,7 +73,26 @@ def _first(step: Step) -> Flow[tuple[list[str], Draft | None]]:
         if not (yield from _check_condition(step)):
             return [], None
     everything = list(step.tools)
-    return everything, (yield from _new(step, everything, _READY if step.tried else EAGER))
+    if notes.lacking and not step.tried:  # Over its lookups, the model forgets what they were for.
+        everything = [name for name in everything if name == notes.lacking or name in step.lookups]
+    if calls and not step.tried and next(iter((yield from step.next_line()))) == "Pick":
+        yield from pick_record(step)
+    draft = yield from _new(step, everything, _READY if step.tried else EAGER)
+    if step.tried and step.left_over and not (draft and draft.call.name in step.actions):
+        draft = (yield from _forgotten(step)) or draft
+    return list(step.tools), draft
+
+
+def _forgotten(step: Step) -> Flow[Draft | None]:
+    """Of two actions, the model tends to make one, and believe that it has made both."""
+    if any(call.error is not None for call in step.tried):
+        return None
+    draft = yield from _choose(step, list(step.actions), 1.0, _EVEN)
+    if draft is None or draft.missing or draft.inferred or draft.is_among(step.tried):
+        return None
+    if Source(call_line(draft.call)).lacks_numbers(" ".join(step.left_over)) == step.left_over:
+        return None
+    return draft._replace(clear_choice=False)
 
 
 def _fits(step: Step, draft: Draft) -> Flow[bool]:
@@ -116,7 +143,7 @@ def _instructed(step: Step) -> Flow[Draft | None]:
 
 
 def _check_condition(step: Step) -> Flow[bool]:
-    step.lines += f"Check: {(yield from step.line('Check:', 48))}\n"
+    yield from step.add("Check:", 48)
     step.notes.met = (yield from step.weigh("Clause is true:", [" yes", " no"]))["yes"] > _EVEN
     step.lines += f"Clause is true: {'yes' if step.notes.met else 'no'}\n"
     return step.notes.met
@@ -139,8 +166,9 @@ def _new(step: Step, offered: Sequence[str], least: float) -> Flow[Draft | None]
 
 
 def _call_share(step: Step) -> Flow[float]:
-    others = ["Done", "Reply", "Math", *(["Check"] if step.notes.condition else [])]
-    return (yield from step.weigh("", ["Call", *others]))["Call"]
+    shares = yield from step.next_line()
+    picking = step.notes.wants == "action" and not step.tried  # Otherwise it picks in order to reply.
+    return shares["Call"] + picking * shares["Pick"]
 
 
 def _choose(
@@ -157,13 +185,18 @@ def _choose(
 
 
 def _look_for(step: Step, lacking: Draft) -> Flow[Draft | None]:
-    """A lookup that may find what the call lacks. The first is always worth a try."""
+    """A lookup that may find what the call lacks. For an id, the first is always worth a try."""
     step.lines += call_line(lacking.call) + f"Missing: {', '.join(lacking.missing)}\n"
-    step.notes.lacking = lacking.call.name in step.actions
+    if lacking.call.name in step.actions:
+        step.notes.lacking = lacking.call.name
+    ids = step.actions.get(lacking.call.name, lacking.missing)
     properties = parameters(step.tools[lacking.call.name])["properties"]
-    if any(is_choice(properties.get(key)) for key in lacking.missing):
+    if not any(key in ids for key in lacking.missing) and any(
+        is_choice(properties.get(key)) for key in lacking.missing
+    ):
         return None  # Only the person can make a choice.
-    share = (yield from _call_share(step)) if step.turn.calls else 1.0
+    worth_a_try = not step.turn.calls and any(key in ids for key in lacking.missing)
+    share = 1.0 if worth_a_try else (yield from _call_share(step))
     draft: Draft | None = lacking
     names = _unused(step)
     for _ in range(2):  # The first choice may want the very same id.

@@ -10,12 +10,12 @@ from treadle.core.effects import Flow
 from treadle.core.messages import Call
 from treadle.guided.arguments import write_call
 from treadle.guided.provenance import trace
-from treadle.guided.signatures import parameters
+from treadle.guided.signatures import is_choice, parameters
 from treadle.guided.step import Step, logger
-from treadle.guided.transcript import call_line
+from treadle.guided.values import leaves
 
 _MEANT = 0.6
-_CONFIRMED, _EXACT = 0.68, 0.8  # Small models lean to yes.
+_TRANSLATION = "The message in English:"
 
 
 class Draft(NamedTuple):
@@ -23,19 +23,40 @@ class Draft(NamedTuple):
     missing: list[str]
     inferred: list[str]
     confidence: float  # in its least likely value
+    named: Sequence[str] = ()  # ids for which it gave a name from the message
     clear_choice: bool = True  # no other tool came close
+
+    def without(self, keys: Sequence[str]) -> Draft:
+        call = replace(self.call, arguments={**self.call.arguments, **dict.fromkeys(keys)})
+        return self._replace(call=call, missing=[*self.missing, *keys])
 
     def is_among(self, calls: Sequence[Call]) -> bool:
         return any((call.name, call.arguments) == (self.call.name, self.call.arguments) for call in calls)
 
 
+def pick_record(step: Step) -> Flow[None]:
+    """An id comes before its record's words, so the model would write one before it has thought of which."""
+    step.pick = yield from step.add("Pick:", 48)
+
+
 def draft_call(step: Step, name: str) -> Flow[Draft]:
     written = yield from write_call(step, name)
-    origins = {key: trace(step, written, key) for key in written.call.arguments}
+    if (
+        step.notes.language != "English"
+        and _TRANSLATION not in step.turn.lines + step.lines
+        and _translates(step, written.call)
+    ):
+        yield from step.add(_TRANSLATION, 64)  # In one leap, it takes "quarta-feira" for "THU".
+        written = yield from write_call(step, name)
+    origins = trace(step, written)
+    if step.pick is None and any(origin.listed and origin.kind != "given" for origin in origins.values()):
+        yield from pick_record(step)
+        written = yield from write_call(step, name)
+        origins = trace(step, written)
     if meant := next((origin.meant for origin in origins.values() if origin.meant), None):
         step.lines += f"Meant: {meant}\n"
         written = yield from write_call(step, name)
-        origins = {key: trace(step, written, key) for key in written.call.arguments}
+        origins = trace(step, written)
     logger.debug("%s", {key: origin.kind for key, origin in origins.items() if origin.kind != "given"})
     required = parameters(step.tools[name]).get("required", ())
     unknown = [key for key, origin in origins.items() if origin.kind == "missing"]
@@ -48,19 +69,24 @@ def draft_call(step: Step, name: str) -> Flow[Draft]:
         for key, value in written.call.arguments.items()
         if key in missing or key not in unknown
     }
-    inferred = [key for key, origin in origins.items() if origin.kind == "inferred"]
-    return Draft(replace(written.call, arguments=arguments), missing, inferred, written.confidence(arguments))
+    inferred = [key for key, origin in origins.items() if origin.kind in ("inferred", "named")]
+    named = [key for key, origin in origins.items() if origin.kind == "named"]
+    call = replace(written.call, arguments=arguments)
+    return Draft(call, missing, inferred, written.confidence(arguments), named)
 
 
-def with_doubt(step: Step, draft: Draft) -> Flow[Call]:
+def _translates(step: Step, call: Call) -> bool:
+    """Whether the call has a choice from a list, in other words than the person's."""
+    properties = parameters(step.tools[call.name])["properties"]
+    choices = [value for key, value in call.arguments.items() if is_choice(properties.get(key))]
+    return not all(map(step.told.supports, leaves(choices)))
+
+
+def with_doubt(step: Step, draft: Draft) -> Call:
     """The call, marked for the person's approval if it changes things and rests on the model's judgement."""
     call, notes = draft.call, step.notes
-    if call.name not in step.actions or call.problem:
+    if call.name not in step.actions or call.problem or step.tools[call.name].proactive:
         return call
-    if step.tools[call.name].proactive:
-        notes.exact = True
-        return call
-    notes.exact = False
     reasons = []
     if notes.condition:
         reasons.append(f"The model judged that this holds: {notes.condition}.")
@@ -68,14 +94,6 @@ def with_doubt(step: Step, draft: Draft) -> Flow[Call]:
         reasons.append(f"The model chose the value of {' and '.join(draft.inferred)} itself.")
     if notes.wants != "action":
         reasons.append("You did not ask for this; the model took it from its instructions.")
-    if not reasons and not (draft.clear_choice and (yield from _is_confirmed(step, call))):
+    if not reasons and not (draft.clear_choice and notes.sure):
         reasons.append("The model is not sure that this is what you asked for.")
     return replace(call, doubt=" ".join(reasons) or None)
-
-
-def _is_confirmed(step: Step, call: Call) -> Flow[bool]:
-    if not step.notes.sure:
-        return False
-    chance = yield from step.ask("Is that exactly what I asked you to do?", call_line(call).rstrip())
-    step.notes.exact = chance >= _EXACT
-    return chance >= _CONFIRMED

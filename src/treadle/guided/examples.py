@@ -1,7 +1,8 @@
 """The start of every prompt: the rules, and worked examples with made-up tools.
 
 It never changes, so the engine reads it once. Each kind of message has an example that is not in English,
-or the model takes the language for the kind.
+or the model takes the language for the kind. The tools change once on the way, as they will for the
+agent's own, and the second set is not in the language of its messages.
 """
 
 RULES = """You are an assistant with tools. First name the message's language, and say what it wants:
@@ -13,7 +14,7 @@ or what not to do.
 Then call tools, or reply. Take every value from the user or from a result, and write None for one that \
 nobody gave. Reply briefly, and never say that something was done unless a result shows it."""
 
-TOOLS = '''def find_loans(name: str):
+_LIBRARY_TOOLS = '''def find_loans(name: str):
     """List a member's loans."""
     # side effects: no
 def renew(loan_id: str, days: int = 14):
@@ -32,7 +33,7 @@ def mail(to: str, text: str):
     """email someone"""
     # side effects: yes'''
 
-EXAMPLES = (
+_LIBRARY = (
     (
         "Combien coûtent Dune et Emma ?",
         """Language: French
@@ -55,7 +56,8 @@ Call: find_loans(name="Ana Ruiz")
 id: L-31, title: Ulysses
 id: L-58, title: World Atlas
 id: L-60, title: Kim
-<|/results|>Call: renew(loan_id="L-58")
+<|/results|>Pick: Wanted: the atlas. That is World Atlas.
+Call: renew(loan_id="L-58")
 <|results|>Result: due: 3 May
 <|/results|>Done: yes
 Reply in English: I renewed Ana's World Atlas until 3 May.""",
@@ -79,6 +81,7 @@ Call: find_loans(name="Paul")
         """Language: German
 Wants: action
 If-clause: Wenn Emma noch da ist
+Find out: how many copies of Emma are left
 Call: bookInfo(title="Emma")
 <|results|>Result: price: 7, copies: 0
 <|/results|>Check: Needed: more than 0 copies. Found: 0 copies.
@@ -154,6 +157,7 @@ Reply in Italian: Ho rinnovato L-40 fino al 9 maggio. Restano 3 copie di Kim."""
         """Language: English
 Wants: action
 If-clause: if heidi costs under 8
+Find out: the price of Heidi
 Call: bookInfo(title="Heidi")
 <|results|>Result: price: 6.25, copies: 40
 <|/results|>Check: Needed: a price under 8. Found: 6.25, which is less than 8.
@@ -173,12 +177,6 @@ Call: bookInfo(title="Momo")
 Reply in German: 12 Stück würden 102 kosten.""",
     ),
     (
-        "Qual è la capitale del Perù?",
-        """Language: Italian
-Wants: talk
-Reply in Italian: La capitale del Perù è Lima.""",
-    ),
-    (
         "Write a rhyme about books to kai@example.org",
         """Language: English
 Wants: action
@@ -195,3 +193,101 @@ Wants: talk
 Reply in English: A novella is shorter, and usually has a single plot.""",
     ),
 )
+
+_NURSERY_TOOLS = '''def ver_pedidos():
+    """Los pedidos del cliente."""
+    # side effects: no
+def plt_q(q: str):
+    """plant search"""
+    # side effects: no
+def anular(numero: int):
+    """Anula un pedido."""
+    # side effects: yes
+def encargar(codigo: int, cantidad: int, fecha: str):
+    """Encarga una planta. fecha: AAAA-MM-DD"""
+    # side effects: yes'''
+
+_NURSERY = (
+    (
+        "still no roses!! been waiting all week, whats going on",
+        """Language: English
+Wants: information
+Call: ver_pedidos()
+<|results|>Result: numero: 71, planta: rosas, estado: en camino, llega: viernes
+<|/results|>Reply in English: Your roses are on their way, and arrive on Friday.""",
+    ),
+    (
+        "Die Tulpen brauche ich doch nicht, die Bestellung kann weg. Was bekomme ich zurück?",
+        """Language: German
+Wants: action
+If-clause: none
+Call: anular(numero=None)
+Missing: numero
+Call: ver_pedidos()
+<|results|>Result:
+numero: 71, planta: rosas
+numero: 84, planta: tulipanes
+<|/results|>Pick: Wanted: the tulips. That is tulipanes.
+Call: anular(numero=84)
+<|results|>Result: reembolso: 26
+<|/results|>Done: yes
+Reply in German: Ich habe die Tulpen storniert. Du bekommst 26 zurück.""",
+    ),
+    (
+        "Come si dice in inglese «annulla il mio ordine 71»?",
+        """Language: Italian
+Wants: talk
+Reply in Italian: Si dice "cancel my order 71".""",
+    ),
+    (
+        "Anula o pedido 90, mas só se for a Rita a entregar. Senão, diz-me quem é.",
+        """Language: Portuguese
+Wants: action
+If-clause: só se for a Rita a entregar
+Find out: who delivers order 90
+Call: ver_pedidos()
+<|results|>Result:
+numero: 88, repartidor: Rita
+numero: 90, repartidor: Omar
+<|/results|>Check: Needed: Rita. Found: Omar, who is not Rita.
+Clause is true: no
+Done: no
+Reply in Portuguese: Não alterei nada. Quem entrega o pedido 90 é o Omar.""",
+    ),
+    (
+        "i want to order some of plant 308",
+        """Language: English
+Wants: action
+If-clause: none
+Call: encargar(codigo=308, cantidad=None, fecha=None)
+Missing: cantidad, fecha
+Done: no
+Reply in English: I have not changed anything. How many would you like, and for when?""",
+    ),
+    (
+        "Tu peux me commander trois oliviers, les moins chers, pour le 9 juin 2034 ?",
+        """Language: French
+Wants: action
+If-clause: none
+Call: encargar(codigo=None, cantidad=3, fecha="2034-06-09")
+Missing: codigo
+Call: plt_q(q="olivier")
+<|results|>Result:
+code: 512, name: Arbequina, price: 48
+code: 517, name: Picual, price: 31
+code: 530, name: Frantoio, price: 35
+<|/results|>Pick: Wanted: the cheapest. Of 48, 31 and 35, the lowest is 31. That is Picual.
+Call: encargar(codigo=517, cantidad=3, fecha="2034-06-09")
+<|results|>Result: numero: 93
+<|/results|>Done: yes
+Reply in French: J'ai commandé trois oliviers Picual : c'est la commande 93.""",
+    ),
+    (
+        "¿Qué tal tu día?",
+        """Language: Spanish
+Wants: talk
+Reply in Spanish: ¡Muy bien, gracias!""",
+    ),
+)
+
+SETS = ((_LIBRARY_TOOLS, _LIBRARY), (_NURSERY_TOOLS, _NURSERY))

@@ -14,8 +14,7 @@ _CLAUSE, _NO_CLAUSE = 0.02, 0.2  # the chance of "none" below which there is one
 
 def read_intent(step: Step) -> Flow[None]:
     notes = step.notes
-    notes.language = yield from step.line("Language:", 1)
-    step.lines += f"Language: {notes.language}\n"
+    notes.language = yield from step.add("Language:", 1)
     shares = dict((yield from step.weigh("Wants:", [" action", " information", " talk"])))
     action = shares.pop("action")
     # A bare value, given because an action lacked it, looks like nothing in particular.
@@ -33,6 +32,8 @@ def read_intent(step: Step) -> Flow[None]:
     if notes.wants == "action":
         yield from _read_condition(step)
         step.lines += f"If-clause: {notes.condition or 'none'}\n"
+    if notes.condition and step.lookups:  # Else the model, bent on the action, takes any lookup.
+        yield from step.add("Find out:", 20)
 
 
 def _read_condition(step: Step) -> Flow[None]:

@@ -18,8 +18,10 @@ _REMINDER = 300  # characters
 def prefixes(frame: Frame, request: Request, actions: Collection[str]) -> tuple[str, str]:
     """What every prompt starts with, and what every prompt of this agent does."""
     ready = f"{frame.to_assistant}Ready.{frame.to_user}"
-    shown = "".join(_exchange(frame, said, lines) + frame.to_user for said, lines in examples.EXAMPLES)
-    fixed = f"{frame.opening}{examples.RULES}{frame.to_user}{_NEW}{examples.TOOLS}{ready}{shown}"
+    fixed = f"{frame.opening}{examples.RULES}{frame.to_user}"
+    for tools, exchanges in examples.SETS:
+        shown = "".join(_exchange(frame, said, lines) + frame.to_user for said, lines in exchanges)
+        fixed += f"{_NEW}{tools}{ready}{shown}"
     own = "\n".join(
         f"{signature(tool)}\n    # side effects: {'yes' if tool.name in actions else 'no'}"
         for tool in request.tools

@@ -3,59 +3,80 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 from treadle.guided.arguments import Written
 from treadle.guided.signatures import is_choice, parameters, signature
 from treadle.guided.step import Step
-from treadle.guided.values import Source, Value, is_code, is_prose, leaves, stems
+from treadle.guided.values import Source, Value, is_code, is_prose, leaves
 
 # A value that the model works out, such as 18:00 from "six in the evening", is likelier than a guess.
-_MISPLACED, _GUESS, _CERTAIN = 0.35, 0.4, 0.8
+_MISPLACED, _GUESS, _LIKELY, _CERTAIN = 0.35, 0.4, 0.6, 0.8
 
-Kind = Literal["given", "inferred", "missing"]
+Kind = Literal["missing", "named", "inferred", "given"]  # weakest first; "named" is a name in place of an id
 
 
 class Origin(NamedTuple):
     kind: Kind
-    meant: str = ""  # the record that the message describes, if the value is from another
+    listed: bool = False  # it is the id of one record among several
+    meant: str = ""  # the record that is described, if the value is from another
 
 
-def trace(step: Step, written: Written, key: str) -> Origin:
-    """The weakest origin among the parts of the argument."""
-    call = written.call
-    schema = parameters(step.tools[call.name])["properties"].get(key)
-    schema = schema if isinstance(schema, dict) else {}
-    if call.arguments[key] is None:
-        return Origin("missing")
-    if call.arguments[key] == schema.get("default"):
-        return Origin("given")
-    origins = [_trace(step, written, key, value, is_choice(schema)) for value in leaves(call.arguments[key])]
-    order = ("missing", "inferred", "given")
-    return min(origins, key=lambda origin: order.index(origin.kind), default=Origin("given"))
+def trace(step: Step, written: Written) -> dict[str, Origin]:
+    """For each argument, the weakest origin among its parts."""
+    properties = parameters(step.tools[written.call.name])["properties"]
+    origins = {}
+    for key, argument in written.call.arguments.items():
+        schema = properties[key] if isinstance(properties.get(key), dict) else {}
+        if argument is None:
+            parts = [Origin("missing")]
+        elif argument == schema.get("default"):
+            parts = []
+        elif isinstance(argument, bool):
+            parts = [Origin("given" if written.chance_of(str(argument)) >= _CERTAIN else "inferred")]
+        else:
+            parts = [_trace(step, written, key, value, is_choice(schema)) for value in leaves(argument)]
+        origins[key] = min(parts, key=lambda part: get_args(Kind).index(part.kind), default=Origin("given"))
+    return origins
 
 
 def _trace(step: Step, written: Written, key: str, value: Value, listed: bool) -> Origin:
-    confidence = written.confidence(value)
+    name, confidence = written.call.name, written.confidence(value)
+    if key in step.actions.get(name, ()):
+        return _for_id(step, value, confidence)
     if step.told.supports(value):
         # Lacking a value, the model may fill its place with any other from the message.
-        misplaced = written.call.name in step.actions and not is_prose(value) and 0 < confidence < _MISPLACED
+        misplaced = name in step.actions and " " not in str(value) and 0 < confidence < _MISPLACED
         return Origin("missing" if misplaced else "given")
-    if not listed and (origin := _in_results(step, key, value)):
-        guessed = origin == Origin("inferred") and confidence < _GUESS
-        return Origin("missing") if guessed else origin
-    if written.call.name not in step.actions:
-        return Origin(_for_lookup(step, written, value, confidence))
+    if name not in step.actions:
+        return Origin("given" if step.known.holds(value) else _for_lookup(step, written, value, confidence))
     if listed:
-        return Origin("given" if confidence >= _CERTAIN else "missing")
+        return Origin(
+            "given" if confidence >= _CERTAIN else "inferred" if confidence >= _LIKELY else "missing"
+        )
     if is_prose(value):
         return Origin("given" if step.known.supports(value) else "inferred")
-    is_example = Source(signature(step.tools[written.call.name])).holds(value)
-    if is_code(value) or confidence < _GUESS or (is_example and isinstance(value, str)):
+    if step.known.holds(value):
+        if is_code(value):
+            return _in_results(step, value)
+        # Any figure or word may be in a result by chance, such as a balance in place of an amount.
+        return Origin("inferred" if confidence >= _LIKELY else "missing")
+    is_example = Source(signature(step.tools[name])).holds(value)
+    if is_code(value) or (is_example and isinstance(value, str)):
+        return Origin("missing")
+    if confidence < (_GUESS if isinstance(value, str) else _LIKELY):
         return Origin("missing")
     if isinstance(value, str) and confidence >= _CERTAIN and step.told.has_most_numbers(value):
         return Origin("given")  # a date or a time in another notation
     return Origin("inferred")
+
+
+def _for_id(step: Step, value: Value, confidence: float) -> Origin:
+    if step.told.holds(value) and not any(map(str.isdigit, str(value))) and not is_code(value):
+        return Origin("named")
+    if step.told.holds(value):
+        return Origin("missing" if 0 < confidence < _MISPLACED else "given")
+    return _in_results(step, value) if step.known.holds(value) else Origin("missing")
 
 
 def _for_lookup(step: Step, written: Written, value: Value, confidence: float) -> Kind:
@@ -67,36 +88,33 @@ def _for_lookup(step: Step, written: Written, value: Value, confidence: float) -
     return "missing" if made_up else "given"
 
 
-def _in_results(step: Step, key: str, value: Value) -> Origin | None:
+def _in_results(step: Step, value: Value) -> Origin:
     for result in reversed(step.results):
         records = result.splitlines()
         holders = [record for record in records if Source(record).holds(value)]
-        if not holders:
-            continue
-        # Any figure or word may be in a result by chance, such as a balance in place of an amount.
-        identifies = is_code(value) or (isinstance(value, int) and _is_named_like(holders[0], key, value))
         if len(holders) == len(records):
-            return Origin("given" if identifies else "inferred")
-        # A small model tends to take the id that follows the right record's words: the next record's.
-        described = _described(step, records)
-        if described in holders:
-            return Origin("inferred" if isinstance(value, float) else "given")
-        return Origin("inferred", described or "")
-    return None
+            return Origin("given")
+        if holders:
+            # A small model tends to take the id that follows the right record's words: the next record's.
+            described = _described(records, [turn.said for turn in reversed(step.turns)])
+            picked = _described(records, [step.pick or ""]) or described
+            if len(picked) == 1 and picked[0] not in holders:
+                return Origin("inferred", True, picked[0])
+            return Origin("given" if set(holders) & set(described) else "inferred", True)
+    return Origin("inferred")
 
 
-def _is_named_like(record: str, key: str, value: Value) -> bool:
-    fields = (field.partition(":") for field in record.split(", "))
-    own = stems(key, shortest=2)
-    return any(Source(text).holds(value) and own & stems(label, shortest=2) for label, _, text in fields)
+def _described(records: Sequence[str], texts: Sequence[str]) -> list[str]:
+    """The records that share the most words with the first text that tells them apart.
 
-
-def _described(step: Step, records: Sequence[str]) -> str | None:
-    """The one record that shares the most words with the latest message that tells the records apart."""
+    Several count only if each has a word of its own there: "Ann and Bo" names two, and "Ann" neither Ann.
+    """
     terms = [Source(record).terms for record in records]
-    for turn in reversed(step.turns):
-        said = Source(turn.said).terms
-        scores = [len(own & said) for own in terms]
-        if max(scores) > min(scores):
-            return records[scores.index(max(scores))] if scores.count(max(scores)) == 1 else None
-    return None
+    for text in texts:
+        said = Source(text).terms
+        shared = [own & said for own in terms]
+        most = max(map(len, shared))
+        if len(set(map(frozenset, shared))) > 1:
+            best = [at for at, own in enumerate(shared) if len(own) == most]
+            return [records[at] for at in best if shared.count(shared[at]) == 1]
+    return []

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 
 from treadle.core.effects import Flow
@@ -11,24 +11,29 @@ from treadle.core.messages import Call
 from treadle.core.request import Request
 from treadle.guided.prompt import conversation
 from treadle.guided.transcript import Turn, call_line, read_turns, readable, result_lines
-from treadle.guided.values import Source
+from treadle.guided.values import Source, leaves
 from treadle.models.selfhosted.completion import Completer, Frame
 
 logger = logging.getLogger("treadle.guided")
 
+LINES = ("Call", "Pick", "Check", "Math", "Done", "Reply")  # what a line can start with
+
+Actions = Mapping[str, Collection[str]]  # the tools that change things, each with its parameters that are ids
+
 
 class Step:
     def __init__(
-        self, model: Completer, frame: Frame, request: Request, prefix: str, actions: frozenset[str]
+        self, model: Completer, frame: Frame, request: Request, prefix: str, actions: Actions
     ) -> None:
         self.model, self.request = model, request
         self.tools = {tool.name: tool for tool in request.tools}
-        self.actions = actions  # the tools that change things
+        self.actions = actions
         self.lookups = [name for name in self.tools if name not in actions]
         self.turns = read_turns(request.messages)
         self.turn = self.turns[-1]
         self.notes = self.turn.notes
         self.lines = ""  # what this reply has added to the prompt
+        self.pick: str | None = None  # the model's account of which record of a list is meant
         self._frame = frame
         self._prefix = prefix
         self._start = prefix + conversation(frame, self.turns)
@@ -58,11 +63,20 @@ class Step:
         """What people and tools have said."""
         return Source(self.request.instructions, *(turn.said for turn in self.turns), *self.results)
 
+    @cached_property
+    def left_over(self) -> list[str]:
+        """The message's figures that no action has used, which may be for one that is still to do."""
+        used = Source(*(str(value) for call in self.tried for value in leaves(call.arguments)))
+        return used.lacks_numbers(self.turn.said)
+
     def without_message(self) -> str:
         """The prompt with this turn's actions in place of its message, to be retold."""
         calls = self.tried
         lines = f"Language: {self.notes.language}\n{''.join(map(call_line, calls))}{result_lines(calls)}"
-        turn = Turn(f"Tell me in {self.notes.language} what you have just done.", lines=lines)
+        turn = Turn(
+            f"Tell me in {self.notes.language} what you have just done, and what the result says.",
+            lines=lines,
+        )
         return self._prefix + conversation(self._frame, [*self.turns[:-1], turn])
 
     def weigh(self, start: str, options: Sequence[str]) -> Flow[dict[str, float]]:
@@ -74,6 +88,16 @@ class Step:
             self._weighed[key] = {option.strip(" ("): share for option, share in ranked}
             logger.debug("%r %s", start[-100:], {option: round(share, 2) for option, share in ranked[:3]})
         return self._weighed[key]
+
+    def next_line(self) -> Flow[dict[str, float]]:
+        """How likely the next line is to be of each kind."""
+        return self.weigh("", LINES)
+
+    def add(self, label: str, limit: int) -> Flow[str]:
+        """Has the model write a line, which stays in the prompt."""
+        text = yield from self.line(label, limit)
+        self.lines += f"{label} {text}\n"
+        return text
 
     def line(self, label: str, limit: int) -> Flow[str]:
         """The model's own words after the label. The line is not yet part of the prompt."""

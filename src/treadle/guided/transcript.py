@@ -25,10 +25,9 @@ class Notes:
     wants: str = ""
     sure: bool = True  # that an action is wanted
     action: float = 0.0  # the chance that it wants one
-    exact: bool = False  # the model is certain that one call does all that was asked
     condition: str = ""
     met: bool = False
-    lacking: bool = False  # an action could not be made for lack of a value
+    lacking: str = ""  # the action that could not be made for lack of a value
     lead: str = ""  # the lines that came before this reply's calls or words
 
 

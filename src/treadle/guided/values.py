@@ -12,6 +12,7 @@ from typing import Any
 Value = str | int | float
 
 _NUMBER = re.compile(r"\d+(?:[.,]\d+)*")
+_YEAR = re.compile(r"(?<![\w-])20\d\d(?=-\d\d-\d\d)")
 _PROSE = 4  # words
 _STEM = 5  # letters that two forms of a word have in common
 
@@ -21,8 +22,8 @@ class Source:
 
     def __init__(self, *texts: str) -> None:
         text = "\n".join(texts)
-        self._text = _fold(text)
-        self.numbers = {number for written in _NUMBER.findall(self._text) for number in _readings(written)}
+        self.text = _fold(text)
+        self.numbers = {number for written in _NUMBER.findall(self.text) for number in _readings(written)}
         self.stems = stems(text)
         self.terms = {*self.stems, *self.numbers}
 
@@ -30,7 +31,7 @@ class Source:
         """Whether the value stands in the text as it is, and not inside a longer word or number."""
         if isinstance(value, int | float):
             return abs(Decimal(str(value))) in self.numbers
-        return re.search(rf"(?<![a-z\d]){re.escape(_fold(value).strip())}(?![a-z\d])", self._text) is not None
+        return re.search(rf"(?<![a-z\d]){re.escape(_fold(value).strip())}(?![a-z\d])", self.text) is not None
 
     def supports(self, value: Any) -> bool:
         """Whether the text holds the value, or it is prose or a time made of the text's words and numbers."""
@@ -44,6 +45,13 @@ class Source:
         if not all(self.holds(word.strip(".,;:!?")) for word in words if is_code(word)):
             return False
         return 3 * len(own & self.stems) >= len(own) if is_prose(value) else own <= self.stems
+
+    def recopy(self, text: str, said: str) -> str:
+        """The text with the year that was said in each date, as the model drifts to years of its own."""
+        years = set(re.findall(r"(?<![\w,-])20\d\d(?![\w-])", said))
+        if len(years) != 1:
+            return text
+        return _YEAR.sub(lambda found: found[0] if self.holds(int(found[0])) else min(years), text)
 
     def has_most_numbers(self, text: str) -> bool:
         return 2 * len(self.lacks_numbers(text)) < len(_NUMBER.findall(text))
