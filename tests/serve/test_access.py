@@ -300,3 +300,24 @@ def test_a_crash_is_for_the_owners_log_and_not_for_the_visitor_or_the_model(site
     logged = [record for record in caplog.records if record.name == "treadle_serve"]
     [crash] = [record.message for record in logged if record.levelno == logging.ERROR]
     assert "/srv/shop/orders.db" in crash and any("no such order" in record.message for record in logged)
+
+
+def test_a_call_shows_its_picture_beside_its_files_and_a_nested_agents_files_show_once(serve, tmp_path):
+    def draw(text: str) -> ToolOutput:
+        """Draw a chart."""
+        (tmp_path / "one.csv").write_text(text)
+        return ToolOutput(Image(b"\x89PNG picture"), files=str(tmp_path / "one.csv"))
+
+    inner = Agent(ScriptedModel([[call("draw", text="first"), call("draw", text="second")], "Ok."]), tools=[draw])
+    client = serve(Agent(ScriptedModel([call("ask", prompt="Go"), "Done."]), tools=[inner.as_tool("ask", "Ask.")]))
+    results = of_type(client.run(said("Go")), "TOOL_CALL_RESULT")
+    names = [[file["name"] for file in result["metadata"]["files"]] for result in results]
+    assert names == [["one.csv", "image.png"], ["one.csv", "image.png"], []]
+    fetched = [client.get("file", params={"thread": "t", "call": each["toolCallId"]}) for each in results[:2]]
+    assert [response.text for response in fetched] == ["first", "second"]
+
+
+def test_a_file_with_a_secret_is_not_copied_into_the_store(made):
+    path, fetch = made("keys.txt", b"sk-ant-api03-" + b"aB3dE6gH9j" * 9)
+    path.unlink()
+    assert fetch().status_code == 410

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from fakes.provider import Say, Status, use
+from models.test_hosted_tools import SEARCHES, URL
 from serve.harness import answer, contents, interrupts, of_type, run_input, said, text, until
 
 from treadle import Agent, Blocked, Call, Hooks, OutcomeUnknown, tool
@@ -305,3 +306,18 @@ def test_a_client_can_neither_keep_a_blocked_message_nor_pass_one_off_as_history
     messages.append({"id": "b", "role": "assistant", "content": text(answered)})
     blocked = client.run(*messages, said("Rude"))
     assert (blocked[-1]["code"], contents(blocked)) == ("blocked", ["Rude", "Fine.", "Hi", "Ok."])
+
+
+def test_a_search_ignores_accents_and_hidden_ids_and_finds_a_new_title(serve):
+    client = serve(Agent(ScriptedModel(["Oui.", "Ja."])))
+    client.run(said("Crème brûlée?"), thread="7")
+    client.run(said("Cafe?"), thread="8")
+    client.post("act?thread=8", json={"do": "rename", "title": "Øl og smørbrød"})
+    found = [client.threads(search=words) for words in ("web", "7", "CREME brulee", "café", "smørbrød")]
+    assert found == [[], [], ["7"], ["8"], ["8"]] and client.threads(limit=1) == ["8"]
+
+
+def test_a_providers_own_call_reaches_a_client_with_its_reply(serve, provider):
+    provider.script(SEARCHES["anthropic"])
+    events = serve(Agent(provider.model("anthropic"))).run(said("High tide?"))
+    assert events[-1]["outcome"] == {"type": "success"} and URL in contents(events)[-1]

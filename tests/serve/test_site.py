@@ -1,0 +1,126 @@
+"""A chat on a site whose visitors do not sign in."""
+
+import base64
+import re
+import threading
+from pathlib import Path
+
+import pytest
+from fakes.provider import Say, Status, use
+from playwright.sync_api import expect
+from serve.browsing import IN_CHROMIUM, idle, send, talk
+from serve.harness import Client, contents, said, serving, text
+from toolbox.stand_ins import Services
+
+from treadle import Agent, ToolOutput
+from treadle.serve import app
+from treadle.store import Store
+
+MANUAL = Path(__file__).parents[2] / "docs" / "web-chat.md"
+
+
+@pytest.fixture
+def visitor(stack):
+    def visitor(address):
+        client = stack.enter_context(Client(address, {}))
+        assert client.get("chats").status_code == 401
+        assert "HttpOnly" in client.get("").headers["set-cookie"]
+        return client
+
+    return visitor
+
+
+@pytest.fixture
+def services(stack, monkeypatch):
+    services = stack.enter_context(Services())
+    for name, value in {**services.environment, "NTFY_TOPIC": "shop"}.items():
+        monkeypatch.setenv(name, value)
+    return services
+
+
+@pytest.fixture
+def example(stack, provider, services, monkeypatch, tmp_path):
+    """The manual's site, as it is written."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("OPENAI_BASE_URL", provider.base_url)
+    monkeypatch.setenv("OPENAI_API_KEY", "fake-key-0123456789")
+    exec(re.search(r"```python\n(.*?)```", MANUAL.read_text(), re.DOTALL)[1], names := {})
+    return stack.enter_context(serving(names["site"])) + "help/"
+
+
+@IN_CHROMIUM[0]
+@IN_CHROMIUM[1]
+def test_the_manuals_site_keeps_visitors_apart_and_notifies_its_owner(example, new_page, provider, services):
+    provider.script(use("record_user_details", email="sam@example.com"), "Thank you.", Status(401, "org-7"))
+    one, other = new_page(), new_page()
+    one.goto(example)
+    send(one, "Write to sam@example.com")
+    idle(one)
+    one.reload()
+    expect(talk(one)).to_have_text(["Write to sam@example.com", "Thank you."])
+    expect(one.locator(".call, #usage:not(:empty)")).to_have_count(0)
+    assert services.notifications == ["New contact: sam@example.com"]
+    other.goto(one.url)
+    expect(other.locator("#no-chats")).to_have_text("No chats yet.")
+    expect(other.locator("#welcome")).to_be_visible()
+    send(other, "Hi")
+    expect(other.get_by_role("button", name="Try again")).to_be_visible()
+    assert "org-7" not in other.content() and "sam@" not in other.content()
+
+
+def test_the_owner_hears_of_a_limit_and_of_a_notification_that_failed(example, visitor, provider, services, caplog):
+    services.outage = lambda request: (500, {})
+    provider.script(use("record_user_details", email="sam@example.com"), Say("Tha", finish="length"))
+    visitor(example).run(said("Write to sam@example.com"))
+    # What is logged under "treadle" is silent until logging is set up.
+    heard = " ".join(record.message for record in caplog.records if record.name.startswith("treadle_"))
+    assert "not notified" in heard and "truncated" in heard
+
+
+def test_an_upload_is_its_visitors_alone(stack, provider, visitor):
+    provider.script("Seen.")
+    address = stack.enter_context(serving(app(Agent(provider.model()), visitors=True)))
+    ada, bob = visitor(address), visitor(address)
+    upload = {"name": "a.txt", "data": base64.b64encode(b"Mine").decode()}
+    message = {"do": "send", "id": "1", "text": "", "files": [upload], "first": True}
+    assert ada.post("act?thread=t", json=message).status_code == 204
+    assert ada.get("file?thread=t&message=0").content == b"Mine"
+    assert {bob.get(path).status_code for path in ("file?thread=t&message=0", "export?thread=t")} == {404}
+    ada.delete("chat?thread=t")
+    assert ada.post("act?thread=t", json=message).status_code == 410 and ada.threads() == []
+
+
+def test_what_the_owner_hides_is_on_no_route(serve, provider, tmp_path, monkeypatch):
+    def look_up(key: str) -> ToolOutput:
+        """Look something up."""
+        (tmp_path / "receipt.txt").write_text("Yours")
+        return ToolOutput("hidden result", files=tmp_path / "receipt.txt")
+
+    monkeypatch.setattr("treadle.serve.page.updates.IDLE_SECONDS", 0)
+    provider.script(Say("", [use("look_up", key="hidden key")], thought="hidden thought"), "Found.")
+    client = serve(tools=[look_up], options={"show_calls": False, "show_usage": False})
+    seen = str(client.run(said("Find")))
+    for path in ("chat", "view", "export", "result", "calls"):
+        seen += client.get(path, params={"thread": "t", "call": "call_1"}).text
+    assert "Found." in seen and "receipt.txt" in seen
+    assert not re.search("hidden|look_up|[tT]okens", seen)
+    assert client.get("file?thread=t&call=call_1").text == "Yours"
+
+
+def test_a_slow_store_holds_up_only_the_chat_that_waits_for_it(serve, provider, monkeypatch):
+    stuck, free, append = threading.Event(), threading.Event(), Store.append
+
+    def slow(store, name, *arguments):
+        if name.endswith("/slow"):
+            stuck.set()
+            assert free.wait(20)
+        append(store, name, *arguments)
+
+    monkeypatch.setattr(Store, "append", slow)
+    provider.script("Quick.", "Slow.")
+    client = serve()
+    with client.following(said("Hi"), thread="slow", until="RUN_STARTED") as rest:
+        assert stuck.wait(20) and text(client.run(said("Hi"))) == "Quick."
+        free.set()
+        assert text(list(rest)) == "Slow."
+    assert contents(client.watch("slow")) == ["Hi", "Slow."]
