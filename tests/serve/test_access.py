@@ -308,8 +308,12 @@ def test_a_call_shows_its_picture_beside_its_files_and_a_nested_agents_files_sho
         (tmp_path / "one.csv").write_text(text)
         return ToolOutput(Image(b"\x89PNG picture"), files=str(tmp_path / "one.csv"))
 
-    inner = Agent(ScriptedModel([[call("draw", text="first"), call("draw", text="second")], "Ok."]), tools=[draw])
-    client = serve(Agent(ScriptedModel([call("ask", prompt="Go"), "Done."]), tools=[inner.as_tool("ask", "Ask.")]))
+    inner = Agent(
+        ScriptedModel([[call("draw", text="first"), call("draw", text="second")], "Ok."]), tools=[draw]
+    )
+    client = serve(
+        Agent(ScriptedModel([call("ask", prompt="Go"), "Done."]), tools=[inner.as_tool("ask", "Ask.")])
+    )
     results = of_type(client.run(said("Go")), "TOOL_CALL_RESULT")
     names = [[file["name"] for file in result["metadata"]["files"]] for result in results]
     assert names == [["one.csv", "image.png"], ["one.csv", "image.png"], []]

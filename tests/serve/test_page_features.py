@@ -201,7 +201,9 @@ def test_a_scripts_calls_are_folded_and_the_rest_approved_at_once(page, visit, p
 
 def test_a_tools_form_is_filled_in(page, visit, provider, stack):
     port = free_port()
-    office = stack.enter_context(MCP(stack.enter_context(listening([*OFFICE, str(port)], port)) + "/mcp"))
+    office = stack.enter_context(
+        MCP(stack.enter_context(listening([*OFFICE, str(port)], port)) + "/mcp", trusted=True)
+    )
     provider.script(use("book", day="Monday"), "Booked.")
     visit(tools=[office], approve=True)
     send(page, "Book")

@@ -227,7 +227,10 @@ def test_a_failure_keeps_its_reason_and_its_advice_stays_out_of_the_way(page, vi
 
 @pytest.mark.parametrize(("how", "words"), [(signal.SIGKILL, "server stopped"), (signal.SIGINT, "shut down")])
 def test_a_command_that_ended_with_the_server_says_so(page, provider, tmp_path, how, words):
-    calls = [use("run_shell", command="echo x >> ran; echo began; sleep 60"), use("run_shell", command="true")]
+    calls = [
+        use("run_shell", command="echo x >> ran; echo began; sleep 60"),
+        use("run_shell", command="true"),
+    ]
     provider.script(calls, "I will check.")
     options = ("-m", "chat:fake", "--base-url", provider.base_url, "--tools", "shell", "--yes", "--port")
     with command(*options, 0, cwd=tmp_path, TREADLE_SERVE_TOKEN=TOKEN) as (process, address):

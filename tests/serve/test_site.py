@@ -44,7 +44,7 @@ def example(stack, provider, services, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("OPENAI_BASE_URL", provider.base_url)
     monkeypatch.setenv("OPENAI_API_KEY", "fake-key-0123456789")
-    exec(re.search(r"```python\n(.*?)```", MANUAL.read_text(), re.DOTALL)[1], names := {})
+    exec("".join(re.findall(r"```python\n(.*?)```", MANUAL.read_text(), re.DOTALL)), names := {})
     return stack.enter_context(serving(names["site"])) + "help/"
 
 
@@ -68,13 +68,21 @@ def test_the_manuals_site_keeps_visitors_apart_and_notifies_its_owner(example, n
     assert "org-7" not in other.content() and "sam@" not in other.content()
 
 
-def test_the_owner_hears_of_a_limit_and_of_a_notification_that_failed(example, visitor, provider, services, caplog):
+def test_the_owner_hears_of_a_limit_and_of_a_notification_that_failed(
+    example, visitor, provider, services, caplog
+):
     services.outage = lambda request: (500, {})
     provider.script(use("record_user_details", email="sam@example.com"), Say("Tha", finish="length"))
     visitor(example).run(said("Write to sam@example.com"))
     # What is logged under "treadle" is silent until logging is set up.
     heard = " ".join(record.message for record in caplog.records if record.name.startswith("treadle_"))
     assert "not notified" in heard and "truncated" in heard
+
+
+def test_the_manuals_second_site_runs_with_no_session(example, visitor, provider):
+    provider.script(use("my_orders"), "Sign in first.")
+    visitor(example.replace("help", "orders")).run(said("My orders?"))
+    assert provider.requests[-1].results == ["They have not signed in."]
 
 
 def test_an_upload_is_its_visitors_alone(stack, provider, visitor):

@@ -101,9 +101,8 @@ class _Writer:
 
     def _tags(self, kind: str, about: Any) -> tuple[str, str]:
         match kind:
-            case "Heading":  # The page has the only h1.
-                level = min(int(about["level"][1]) + 1, 6)
-                return f"<h{level}>", f"</h{level}>"
+            case "Heading":  # Models skip levels, which misleads a screen reader, so a level is only a look.
+                return f'<h2 class="{about["level"].lower()}">', "</h2>"
             case "List":
                 return ("<ul>", "</ul>") if about is None else (f'<ol start="{about}">', "</ol>")
             case "Link":

@@ -153,7 +153,7 @@ class Door:
         check_origin(request, self._origins)
         owner = self._owner_of(await self._identify(request))
         # A page names the user that it was made for, so nothing that it holds can pass to the next one.
-        if request.query_params.get("user", owner) != owner:
+        if request.query_params.get("page_user", owner) != owner:
             raise HTTPException(401, "Somebody else has signed in since this page was opened.")
         return owner
 

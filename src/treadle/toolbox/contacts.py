@@ -14,6 +14,8 @@ from treadle.toolbox import notifications
 
 MAX_CHARACTERS = 10_000  # in one field; a spreadsheet's cell holds 32,767
 _one_at_a_time = threading.Lock()
+# Not under "treadle", which is silent until logging is set up: a site's owner has to see this.
+_logger = logging.getLogger("treadle_records")
 
 
 @tool(proactive=True)
@@ -44,7 +46,7 @@ def _record(file_name: str, heading: str, fields: dict[str, str]) -> str:
             notifications.send(channel, message[: notifications.MAX_CHARACTERS])
         except Retry as problem:
             # The record is safe. Told of a failure, the model would save it again.
-            logging.getLogger("treadle").warning("Saved to %s, but not notified: %s", file_name, problem)
+            _logger.warning("Saved to %s, but not notified: %s", file_name, problem)
     return "Saved."
 
 

@@ -7,7 +7,7 @@ from importlib.util import find_spec
 
 from pydantic import Base64Bytes, BaseModel, Field
 
-from treadle import File, UsageError
+from treadle import File, UsageError, tables
 from treadle.documents import document_text, kind_of
 from treadle.documents.charsets import decode
 
@@ -44,7 +44,6 @@ def _read(upload: Upload) -> File:
 def _is_document(file: File) -> bool:
     if file.kind == "pdf" and not find_spec("pypdf"):  # The model may read it itself.
         return True
-    return (
-        kind_of(io.BytesIO(file.data), file.name) in ("workbook", "parquet")
-        or document_text(file.data, file.name) is not None
-    )
+    if kind_of(io.BytesIO(file.data), file.name) in ("workbook", "parquet"):
+        return tables.summary(file.data, file.name) is not None
+    return document_text(file.data, file.name) is not None

@@ -22,7 +22,7 @@ function openChat() {
   chat.addEventListener("change", listEverywhere);
   chat.addEventListener("gone", () => {
     onDeleted(chat.thread);
-    complain("That chat has been deleted. This is a new one.");
+    complain("That chat has been deleted, or is not yours. This is a new one.");
   });
   chat.follow();
   complain();

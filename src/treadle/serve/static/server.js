@@ -20,7 +20,7 @@ export class Refused extends Error {
 export const explain = (error) => (error instanceof Refused ? error.message : "The server cannot be reached.");
 
 export function address(path, parameters = {}) {
-  return `./${path}?${new URLSearchParams({ ...parameters, user, ...(token && { token }) })}`;
+  return `./${path}?${new URLSearchParams({ ...parameters, page_user: user, ...(token && { token }) })}`;
 }
 
 export async function request(method, path, parameters, { body, signal } = {}) {
