@@ -209,7 +209,7 @@ def test_a_batch_runs_in_one_place_at_a_time():
         ({"rows": [{"question": "hi"}]}, "only 'question'"),
         ({"rows": "missing.csv"}, "Cannot read"),
         ({"rows": "in.jsonl", "output": "./in.jsonl", "restart": True}, "overwrite the input"),
-        ({"output": "out.csv"}, "JSON Lines"),
+        ({"output": "out.xlsx"}, "JSON Lines or CSV"),
         ({"output": "."}, "need a file"),
         ({"output": "missing/out.jsonl"}, "no folder"),
         ({"concurrency": 0}, "Concurrency"),

@@ -5,15 +5,14 @@ Where a line could be either the header or a row, the file is refused, since a g
 
 from __future__ import annotations
 
-import csv
 import re
 from itertools import takewhile
 from typing import NamedTuple
 
 from treadle import UsageError
 from treadle.batch.template import Template
+from treadle.tables.grid import SEPARATORS, reach, split_loosely
 
-SEPARATORS = ",;\t|"
 _NO_ROW = re.compile("```|sep=|# ")  # a fence, Excel's hint, or a comment
 
 
@@ -24,8 +23,7 @@ class Candidate(NamedTuple):
 
     @property
     def reach(self) -> int:
-        """The last column that has something in it."""
-        return max((column for column, cell in enumerate(self.cells, 1) if cell), default=0)
+        return reach(self.cells)
 
 
 def find_header(start: list[str], template: Template, file: str) -> Candidate:
@@ -54,8 +52,7 @@ def find_header(start: list[str], template: Template, file: str) -> Candidate:
 
 
 def _split(lines: list[str], separator: str) -> list[Candidate]:
-    records = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    return [Candidate(records.line_num, separator, [cell.strip() for cell in cells]) for cells in records]
+    return [Candidate(number, separator, cells) for number, cells in split_loosely(lines, separator)]
 
 
 def _no_header(start: list[str], template: Template, file: str, doubt: str = "") -> UsageError:

@@ -65,10 +65,10 @@ def prepare(
         if batch and not accept:
             refuse_changes(ledger, batch, given.digest, agent)
         counts = ledger.counts(batch.id) if batch else {}
-        lines, size = results.intact(ledger.rows(batch.id, 0, sum(counts.values())) if batch else ())
+        lines, size = results.intact(lambda: ledger.rows(batch.id, 0, sum(counts.values())) if batch else ())
     same = batch and not restart and batch.input == given.digest
     # The file goes first, so that at no moment does it hold a line that the ledger has dropped.
-    results.cut(size if same else 0)
+    results.begin(size if same else 0, (row.fields for row in given.rows()))
     if same:
         return lines
     if batch and restart:

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from treadle import Call, Result, Usage, UsageError
+from treadle.batch.formats import Delimited, JsonLines
 
-# JSON allows these in a string, but many readers of lines would break the line there.
-_LINE_BREAKS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
+_SEPARATORS = {".csv": ",", ".tsv": "\t"}
 
 
 class RowResult(NamedTuple):
@@ -41,42 +42,52 @@ class ResultsFile:
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path)
+        self._form: JsonLines | Delimited = JsonLines()
         if str(path) == "-" or (self.path.exists() and not self.path.is_file()):
             raise UsageError(f"The results need a file, and {path} is not one.")
-        if self.path.suffix.lower() in (".csv", ".tsv", ".xlsx"):
-            raise UsageError(f"The results are JSON Lines. Call them {self.path.with_suffix('.jsonl')}.")
+        if self.path.suffix.lower() in (".xlsx", ".xls", ".ods"):
+            raise UsageError(f"The results are JSON Lines or CSV. Call them {self.path.with_suffix('.csv')}.")
         if not self.path.parent.is_dir():
             raise UsageError(f"There is no folder {self.path.parent} to write the results in.")
 
-    def intact(self, rows: Iterable[tuple[str, str | None, bool]]) -> tuple[int, int]:
-        """How many lines, and bytes, can stay. Raises `UsageError` if any line is not the batch's own.
+    def intact(self, rows: Callable[[], Iterable[tuple[str, str | None, bool]]]) -> tuple[int, int]:
+        """How many rows, and bytes, can stay. Raises `UsageError` if anything is not the batch's own.
 
-        Each row is its fields, its result and whether that is final.
+        Each of the `rows` is its fields, its result and whether that is final.
         """
-        lines = size = 0
+        kept = size = 0
         if not self.path.exists():
-            return lines, size
-        rows = iter(rows)
+            return kept, size
+        form = self._form_for(fields for fields, _, _ in rows())
         with self._open("rb") as file:
-            for number, line in enumerate(file, 1):
-                fields, result, final = next(rows, ("", None, False))
-                expected = _line(fields, result) if result else b""
-                if not expected.startswith(line):  # A kill can cut a line short.
+            for number, (fields, result, final) in enumerate(chain(rows(), [("", None, False)]), 1):
+                expected = form.header * (number == 1) + form.line(fields, result) if result else b""
+                if not (found := file.read(len(expected) or 1)):
+                    break
+                if not expected.startswith(found):  # A kill can cut a row short.
                     raise UsageError(
-                        f"{self.path} holds something that this batch did not write, on line {number}. "
+                        f"{self.path} holds something that this batch did not write, "
+                        f"{'in row' if form.header else 'on line'} {number}. "
                         "Move it or choose another name. --restart replaces it, and runs every row again."
                     )
-                if final and line == expected and lines == number - 1:
-                    lines, size = number, size + len(line)
-        return lines, size
+                if final and found == expected and kept == number - 1:
+                    kept, size = number, size + len(found)
+        return kept, size
 
-    def cut(self, size: int) -> None:
+    def begin(self, size: int, rows: Iterable[str]) -> None:
+        """Keeps this many bytes. `rows` are the fields of all the batch's rows."""
+        self._form = self._form_for(rows)
         with self._open("ab") as file:
             file.truncate(size)
 
     def add(self, rows: Iterable[tuple[str, str]]) -> None:
         with self._open("ab") as file:
-            file.writelines(_line(fields, result) for fields, result in rows)
+            file.write(b"" if file.tell() else self._form.header)
+            file.writelines(self._form.line(fields, result) for fields, result in rows)
+
+    def _form_for(self, rows: Iterable[str]) -> JsonLines | Delimited:
+        separator = _SEPARATORS.get(self.path.suffix.lower())
+        return Delimited(separator, rows) if separator else JsonLines()
 
     @contextmanager
     def _open(self, mode: str) -> Iterator[Any]:
@@ -90,12 +101,6 @@ class ResultsFile:
 def escape(json_text: str) -> str:
     """The same JSON, without the lone surrogates that UTF-8 cannot hold."""
     return json_text.encode(errors="backslashreplace").decode()
-
-
-def _line(fields: str, result: str) -> bytes:
-    own = fields[1:-1].strip()
-    line = f"{{{own}{', ' if own else ''}{result[1:]}\n"
-    return (line if line.isascii() else line.translate(_LINE_BREAKS)).encode()
 
 
 def _fields(stop_reason: str, usage: Usage, error: str | None) -> dict[str, Any]:

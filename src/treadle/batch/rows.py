@@ -1,9 +1,7 @@
-"""A batch's input as rows: from JSON Lines, from CSV as spreadsheets save it, or from Python objects."""
+"""A batch's input as rows: from JSON Lines, from CSV or a workbook, or from Python objects."""
 
 from __future__ import annotations
 
-import csv
-import io
 import json
 import os
 import re
@@ -13,22 +11,21 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from treadle import UsageError
-from treadle.batch.header import SEPARATORS, find_header
+from treadle.batch.header import find_header
 from treadle.batch.template import Template
 from treadle.jsonl import Record, is_filler, read_records
 from treadle.secrets import find
-from treadle.toolbox import decode_text
+from treadle.tables.grid import MAX_ROW, NO_SEPARATOR, SEPARATORS, records
+from treadle.tables.lines import holds_cells, read_lines
 
 Source = str | os.PathLike[str] | Iterable[str | Mapping[str, Any]]
 
-MAX_ROW = 2**25  # characters
 RESULT_FIELDS = ("text", "output", "stop_reason", "usage", "error", "pending")
 _HEADER_WITHIN = 50  # lines
 _STRING = r'("(?:[^"\\]++|\\.)*+")'
 _JSON_TOKEN = re.compile(_STRING + r"(\s*:)?|[{}]")  # a string, perhaps a key; or a brace
 _NOT_FINITE = re.compile(_STRING + "|NaN|-?Infinity")  # matches strings, so as to pass over them
 _AS_JSON = {"NaN": "null", "Infinity": '"Infinity"', "-Infinity": '"-Infinity"'}  # NaN is pandas's empty cell
-_BLOCK = 2**18  # bytes decoded at a time
 
 
 class Row(NamedTuple):
@@ -49,12 +46,12 @@ class Reader:
     def __iter__(self) -> Iterator[Row]:
         if not isinstance(self.source, str | os.PathLike):
             return (self._row(item, f"Item {number}") for number, item in enumerate(self.source, 1))
-        lines = _lines(self.name, self.encoding)
+        lines = read_lines(self.name, self.encoding, self.notes.setdefault)
         start = list(islice(lines, _HEADER_WITHIN))
         lines = chain(start, lines)
         suffix = Path(self.name).suffix.lower()
         text = "".join(line for line in start if not is_filler(line)).strip()
-        if suffix in (".csv", ".tsv") or not (suffix in (".jsonl", ".ndjson") or text.startswith(("{", "["))):
+        if holds_cells(self.name) or not (suffix in (".jsonl", ".ndjson") or text.startswith(("{", "["))):
             return self._table(start, lines) if any(map(str.strip, start)) else iter(())
         return map(self._from_json, read_records(lines, self.name))
 
@@ -65,30 +62,18 @@ class Reader:
         return self._row(record.value, place, record.text)
 
     def _table(self, start: list[str], lines: Iterator[str]) -> Iterator[Row]:
-        csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW))
         line, separator, header = find_header(start, self.template, self.name)
         if titles := [text for text in start[: line - 1] if text.strip(SEPARATORS + '" \r\n')]:
             self.notes[f"Skipped what is above the header on line {line}: {titles[0].strip()!r:.60}."] = None
         names = self._column_names(header)
-        # A lone column has no separator, so a comma in it is text.
-        delimiter = separator if header[1:] else "\0"
+        delimiter = separator if header[1:] else NO_SEPARATOR
         spaced = f"{separator} " in start[line - 1]  # typed by hand: spaces in a cell are otherwise its own
-        records = csv.reader(
-            islice(lines, line, None), delimiter=delimiter, skipinitialspace=spaced, strict=True
-        )
-        number = line + 1
-        try:
-            for cells in records:
-                if header[1:] and [cell.strip() for cell in cells] == header:
-                    self.notes["Skipped the lines that repeat the header."] = None
-                elif any(cell.strip() for cell in cells) and cells != ["```"]:
-                    yield self._record(names, cells, f"Line {number}")
-                number = line + records.line_num + 1
-        except csv.Error as error:
-            raise UsageError(
-                f"{self.name}, line {number}: {error}. A cell that starts with a quote must end with one, "
-                'and a quote inside it is written twice ("").'
-            ) from None
+        below = islice(lines, line, None)
+        for number, cells in records(below, delimiter, self.name, spaced=spaced, first=line + 1):
+            if header[1:] and [cell.strip() for cell in cells] == header:
+                self.notes["Skipped the lines that repeat the header."] = None
+            elif any(cell.strip() for cell in cells):
+                yield self._record(names, cells, f"Line {number}")
 
     def _column_names(self, header: list[str]) -> list[str]:
         names: list[str] = []
@@ -153,17 +138,6 @@ class Reader:
             return token[0]
 
         return _JSON_TOKEN.sub(rename, text) if renamed else text
-
-
-def _lines(path: str, encoding: str | None) -> Iterator[str]:
-    try:
-        with open(path, "rb") as file:
-            while block := b"".join(file.readlines(_BLOCK)):
-                if b"\0" in block:  # UTF-16, which cannot be cut at a newline's byte
-                    block += file.read()
-                yield from io.StringIO(decode_text(block, path, encoding), newline=None)
-    except OSError as error:
-        raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
 
 
 def _unused(name: str, taken: Iterable[str]) -> str:

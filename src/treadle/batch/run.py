@@ -66,7 +66,7 @@ def run_batch(
     work: bool = True,
     on_progress: Callable[[Progress], object] = lambda progress: None,
 ) -> Summary:
-    """Run the agent on each row of a file or iterable, and write a JSON line for each, in order.
+    """Run the agent on each row of a file or iterable, and write a line of JSON or CSV for each, in order.
 
     Called again with the same `output`, it goes on where it stopped. `concurrency` is for each process;
     `rate` (model requests a minute) and the totals are for all of them together. `approve` and `deny`

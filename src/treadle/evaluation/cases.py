@@ -3,14 +3,21 @@
 from __future__ import annotations
 
 import io
+import json
 import os
+import warnings
+from collections.abc import Iterable
+from contextlib import suppress
+from itertools import zip_longest
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from treadle import Tool, UsageError
-from treadle.jsonl import read_records
+from treadle.jsonl import Record, read_records
+from treadle.tables import grid
+from treadle.tables.lines import holds_cells, read_lines
 from treadle.toolbox import decode_text
 
 MAX_BYTES = 100 * 2**20
@@ -93,15 +100,8 @@ class Case(_Strict):
 
 
 def read_cases(path: str | os.PathLike[str]) -> list[Case]:
-    """The cases in a file of JSON objects: one a line, one after another, or in an array."""
-    try:
-        with Path(path).open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
-    if len(data) > MAX_BYTES:
-        raise UsageError(f"{path} is over {MAX_BYTES // 2**20} MB. Split it.")
-    records = read_records(io.StringIO(decode_text(data, str(path)), newline=None), str(path))
+    """The cases in a table, or in a file of JSON objects: one a line, one after another, or in an array."""
+    records = _table_records(str(path)) if holds_cells(str(path)) else _json_records(str(path))
     cases: dict[str, Case] = {}
     try:
         for record in records:
@@ -116,6 +116,49 @@ def read_cases(path: str | os.PathLike[str]) -> list[Case]:
     if not cases:
         raise UsageError(f'{path} has no cases. Write one a line: {{"prompt": "...", "answer": "..."}}')
     return list(cases.values())
+
+
+def _json_records(path: str) -> Iterable[Record]:
+    try:
+        with Path(path).open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
+    if len(data) > MAX_BYTES:
+        raise UsageError(f"{path} is over {MAX_BYTES // 2**20} MB. Split it.")
+    return read_records(io.StringIO(decode_text(data, path), newline=None), path)
+
+
+def _table_records(path: str) -> Iterable[Record]:
+    lines = list(read_lines(path, None, warnings.warn))
+    rows = grid.records(lines, grid.separator_of(lines[:100]), path, spaced=True)
+    header = next((cells for _, cells in rows if "prompt" in map(_field, cells)), None)
+    if header is None:
+        raise UsageError(f'{path} has no column called "prompt".')
+    if twice := [name for name in map(_field, header) if name and list(map(_field, header)).count(name) > 1]:
+        raise UsageError(f"{path} has two columns called {twice[0]!r}. Rename one.")
+    found = []
+    for number, cells in rows:
+        pairs = zip_longest(header, cells, fillvalue="")
+        fields = {_field(name): _value(cell.strip()) for name, cell in pairs if cell.strip()}
+        if "" in fields:
+            raise UsageError(
+                f"{path}, line {number}: a cell has no heading. Quote any that holds a separator."
+            )
+        if fields and cells != header:
+            found.append(Record(number, fields))
+    return found
+
+
+def _field(heading: str) -> str:
+    return "_".join(heading.lower().split())
+
+
+def _value(cell: str) -> Any:
+    """A list or an object is written as JSON."""
+    with suppress(ValueError, RecursionError):
+        return json.loads(cell) if cell.startswith(("[", "{")) else cell
+    return cell
 
 
 def _case(place: str, fields: Any) -> Case:

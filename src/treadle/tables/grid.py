@@ -40,7 +40,7 @@ def records(
     number = first
     try:
         for cells in reader:
-            yield number, [] if cells and not cells[1:] and cells[0].startswith("```") else cells
+            yield number, [] if cells == ["```"] else cells
             number = first + reader.line_num
     except csv.Error as error:
         raise UsageError(

@@ -39,7 +39,7 @@ def find_layout(rows: list[Row]) -> Layout:
             at += 1
         names, start, header = _joined(rows[top], rows[at]) if top < at else rows[at], at + 1, rows[at]
     notes = [] if header else ["There is no header, so the columns are numbered."]
-    if above := [row for row in rows[:top] if any(row) and not row[0].startswith("sep=")]:
+    if above := [row for row in rows[:top] if any(row) and not row[0].startswith(("sep=", "```"))]:
         notes.append(f"Left out {len(above)} row(s) above the table, starting {cited(above[0])}.")
     return Layout(start, header, _distinct(names, notes), notes)
 
