@@ -1,20 +1,19 @@
-"""A tool of your own: the model answers from your figures."""
+"""Questions about a spreadsheet, answered with SQL and a chart. It needs the data extra."""
 
+import contextlib
 import os
-from typing import Literal
+from pathlib import Path
 
-from treadle import Agent
+from treadle import Agent, toolbox
 
 MODEL = os.environ.get("TREADLE_MODEL", "local")
-REVENUE = {"this quarter": 412_000, "last quarter": 1_250_000, "last year": 4_380_000}
+QUESTIONS = ["What was the total revenue in sales.csv?", "Draw a bar chart of it by region."]
 
-
-def get_revenue(period: Literal["this quarter", "last quarter", "last year"]) -> str:
-    """Get how much the company earned."""
-    return f"Revenue {period}: ${REVENUE[period]:,}"
-
-
-agent = Agent(MODEL, tools=[get_revenue])
+agent = Agent(MODEL, tools=toolbox.tool_set("data"))
 
 if __name__ == "__main__":
-    print(agent.run("How much did we earn last quarter?").text)
+    chat = agent.chat()
+    with contextlib.chdir(Path(__file__).parent):  # The tools read only the working directory.
+        for question in QUESTIONS:
+            result = chat.run(question)
+            print(result.text, *(path for call in result.calls for path in call.files), sep="\n")

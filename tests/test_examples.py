@@ -25,7 +25,12 @@ SCRIPTS = {
         ),
         repeat,
     ],
-    "revenue": [use("get_revenue", period="last quarter"), repeat],
+    "revenue": [
+        use("query_data", sql="SELECT sum(revenue) FROM 'sales.csv'"),
+        repeat,
+        use("plot_data", sql="SELECT region, sum(revenue) FROM 'sales.csv' GROUP BY 1"),
+        "Here it is.",
+    ],
     "tip_and_weather": [[use("calculate", expression="48 * 15%"), use("get_weather", city="Tokyo")], repeat],
     "website_assistant": [
         "It costs $60.",
@@ -44,7 +49,7 @@ SCRIPTS = {
 EXPECTED = {
     "by_hand": ["= 5\n5\n", "= -1\n-1\n"],
     "late_orders": ["like it.\nRefunded 30.00 for order 50.\nRefunded", "order 200.\n4\n"],
-    "revenue": ["1,250,000"],
+    "revenue": ["8456.00", ".png"],
     "tip_and_weather": ["7.2", "18.5°C", "done: "],
     "website_assistant": ["$60", '"Do you rent out tandems?"', '"sam@example.com"'],
     "stock_analyst": ["'FB'}): failed", "612.50 USD", ".png"],

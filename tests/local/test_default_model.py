@@ -97,7 +97,7 @@ def test_only_what_is_asked_is_done(message, done):
     ("name", "expected"),
     [
         ("by_hand", ["= 5", "= -1"]),
-        ("revenue", ["1,250,000"]),
+        ("revenue", ["456"]),
         ("tip_and_weather", ["7.2", "18.5", "done: "]),
         ("website_assistant", ["$60", '"Do you rent out tandems?"', '"sam@example.com"']),
     ],

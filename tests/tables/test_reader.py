@@ -115,6 +115,7 @@ def test_records_that_add_up_by_chance_are_kept(ask):
         ('7,x,"$1,200.50"', "1200.5", ""),
         ("7,é,1", "1", "Windows-1252"),
         ("7,x,1\r\n8,y,2", "3", ""),
+        ("7,x, 2.50 ", "2.5", ""),
         ("007,x,1", "1", ""),
         ("Total,,1000000", "0", "Left out 1 total"),
         ("0,All,1000000", "0", "Left out 1 total"),
@@ -165,6 +166,7 @@ def test_dates(ask, written, read, note):
     [
         (",2025,,2026,\nRegion,Q1,Q2,Q1,Q2", "Region|2025 Q1|2025 Q2|2026 Q1|2026 Q2"),
         ("Region,Plan,,Actual,\n,Q1,Q2,Q1,Q2", "Region|Plan Q1|Plan Q2|Actual Q1|Actual Q2"),
+        ("Read,this,,,first\nand,,then,,this\nRegion,a,b,c,d", "Region|a|b|c|d"),
         ("Region,2023,2024,2025,2026", "Region|2023|2024|2025|2026"),
         (",a,,b,c", "column_1|a|column_3|b|c"),
         ("East,5,6,7,9", "column_1|column_2|column_3|column_4|column_5"),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from treadle import Agent, Reply, StopReason, UsageError, toolbox
+from treadle import Agent, Reply, StopReason, Tool, UsageError, toolbox
 from treadle.batch.ledger import Batch, Ledger
 from treadle.batch.worker import signature
 from treadle.entries import Entry, Nested, Started, Stopped
@@ -16,7 +16,11 @@ def refuse_changes(ledger: Ledger, batch: Batch, digest: str, agent: Agent[Any])
         change = "The input has changed since this batch began."
     elif batch.agent == signature(agent):
         return
-    elif not agent.tools and batch.agent == signature(agent.replace(tools=toolbox.DEFAULT)):
+    elif batch.agent == signature(agent.replace(tools=[t for t in agent.tools if t not in _data_tools()])):
+        return  # The command's default tools gain these when their extra is installed.
+    elif not agent.tools and batch.agent in (
+        signature(agent.replace(tools=[*toolbox.DEFAULT, *more])) for more in ([], _data_tools())
+    ):
         if not any(isinstance(entry, Reply) and entry.calls for entry in ledger.entries(batch.id)):
             return  # Nothing that was done rests on them.
         change = "This batch has used the default tools. To go on with them, give --tools default."
@@ -35,3 +39,10 @@ def _is_effect(entry: Entry) -> bool:
 
 def _is_answer(entry: Entry) -> bool:
     return isinstance(entry, Stopped) and entry.reason is StopReason.DONE
+
+
+def _data_tools() -> list[Tool[..., Any]]:
+    try:
+        return toolbox.tool_set("data")
+    except UsageError:
+        return []

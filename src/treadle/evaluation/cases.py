@@ -142,9 +142,7 @@ def _table_records(path: str) -> Iterable[Record]:
         pairs = zip_longest(header, cells, fillvalue="")
         fields = {_field(name): _value(cell.strip()) for name, cell in pairs if cell.strip()}
         if "" in fields:
-            raise UsageError(
-                f"{path}, line {number}: a cell has no heading. Quote any that holds a separator."
-            )
+            raise UsageError(f"{path}, line {number}: a cell has no heading. Quote any with a separator.")
         if fields and cells != header:
             found.append(Record(number, fields))
     return found

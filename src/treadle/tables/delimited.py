@@ -41,6 +41,7 @@ class _Loading:
         self._db, self._staged, self._relation = db, staged, relation
         self._columns = range(staged.width)
         self._has_misfits = False
+        self._trims = False  # numbers and dates too, which is slow and seldom needed
         given = [*staged.layout.names, *[""] * staged.width]
         self._taken = {name.lower() for name in given}
         self._names = [given[at] or unused(f"column_{at + 1}", self._taken) for at in self._columns]
@@ -100,7 +101,9 @@ class _Loading:
         cells = [f"c{column}" for column in self._columns]
         trimmed = [
             f"CASE WHEN prefix({c}, ' ') OR suffix({c}, ' ') THEN nullif(trim({c}), '') ELSE {c} END AS {c}"
-            for c in cells
+            if self._trims or isinstance(reading, Plain)
+            else c
+            for c, reading in zip(cells, made.readings, strict=True)
         ]
         values, kept = [], []
         for column, reading in enumerate(made.readings):
@@ -117,6 +120,10 @@ class _Loading:
         )
         rows, odd = self._all(f"SELECT count(*), count(written) FROM {self._relation}")[0]
         self._has_misfits = odd > 0
+        padded = f"FROM (SELECT unnest(written) AS c FROM {self._relation}) WHERE c != trim(c) LIMIT 1"
+        if odd and not self._trims and self._all(padded):
+            self._trims = True
+            return self._create(made)
         return rows, odd
 
     def _misfits(self, column: int, order: str, limit: int) -> list[Any]:

@@ -53,10 +53,11 @@ def _header_at(rows: list[Row], width: int) -> int:
     wide = [at for at in ample if reach(rows[at]) >= width] or used
     first = wide[0]
     for at in wide[1:12]:
-        # What is above is a list of particulars, such as "Account, 1234", if it is no table in itself.
+        # What is above is a list of particulars, such as "Account, 1234", or prose, if it is no table in itself.
         if _heads_values(rows, at) and rows[at] != rows[first]:
             is_apart = not all(map(any, rows[first:at]))
-            if _is_data(rows, first) or (is_apart and _run(rows, first) < max(_run(rows, at), 2)):
+            is_prose = all(_filled(row) < _filled(rows[at]) for row in rows[first:at]) and at > first + 1
+            if _is_data(rows, first) or is_prose or (is_apart and _run(rows, first) < max(_run(rows, at), 2)):
                 return at
     if first - 1 in ample and _is_data(rows, first) and _are_labels(rows[first - 1]):
         return first - 1  # The last columns have no name.

@@ -140,6 +140,9 @@ def _lines(file: BinaryIO, source: Source, notes: list[str]) -> Iterator[str]:
     other = f"read_csv({text(source.name)}, encoding='gbk')"
     guessed = f"It was read as {title(GUESSED)}. If the text looks wrong, name another, as in {other}."
     for block in grid.blocks(file):
+        if block.isascii() and b"\0" not in block:
+            yield from io.StringIO(block.decode().rstrip("\x1a"), newline=None)
+            continue
         decoded = decode(block, source.name)
         if decoded.encoding == GUESSED and guessed not in notes:
             notes.append(guessed)
