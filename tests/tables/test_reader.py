@@ -99,6 +99,12 @@ def test_subtotals_are_left_out_whatever_they_are_called(ask, label, seed):
     assert ask("\n".join(lines))[0] == [f"{sum(amounts):.2f}|{len(amounts)}"]
 
 
+@pytest.mark.parametrize("grand", ["", "All,4500.75\n"])
+def test_subtotals_above_their_records(ask, grand):
+    groups = "North,1300.50\na,1000\nb,300.50\nWest,200\na,200\nSouth,3000.25\na,2000\nb,1000.25\n"
+    assert ask("label,amount\n" + groups + grand)[0] == ["4500.75|5"]
+
+
 def test_records_that_add_up_by_chance_are_kept(ask):
     chance = random.Random(1)
     for _ in range(60):

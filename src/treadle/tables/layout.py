@@ -53,7 +53,7 @@ def _header_at(rows: list[Row], width: int) -> int:
     wide = [at for at in ample if reach(rows[at]) >= width] or used
     first = wide[0]
     for at in wide[1:12]:
-        # What is above is a list of particulars, such as "Account, 1234", or prose, if it is no table in itself.
+        # What is above, if no table in itself, is prose or particulars such as "Account, 1234".
         if _heads_values(rows, at) and rows[at] != rows[first]:
             is_apart = not all(map(any, rows[first:at]))
             is_prose = all(_filled(row) < _filled(rows[at]) for row in rows[first:at]) and at > first + 1

@@ -129,8 +129,10 @@ class Sorting:
         alike = self._by_structure(rows)
         if alike >= totals:
             totals = alike
-        if not totals and self._sums_the_rest(rows):
-            totals = {rows[0].position}
+        totals = totals or self._over_groups(rows)
+        if not totals and (top := [row for row in rows[:3] if self._sums_the_rest(row, rows)]):
+            totals = {top[0].position}
+            doubts += rows[: rows.index(top[0])]
         if totals:  # What follows the last total and is no record, such as an average, goes with it.
             after = [row for row in rows if row.position > max(totals)]
             totals |= {row.position for row in after} if all(map(self._is_odd, after)) else set()
@@ -197,13 +199,32 @@ class Sorting:
                 return set(found)
         return set()
 
-    def _sums_the_rest(self, rows: list[Row]) -> bool:
-        first, last = rows[0], rows[-1]
-        rest = [
-            above + own - top for above, own, top in zip(last.above, last.amounts, first.amounts, strict=True)
-        ]
-        match = self._match(first, rest, last.position - first.position)
-        return bool(match and match.rows > 1 and match.evidence + self._looks(first, rows) > _SURE)
+    def _over_groups(self, rows: list[Row]) -> set[int]:
+        """Subtotals that stand above their records, as in a pivot table. They too must account for all."""
+        heads, evidence, at = [], [], 0
+        while at < len(rows) - 1:
+            head, sums = rows[at], [0.0] * len(self._steps)
+            for count, row in enumerate(rows[at + 1 :], 1):
+                sums = [a + b for a, b in zip(sums, row.amounts, strict=True)]
+                if match := self._match(head, sums, count):
+                    break
+            else:
+                return set()
+            heads.append(head)
+            evidence += [match.evidence] * (count > 1)
+            at += count + 1
+        grand = [sum(column) for column in zip(*(head.amounts for head in heads), strict=True)]
+        if not evidence[1:] or sum(evidence) < _SURE:
+            return set()
+        if rows[at:] and not self._match(rows[at], grand, len(heads)):
+            return set()
+        return {row.position for row in [*heads, *rows[at:]]}
+
+    def _sums_the_rest(self, row: Row, rows: list[Row]) -> bool:
+        last = rows[-1]
+        ends = zip(last.above, last.amounts, row.above, row.amounts, strict=True)
+        match = self._match(row, [a + b - c - d for a, b, c, d in ends], last.position - row.position)
+        return bool(match and match.rows > 1 and match.evidence + self._looks(row, rows) > _SURE)
 
     def _may_be_total(self, last: Row) -> bool:
         """It does not add up, but it is shaped like a total and is large, or it is one over subtotals."""
@@ -248,7 +269,8 @@ class Sorting:
         digits, misses = set(), 0
         for own, total, step in zip(row.amounts, sums, self._steps, strict=True):
             # Rounded figures need not add up to their rounded total.
-            rounding = min(step * count**0.5, abs(own) / 1000) if count > 1 and self._is_odd(row) else 0
+            may_round = count > 5 or (count > 1 and self._is_odd(row))
+            rounding = min(step * count**0.5, abs(own) / 1000) if may_round else 0
             if own and abs(own - total) <= rounding + abs(own) * 1e-10:
                 digits.add("" if abs(own) < 10 and own % 1 == 0 else f"{abs(own):.11e}"[:13].rstrip("0."))
             elif own:
@@ -256,5 +278,6 @@ class Sorting:
         if not digits:
             return None
         agreeing = sum(len(each.replace(".", "")) for each in digits)
-        evidence = (agreeing + 2 * (count > 2) + (count > 5) if count > 1 else min(agreeing, 1)) - misses
+        evidence = agreeing + 2 * (count > 2) + (count > 5) if count > 1 else min(agreeing, 1)
+        evidence -= min(misses, 3)  # A total has averages and rates too.
         return Match(evidence, count) if len(digits) >= misses or evidence >= _DOUBTFUL else None

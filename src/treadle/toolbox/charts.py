@@ -89,7 +89,8 @@ def _bars(axes: Any, chart: Chart) -> list[Any]:
         raise Retry(f"That is {len(xs):,} bars, and {MAX_BARS} can be read. Use LIMIT, GROUP BY or a line.")
     xs = xs if isinstance(xs[0], str) else sorted(xs)
     labels = _labels(xs)
-    lying = len(labels) * (max(map(len, labels)) + 1) > 100  # so that every label can be read
+    characters = len(labels) * (max(map(len, labels)) + 1)
+    lying = characters > 120  # so that every label can be read
     width, drawn = 0.8 / len(chart.series), []
     for number, points in enumerate(chart.series.values()):
         places = [xs.index(x) - 0.4 + width * (number + 0.5) for x, _ in points]
@@ -99,7 +100,8 @@ def _bars(axes: Any, chart: Chart) -> list[Any]:
                 drawn[-1], fmt=lambda y: _figure(round(y, 2) if abs(y) >= 1 else y), padding=2, size=8
             )
     across, along = (axes.yaxis, axes.xaxis) if lying else (axes.xaxis, axes.yaxis)
-    across.set_ticks(range(len(xs)), labels, size=9)
+    tilt = {"rotation": 30, "ha": "right"} if characters > 60 and not lying else {}
+    across.set_ticks(range(len(xs)), labels, size=9, **tilt)
     across.set_label_text(_short(chart.x_name))
     _measure(along, chart.y_name)
     if lying:
