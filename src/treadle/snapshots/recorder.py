@@ -125,7 +125,7 @@ class Recorder:
                 doubt = _AFTER_DEATH
             elif step["paths"] is None and (crowded or any(path in other.changes for other in others)):
                 doubt = _OTHER_CHAT
-            elif new.copy and old.copy != new.copy and existed_before(f"{self.directory}/{path}", began):
+            elif new.copy and not old.mode and existed_before(f"{self.directory}/{path}", began):
                 doubt = "" if new.copy in copies() else _MOVED_IN
             turn.add(path, Change(old, new, doubt))
         self.vault.save_turn(turn)
