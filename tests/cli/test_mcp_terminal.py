@@ -1,5 +1,7 @@
 """A server's questions, resources and prompts, for a person at the command."""
 
+import sys
+
 import pytest
 from fakes.provider import use
 from mcp_client.servers import OFFICE, free_port, listening
@@ -53,3 +55,17 @@ def test_resources_and_prompts_in_a_chat(treadle, model, provider, office, code)
 def test_a_question_that_starts_with_the_word_is_a_question(treadle, model, provider):
     provider.script("A protocol.")
     assert treadle(*model, "mcp", "means", "what?").out == "A protocol.\n"
+
+
+def test_a_terminal_offers_the_sign_in_that_a_pipe_only_names(
+    terminal, treadle, model, provider, monkeypatch
+):
+    visit = "import httpx2, sys; httpx2.get(sys.argv[1], follow_redirects=True, trust_env=False)"
+    monkeypatch.setenv("BROWSER", f'{sys.executable} -c "{visit}" %s')
+    provider.script(use("tokens"), "All set.")
+    port = free_port()
+    with listening([*OFFICE, str(port), "oauth"], port) as root:
+        code, _, err = treadle(*model, "--mcp", f"{root}/mcp", "Hello")
+        assert (code, err.count("\n")) == (2, 1) and "treadle mcp login" in err
+        terminal(*model, "--mcp", f"{root}/mcp", "--yes", "Hello").wait_for("All set.")
+    assert provider.requests[-1].results == ["[secret withheld] [secret withheld]"]

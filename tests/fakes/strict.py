@@ -47,7 +47,8 @@ class Seen:
         bound = [self.protocol, self.body.get("model", self.path)]
         if self.protocol == "anthropic":
             bound += [self.system, self.body.get("tools"), self.history[:length]]
-        return hashlib.sha256(json.dumps(bound).encode()).hexdigest()[:32]
+        unmarked = re.sub(r', "cache_control": \{[^}]*\}', "", json.dumps(bound))  # Marks may move.
+        return hashlib.sha256(unmarked.encode()).hexdigest()[:32]
 
     def check(self):
         try:

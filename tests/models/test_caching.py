@@ -12,6 +12,7 @@ from treadle.batch import run_batch
 VENDORS = {
     "anthropic:claude-sonnet-5": ("claude", False),
     "openrouter:anthropic/claude-sonnet-5": ("claude", False),
+    "bedrock:anthropic.claude-sonnet-5": ("claude", False),
     "openai:gpt-5.6-sol": ("breakpoints", True),
     "azure:gpt-6-luna": ("breakpoints", True),
     "openrouter:openai/gpt-5.6-sol": ("breakpoints", False),
@@ -70,6 +71,15 @@ def test_every_mark_has_the_lifetime_that_was_asked_for(provider):
     for_an_hour, none = provider.requests
     assert for_an_hour.body["system"][0]["cache_control"] == {"type": "ephemeral", "ttl": "1h"}
     assert b"cache_control" not in none.raw
+
+
+def test_a_gateway_that_refuses_the_mark_on_the_body_still_caches(provider):
+    cache, model = stand_in(provider, "anthropic:claude-sonnet-5", lambda seen: "Fine.")
+    refusal = Status(400, "cache_control: Extra inputs are not permitted")
+    provider.default = lambda seen: refusal if "cache_control" in seen.body else cache(seen)
+    chat = Agent(model).chat()
+    assert chat.run(RULES).ok and chat.run("Again").ok
+    assert cache.share_read() == 1
 
 
 @pytest.mark.parametrize("field", ["prompt_cache_breakpoint", "prompt_cache_key"])

@@ -105,6 +105,8 @@ def test_a_request_is_the_one_that_the_vendor_s_sdk_makes(provider, monkeypatch,
     assert unquote(ours.path) == unquote(theirs.path)
     for header in ("authorization", "api-key", "x-api-key", "x-goog-api-key"):
         assert ours.headers.get(header) == theirs.headers.get(header)
+    for message in ours.body.get("messages", ()) if ours.protocol == "anthropic" else ():
+        message["content"][-1].pop("cache_control", None)  # The SDK leaves caching to its caller.
     for field in ("model", "stream", "messages", "input", "contents"):
         assert ours.body.get(field) == theirs.body.get(field)
     # We keep to an older version than the SDK's, but name it in the same place.

@@ -111,7 +111,7 @@ class Sum(BaseModel):
     ("protocol", "field", "message"),
     [
         ("chat", b"stream_options", "Unrecognized request argument supplied: stream_options"),
-        ("anthropic", b"cache_control", "cache_control: Extra inputs are not permitted"),
+        ("anthropic", b"cache_control", "system.0.cache_control: Extra inputs are not permitted"),
         ("anthropic", b"output_config", "'fake' does not support output format."),
         ("anthropic", b"32000", "max_tokens: 32000 > 8192, which is the maximum allowed"),
         ("responses", b'"include"', "Encrypted content is not supported with this model."),

@@ -26,10 +26,10 @@ class Decisions:
         for number, saved in ledger.waiting(name, numbers - decided):
             chat = agent.chat(saved, store=store)
             for call in chat.pending:
-                if number in self._approve:
-                    chat.approve(call)
-                else:
+                if number in self._deny:
                     chat.deny(call, self._reason)
+                elif not (call.form and call.form.schema.get("properties")):  # A bare yes fills nothing in.
+                    chat.approve(call)
         store.describe(name, settings={"decided": sorted(decided | numbers)})
 
 

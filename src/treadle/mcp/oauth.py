@@ -39,7 +39,9 @@ async def sign_in(url: str, challenge: Challenge | None, open_url: Callable[[str
 
 def explain(server: str, error: OAuthError) -> str:
     if isinstance(error, AuthorizationRequiredError):
-        problem = "needs a sign-in: run `treadle mcp login URL`, call sign_in(), or put a key in its headers"
+        status = f" (HTTP {error.response.status_code})" if error.response else ""
+        ways = "run `treadle mcp login URL`, call sign_in(), or put a key in its headers"
+        problem = f"needs a sign-in{status}: {ways}"
     elif isinstance(error, PreRegistrationRequiredError):
         problem = "lets only registered apps sign in: put a token in its headers, or give your own auth="
     else:

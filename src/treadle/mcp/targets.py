@@ -102,7 +102,7 @@ def words_of(command: Target) -> tuple[str, ...]:
         try:
             command = shlex.split(command.replace("\\", "\\\\") if os.name == "nt" else command)
         except ValueError as error:
-            raise UsageError(f"Cannot split the MCP command into words: {error}. Give a list.") from None
+            raise UsageError(f"Cannot split the command for --mcp or MCP() into words: {error}.") from None
     words = [command] if isinstance(command, os.PathLike) else command
     if not (isinstance(words, Sequence) and words and all(isinstance(w, str | os.PathLike) for w in words)):
         raise UsageError('MCP() takes a URL, or a command such as ["uvx", "mcp-server-time"].')

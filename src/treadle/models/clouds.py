@@ -45,6 +45,7 @@ def _bedrock(model: str, base_url: str | None) -> tuple[SplitResult, Vendor]:
     bedrock, crosses = VENDORS["bedrock"], re.match(_CROSS_REGION, model)
     if "claude" in model:
         vendor, end = _like("anthropic", bedrock), "/anthropic/v1"
+        vendor = vendor._replace(dialect=vendor.dialect._replace(mark_on_body=False))
     elif re.search(r"openai\.(?!gpt-oss)", model):
         vendor, end = _like("openai", bedrock), "/openai/v1"
     else:
@@ -63,7 +64,7 @@ def _bedrock(model: str, base_url: str | None) -> tuple[SplitResult, Vendor]:
 def _vertex(model: str, base_url: str | None) -> tuple[SplitResult, Vendor]:
     vertex, claude = VENDORS["vertex"], "claude" in model
     vendor = _like("anthropic" if claude else "google", vertex)
-    vendor = vendor._replace(dialect=vendor.dialect._replace(vertex=True))
+    vendor = vendor._replace(dialect=vendor.dialect._replace(vertex=True, mark_on_body=False))
     # Where both are set, each model goes by the variables that its maker's SDK reads.
     order = -1 if claude else 1
     project = _name_in(*("GOOGLE_CLOUD_PROJECT", "ANTHROPIC_VERTEX_PROJECT_ID")[::order])

@@ -25,6 +25,7 @@ class Dialect(NamedTuple):
     stream_options: bool = True
     encrypted_reasoning: bool = False  # it must be asked for
     cache_marks: bool = False
+    mark_on_body: bool = True  # Claude takes one mark on the body, which stands for one on the last block
     cache_key: bool = False
     short_ids: bool = False  # nine letters or digits
     alternate: bool = False  # a user message may follow only a reply

@@ -41,7 +41,13 @@ def _opening(request: Request) -> str:
 
 
 def add_marks(
-    model: str, key: str, request: Request, fields: Json, tools: list[bytes], history: list[bytes]
+    model: str,
+    on_body: bool,
+    key: str,
+    request: Request,
+    fields: Json,
+    tools: list[bytes],
+    history: list[bytes],
 ) -> None:
     """Changes the pieces of a body in place. `history` ends with one piece for each message."""
     first = len(history) - len(request.messages)
@@ -53,6 +59,9 @@ def add_marks(
         elif tools and not first:
             tools[-1] = b"%b,%b" % (tools[-1][:-1], dump(mark)[1:])
         ends = _out_of_sight(request.messages)
+        if not on_body:
+            del fields["cache_control"]
+            ends += _turns(request.messages)[-1:]
     elif _takes_breakpoints(model):
         mark, text_type = _BREAKPOINT, "input_text" if "store" in fields else "text"
         instructions = fields.pop("instructions", "")
@@ -60,7 +69,7 @@ def add_marks(
             history.insert(0, dump({"role": "developer", "content": instructions or _NO_INSTRUCTIONS}))
             first += 1
         # They stay, since only a marked place is looked up.
-        ends = [place for place, message in enumerate(request.messages) if not isinstance(message, Reply)]
+        ends = _turns(request.messages)
     else:
         return
     if first:
@@ -80,6 +89,11 @@ def add_marks(
 def _takes_breakpoints(model: str) -> bool:
     version = re.search(r"gpt-(\d)(?:\.(\d+))?(?!\d)", model.lower())
     return version is not None and (int(version[1]), int(version[2] or 0)) >= (5, 6)
+
+
+def _turns(messages: Sequence[Message]) -> list[int]:
+    """The places at which a request may have ended."""
+    return [place for place, message in enumerate(messages) if not isinstance(message, Reply)]
 
 
 def _out_of_sight(messages: Sequence[Message]) -> list[int]:

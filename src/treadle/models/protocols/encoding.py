@@ -98,7 +98,7 @@ class BaseEncoder(ABC):
             tool.wire.get(key) or tool.wire.setdefault(key, dump(self.tool(tool))) for tool in request.tools
         ]
         if self.dialect.cache_marks and not self.dialect.alternate:
-            caching.add_marks(self.model, key, request, fields, tools, history)
+            caching.add_marks(self.model, self.dialect.mark_on_body, key, request, fields, tools, history)
         # What may differ from step to step comes last, so that each request starts with the same bytes.
         last = {name: fields.pop(name) for name in _BY_STEP if name in fields}
         try:

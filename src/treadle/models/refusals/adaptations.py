@@ -90,6 +90,7 @@ RULES = (
     ),
     Rule(rf"{_unknown(_SYSTEM)}|role.{{0,30}}not support\W+system", _ANY, {"system": False}),
     Rule(r"only user and assistant roles|invalid role\W+system", _ANY, {"system": False}),
+    Rule(r"(?<![.\w])cache_control: extra", b'"cache_control"', {"mark_on_body": False}),
     Rule(r"cache_control|cache_breakpoint", b'cache_(?:control|breakpoint)"', {"cache_marks": False}),
     Rule(r"prompt_cache_key", b'"prompt_cache_key"', {"cache_key": False}),
     Rule(r"encrypted content is not supported|\Winclude\W\W", b'"include":', {"encrypted_reasoning": False}),
