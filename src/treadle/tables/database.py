@@ -31,6 +31,11 @@ LOAD_SECONDS = 300
 MEMORY_MB = 2_000
 LONGEST_CELL = 2_000  # characters
 _IN_MEMORY = 2**27  # bytes of files; more are kept compressed, in a file that has no name
+# Rows go to disk as they are read. A checkpoint would write them all again, to no purpose.
+_WRITE_ONCE = (
+    "SET checkpoint_threshold = '1TB'; PRAGMA disable_checkpoint_on_shutdown; "
+    "SET write_buffer_row_group_count = 1"
+)
 _KEPT = 3  # databases
 
 
@@ -139,6 +144,7 @@ class _Database:
             home = "disk." if size > _IN_MEMORY else ""
             if home:
                 db.execute(f"ATTACH {text(os.path.join(folder, 'tables.db'))} AS disk")
+                db.execute(_WRITE_ONCE)
             for number, source in enumerate(self._sources):
                 relation = f"{home}{PREFIX}{number}"
                 if source.sheet and source.format() != "workbook":
@@ -147,8 +153,6 @@ class _Database:
                     self.tables[source] = structured.load(db, source, relation, Path(folder))
                 else:
                     self.tables[source] = delimited.load(db, source, relation, Path(folder), watch)
-            if home:
-                db.execute("CHECKPOINT disk")
         db.execute(LOCK)
         return db
 

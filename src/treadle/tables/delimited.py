@@ -156,24 +156,12 @@ class _Loading:
     def _sort_out(self, made: Plan, rows: int, filled: list[int]) -> list[str]:
         """Deletes the rows that are not records."""
         measures = {at: reading for at, reading in enumerate(made.readings) if isinstance(reading, Numbers)}
-        values = ", ".join(f"v{column}" for column in self._columns)
-        amounts = ", ".join(f"coalesce(v{column}, 0)::DOUBLE" for column in measures)
-        if rows > EVERY_ROW and all(count in (0, rows) for count in filled) and not self._has_misfits:
-            sums = [f"(SELECT sum(v{column}) FROM {self._relation})" for column in measures]
-            which = f"WHERE rowid = {rows - 1}"
-        else:
-            sums = [f"sum(v{column}) OVER (ORDER BY rowid ROWS UNBOUNDED PRECEDING)" for column in measures]
-            which = f"QUALIFY {self._rare(rows)} OR row_number() OVER () < 0" if rows > EVERY_ROW else ""
-        above = ", ".join(
-            f"coalesce({s} - coalesce(v{at}, 0), 0)::DOUBLE" for s, at in zip(sums, measures, strict=True)
-        )
-        found = self._all(
-            f"SELECT rowid, row({values}), written, [{amounts}], [{above}] "
-            f"FROM {self._relation} {which} ORDER BY 1"
+        found = self._suspects(
+            list(measures), rows, is_uniform=set(filled) <= {0, rows} and not self._has_misfits
         )
         usual = [count > 0 and 2 * count >= max(filled) for count in filled]
         steps = [10.0**-reading.scale for reading in measures.values()]
-        sorting = Sorting([Row(*row) for row in found], usual, steps, self._staged.layout.header)
+        sorting = Sorting(found, usual, steps, self._staged.layout.header)
         if sorting.left_out or sorting.end is not None:
             self._db.execute(
                 f"DELETE FROM {self._relation} WHERE rowid IN (SELECT unnest(?::BIGINT[])) OR rowid >= ?",
@@ -181,13 +169,38 @@ class _Loading:
             )
         return sorting.notes
 
-    def _rare(self, rows: int) -> str:
-        """A condition for the last rows, the empty ones, and those of the rarest shapes."""
-        shape = f"hash({', '.join(f'v{column} IS NULL' for column in self._columns)})"
-        empty = " AND ".join(f"v{column} IS NULL" for column in self._columns)
-        shapes = self._all(
-            f"SELECT {shape} FROM {self._relation} GROUP BY 1 QUALIFY sum(count(*)) "
-            f"OVER (ORDER BY count(*) ROWS UNBOUNDED PRECEDING) <= {min(_RARE_ROWS, rows // 2)}"
+    def _suspects(self, measures: list[int], rows: int, is_uniform: bool) -> list[Row]:
+        sums = [f"sum(v{at}) OVER (ROWS UNBOUNDED PRECEDING)" for at in measures]
+        if rows <= EVERY_ROW:
+            which = "true"
+        elif is_uniform:
+            which, sums = (
+                f"place = {rows - 1}",
+                [f"(SELECT sum(v{at}) FROM {self._relation})" for at in measures],
+            )
+        else:
+            which = self._unlike_records(measures, rows)
+        running = "".join(f", {each} AS s{at}" for each, at in zip(sums, measures, strict=True))
+        values = ", ".join(f"v{at}" for at in self._columns)
+        amounts = ", ".join(f"coalesce(v{at}, 0)::DOUBLE" for at in measures)
+        above = ", ".join(f"coalesce(s{at} - coalesce(v{at}, 0), 0)::DOUBLE" for at in measures)
+        found = self._all(
+            f"SELECT place, row({values}), written, [{amounts}], [{above}] "
+            f"FROM (SELECT rowid AS place, *{running} FROM {self._relation}) WHERE {which} ORDER BY 1"
         )
-        listed = ", ".join(["NULL", *(str(each) for (each,) in shapes)])
-        return f"rowid >= {rows - 20} OR ({empty}) OR {shape} IN ({listed})"
+        return [Row(*row) for row in found]
+
+    def _unlike_records(self, measures: list[int], rows: int) -> str:
+        """SQL for the last rows, the empty ones, and rare shapes that have no numbers or large ones."""
+        shape = f"hash({', '.join(f'v{at} IS NULL' for at in self._columns)})"
+        sizes = ", ".join(f"coalesce(avg(abs(v{at}::DOUBLE)), 0)" for at in measures)
+        *others, (_, _, usual) = self._all(
+            f"SELECT {shape}, count(*), [{sizes}] FROM {self._relation} GROUP BY 1 ORDER BY 2"
+        )
+        listed, room = ["NULL"], _RARE_ROWS
+        for each, count, own in others:
+            if count <= room and (not any(own) or any(a > 1.5 * b for a, b in zip(own, usual, strict=True))):
+                listed.append(str(each))
+                room -= count
+        empty = " AND ".join(f"v{at} IS NULL" for at in self._columns)
+        return f"place >= {rows - 20} OR ({empty}) OR {shape} IN ({', '.join(listed)})"

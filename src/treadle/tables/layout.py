@@ -39,6 +39,9 @@ def find_layout(rows: list[Row]) -> Layout:
             at += 1
         names, start, header = _joined(rows[top], rows[at]) if top < at else rows[at], at + 1, rows[at]
     notes = [] if header else ["There is no header, so the columns are numbered."]
+    if header and _are_units(rows[start:][:1]) and not _are_labels(_next(rows, start)):
+        notes.append(f"The row below the header gives units: {cited(rows[start])}.")
+        start += 1
     if above := [row for row in rows[:top] if any(row) and not row[0].startswith(("sep=", "```"))]:
         notes.append(f"Left out {len(above)} row(s) above the table, starting {cited(above[0])}.")
     return Layout(start, header, _distinct(names, notes), notes)
@@ -119,8 +122,12 @@ def _continues_below(rows: list[Row], at: int) -> bool:
     below = rows[at + 1] if rows[at + 2 :] else []
     if not _are_labels(below) or _are_labels(_next(rows, at + 1)):
         return False
-    are_units = all(re.fullmatch(r"[(\[].*[)\]]", cell) for cell in below if cell)
-    return are_units or (_lacks_names(rows[at][1:]) and 2 * _filled(below) > reach(rows[at]))
+    return _lacks_names(rows[at][1:]) and 2 * _filled(below) > reach(rows[at])
+
+
+def _are_units(rows: list[Row]) -> bool:
+    cells = [cell for row in rows for cell in row if cell.strip("-")]
+    return bool(cells) and all(re.fullmatch(rf"[(\[]\D*[)\]]|{numbers.CURRENCY}|%", cell) for cell in cells)
 
 
 def _joined(upper: Row, lower: Row) -> Row:

@@ -10,6 +10,7 @@ from treadle.tables.table import Column, Table
 
 _HOLDS_TEXT = r"VARCHAR|JSON|BLOB|ENUM|UUID|VARIANT"
 _SHORTEST = 8
+_PROBE = "a1b2c3" * 5  # a secret only after a name such as "password"
 _AT_ONCE = 20_000
 
 
@@ -34,6 +35,8 @@ def screen(db: duckdb.DuckDBPyConnection, table: Table, column: Column, masks: s
 def _secrets(db: duckdb.DuckDBPyConnection, cells: str, name: str, is_text: bool) -> dict[str, str]:
     # A column's name labels its cells, as a key does in JSON.
     label, quote = json.dumps(name) + ": ", '"' * is_text
+    if not find(f'{label}"{_PROBE}"', labelled=True):
+        label = quote = ""
     db.execute(f"SELECT DISTINCT cell FROM ({cells}) WHERE strlen(cell) >= {_SHORTEST}")
     found = {}
     while rows := db.fetchmany(_AT_ONCE):

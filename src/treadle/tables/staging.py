@@ -13,7 +13,7 @@ from typing import BinaryIO, NamedTuple
 
 from treadle.core.errors import UsageError
 from treadle.documents.charsets import GUESSED, decode, title
-from treadle.tables import grid, numbers
+from treadle.tables import dates, grid, numbers
 from treadle.tables.layout import Layout, Row, find_layout
 from treadle.tables.source import Source
 from treadle.tables.sql import cited, text
@@ -22,6 +22,7 @@ from treadle.tables.workbook import Sheet, Stored
 
 SAMPLE = 300  # rows
 MAX_COLUMNS = 2_000
+_FULL_WIDTH = {code + 0xFEE0: code for code in range(0x21, 0x7F)} | {0xFFE5: ord("¥")}
 
 
 class Staged(NamedTuple):
@@ -113,7 +114,9 @@ def _start(source: Source) -> Iterator[_Start]:
             if separator == "," and _is_one_column_of_numbers(first):
                 separator = grid.NO_SEPARATOR
             records = grid.records(chain(first, lines), separator, source.name, spaced=True)
-            rows = ([cell.strip() for cell in cells] for _, cells in records)
+            rows = (
+                [cell.strip() if cell.isascii() else _cell(cell) for cell in cells] for _, cells in records
+            )
         sample = list(islice(rows, SAMPLE))
         while sample and not any(map(any, sample)):
             sample = list(islice(rows, SAMPLE))
@@ -129,8 +132,10 @@ def _is_one_column_of_numbers(lines: list[str]) -> bool:
 
 
 def _cell(cell: str) -> str:
-    # As text, 1.234 could be thousands. 1.2340 cannot.
-    return cell + "0" if isinstance(cell, Stored) and cell[-4:-3] == "." else cell.strip()
+    if isinstance(cell, Stored):  # As text, 1.234 could be thousands. 1.2340 cannot.
+        return cell + "0" * (cell[-4:-3] == ".")
+    narrow = cell.translate(_FULL_WIDTH).strip()
+    return narrow if numbers.parse(narrow) or dates.parse(narrow) else cell.strip()
 
 
 def _lines(file: BinaryIO, source: Source, notes: list[str]) -> Iterator[str]:
