@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from typing_extensions import TypeForm
 
     from treadle.instructions import Instructions
+    from treadle.loop.members import Member
     from treadle.models.keys import KeyFunction
     from treadle.store.base import LogStore
 
@@ -193,6 +194,12 @@ class Agent(Generic[T]):
         A toolset that takes a `Context` is listed only if it is given one.
         """
         return list(threads.finish(self._spec.tools.current(context)).tools.values())
+
+    def members(self, *, context: object = None) -> list[Member]:
+        """This agent, and then each that it can call or hand off to, with their models, tools and hooks."""
+        from treadle.loop.members import members
+
+        return threads.finish(members(self._spec, context))
 
     @overload
     def replace(self, *, output: None, **changes: Unpack[_Changes]) -> Agent[str]: ...

@@ -21,6 +21,7 @@ from treadle.loop.chains import find_tool
 from treadle.loop.journal import Journal
 from treadle.loop.spec import AgentSpec, with_imported
 from treadle.tools import results
+from treadle.tools.callback import Callback
 
 if TYPE_CHECKING:
     from treadle.agent import Agent
@@ -97,6 +98,10 @@ class ChatLog(Generic[T]):
     def distrust(self, earlier: EarlierWrites) -> None:
         """On this handle, repeating a write that those other chats made needs approval."""
         self._journal.earlier = earlier
+
+    def approve_with(self, approve: Callable[[Call], bool | str]) -> None:
+        """On this handle, this function answers in place of every agent's `approve`, at any depth."""
+        self._journal.approver = Callback(approve)
 
     def tool_for(self, call: Call) -> AnyTool | None:
         """The tool that an open call, a nested agent's too, would run; None if only a toolset can tell."""

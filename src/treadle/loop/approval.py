@@ -82,7 +82,8 @@ def seek_answer(run: Run, slot: Slot) -> Flow[None]:
 
 
 def _approver(run: Run) -> Callback | Literal[True] | None:
-    return next((each.agent.approve for each in (run, *run.ancestors) if each.agent.approve), None)
+    own = (each.agent.approve for each in (run, *run.ancestors) if each.agent.approve)
+    return run.journal.root.approver or next(own, None)
 
 
 def _put(run: Run, approve: Callback, call: Call) -> Flow[object]:

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from treadle.core.earlier import EarlierWrites
     from treadle.drivers.jobs import Job
     from treadle.store.base import LogStore
+    from treadle.tools.callback import Callback
     from treadle.tools.catalog import AnyTool
 
 # By chat. A write may outlive the run that gave up on it, and the handle that the run was made with.
@@ -48,6 +49,7 @@ class Journal:
         self._resources = _resources if store else {}
         self._torn = False
         self.earlier: EarlierWrites | None = None
+        self.approver: Callback | None = None
         self.watcher: Watcher | None = None
         self.inbox = Inbox(store, name)
 
