@@ -107,6 +107,14 @@ def test_subtotals_above_their_records(ask, grand):
     assert ask("label,amount\n" + groups + grand)[0] == ["4500.75|5"]
 
 
+def test_a_word_below_codes_is_a_total(ask):
+    assert ask("month,amount\n2026-01,100\n2026-02,200\nYhteensä,300\n")[0] == ["300|2"]
+
+
+def test_a_lone_column_keeps_its_commas(ask):
+    assert ask("name\nOne, two\nThree\nFour, five\nSix\nSeven\n", "SELECT count(name) FROM {}") == (["5"], "")
+
+
 def test_records_that_add_up_by_chance_are_kept(ask):
     chance = random.Random(1)
     for _ in range(60):

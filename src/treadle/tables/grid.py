@@ -66,7 +66,9 @@ def separator_of(lines: list[str]) -> str:
         split = Counter(width for width in widths if width > 1)
         agreeing = max(split.values(), default=0)
         # Titles and footnotes may outnumber the rows of a short table.
-        is_table = 2 * split.total() > len(widths) or (agreeing > 1 and len(widths) - agreeing < 8)
+        run = "".join("x" if width > 1 else " " for width in widths).strip()
+        is_short_table = agreeing > 1 and " " not in run and len(widths) - agreeing < 8
+        is_table = 2 * split.total() > len(widths) or is_short_table
         if is_table and agreeing > most:
             best, most = separator, agreeing
     return best

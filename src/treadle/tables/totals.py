@@ -56,6 +56,10 @@ class Match(NamedTuple):
     rows: int  # that add up to it
 
 
+def _has_digits(cell: object) -> bool:
+    return any(map(str.isdigit, str(cell)))
+
+
 class Sorting:
     """`rows` are all of a table's, or the last and those of a rare shape.
 
@@ -184,9 +188,20 @@ class Sorting:
         is_new = any(
             all(o.values[column] != label for o in others if o is not row) for column, label in labels
         )
+        # Such as a word below 2026-01 and 2026-02, or below product codes.
+        is_word = any(
+            all(_has_digits(other.values[column]) for other in others if other is not row)
+            for column, label in labels
+            if not _has_digits(label)
+        )
         is_dated = any(isinstance(value, datetime.date) for value in row.values)
         is_odd = self._is_odd(row)
-        signs = 2 * is_odd + bool(row.misfits) + (row is rows[-1]) + 2 * (row.position - 1 in self._blank)
+        signs = (
+            2 * (is_odd or is_word)
+            + bool(row.misfits)
+            + (row is rows[-1])
+            + 2 * (row.position - 1 in self._blank)
+        )
         return signs - 2 * is_dated - 2 * (not is_new and not row.misfits and bool(labels or not is_odd))
 
     def _by_structure(self, rows: list[Row]) -> set[int]:
