@@ -23,7 +23,7 @@ def offered(**options):
 
 
 def test_tool_sets():
-    assert offered() == ["get_current_time", "calculate", *READING]
+    assert offered() == ["get_current_time", "calculate", *READING, "query_data", "plot_data"]
     assert offered(tools=("read, files", "shell")) == [
         *READING,
         "write_file",

@@ -13,10 +13,11 @@ from treadle.tables import dates, numbers, staging
 from treadle.tables.columns import Plain, Plan, plan
 from treadle.tables.layout import unused
 from treadle.tables.numbers import Numbers
+from treadle.tables.sorting import Row, Sorting
 from treadle.tables.source import Source
 from treadle.tables.sql import cited, quoted
 from treadle.tables.table import Column, Table
-from treadle.tables.totals import Row, Sorting
+from treadle.tables.totals import Totals
 from treadle.tables.watch import Watch
 
 EVERY_ROW = 5_000  # In a longer table, only rows of a rare shape and the last can be totals.
@@ -161,7 +162,9 @@ class _Loading:
         )
         usual = [count > 0 and 2 * count >= max(filled) for count in filled]
         steps = [10.0**-reading.scale for reading in measures.values()]
-        sorting = Sorting(found, usual, steps, self._staged.layout.header)
+        sorting = Sorting(found, usual, self._staged.layout.header)
+        if self._staged.width > 1:
+            Totals(sorting, steps).leave_out()
         if sorting.left_out or sorting.end is not None:
             self._db.execute(
                 f"DELETE FROM {self._relation} WHERE rowid IN (SELECT unnest(?::BIGINT[])) OR rowid >= ?",

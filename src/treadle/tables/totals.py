@@ -1,4 +1,4 @@
-"""Finds the rows of a table that are not records: totals, footnotes, and another table below.
+"""Finds a table's totals and subtotals.
 
 A total is known by adding up and by its shape, so its label may be in any language. Small round numbers add
 up by chance, so evidence is counted, mostly in the digits that agree. A doubtful row stays, and is reported.
@@ -7,48 +7,16 @@ up by chance, so evidence is counted, mostly in the digits that agree. A doubtfu
 from __future__ import annotations
 
 import datetime
-import re
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from treadle.tables.sorting import Row, Sorting
 from treadle.tables.sql import cited
 
 _SURE, _DOUBTFUL = 4, 2  # evidence
 _STARTS = 20  # how many earlier groups a total may span, short of all of them
 _TRIES = 12
-
-
-@dataclass(frozen=True)
-class Row:
-    position: int
-    values: Sequence[Any]
-    written: Sequence[str | None] | None  # its cells, if any could not be read
-    amounts: Sequence[float]  # its numbers, with 0 for none
-    above: Sequence[float]  # their sums over all earlier rows
-
-    @cached_property
-    def cells(self) -> list[Any]:
-        return list(self.written or self.values)
-
-    @cached_property
-    def misfits(self) -> set[str]:
-        pairs = zip(self.written or (), self.values, strict=False)
-        return {cell for cell, value in pairs if cell and value is None}
-
-    @cached_property
-    def shape(self) -> tuple[bool, ...]:
-        return tuple(value is not None for value in self.values)
-
-    @cached_property
-    def filled(self) -> int:
-        return len(self.cells) - self.cells.count(None)
-
-    @property
-    def is_words(self) -> bool:
-        return all(value is None or isinstance(value, str) for value in self.values)
 
 
 class Match(NamedTuple):
@@ -60,73 +28,13 @@ def _has_digits(cell: object) -> bool:
     return any(map(str.isdigit, str(cell)))
 
 
-class Sorting:
-    """`rows` are all of a table's, or the last and those of a rare shape.
+class Totals:
+    def __init__(self, table: Sorting, steps: Sequence[float]) -> None:
+        """`steps` say how precise each column of numbers is."""
+        self._table, self._steps = table, steps
 
-    `usual` says which columns most rows fill, and `steps` how precise each column of numbers is.
-    """
-
-    def __init__(
-        self, rows: list[Row], usual: Sequence[bool], steps: Sequence[float], header: list[str]
-    ) -> None:
-        self.left_out: set[int] = set()
-        self.end: int | None = None  # where another table starts
-        self.notes: list[str] = []
-        self._rows, self._usual, self._steps = rows, usual, steps
-        self.left_out.update(row.position for row in rows if not row.filled)
-        self._blank = set(self.left_out)
-        self.left_out.update(r.position for r in rows if header[1:] and [c or "" for c in r.cells] == header)
-        self._cut_at_next_table()
-        if len(usual) > 1:
-            self._leave_out(self._remarks(), "row(s) of remarks")
-            self._find_totals()
-
-    def _kept(self) -> list[Row]:
-        return [row for row in self._rows if row.position not in self.left_out]
-
-    def _leave_out(self, rows: list[Row], what: str) -> None:
-        if rows:
-            self.left_out.update(row.position for row in rows)
-            examples = ", ".join(cited(row.cells) for row in [*rows[:-1][:2], rows[-1]])
-            self.notes.append(f"Left out {len(rows):,} {what}{', such as' if rows[3:] else ':'} {examples}.")
-
-    def _is_odd(self, row: Row) -> bool:
-        return any(usual and not filled for usual, filled in zip(self._usual, row.shape, strict=True))
-
-    def _cut_at_next_table(self) -> None:
-        is_apart = False
-        for row in self._kept()[1:-1]:
-            is_apart = row.position - 1 in self._blank or (is_apart and row.position - 1 in self._lone)
-            is_narrower = any(usual and not cell for usual, cell in zip(self._usual, row.cells, strict=True))
-            if is_apart and row.is_words and row.filled > 1 and len(row.misfits) + is_narrower > 1:
-                self.end = row.position
-                self._rows = [each for each in self._rows if each.position < row.position]
-                self.notes.append(f"Left out what looks like another table, from {cited(row.cells)} on.")
-                return
-
-    @cached_property
-    def _lone(self) -> set[int]:
-        return {row.position for row in self._rows if row.filled == 1 and row.is_words}
-
-    def _remarks(self) -> list[Row]:
-        """Lone cells of text: in a column of numbers or dates, or at the foot and unlike a name."""
-        kept = self._kept()
-        foot = len(kept)
-        while foot and kept[foot - 1].position in self._lone:
-            foot -= 1
-        remarks, in_footer = [], False
-        for index, row in enumerate(kept):
-            if row.position in self._lone:
-                is_prose = re.search(r"^\W|: |\S+ \S+ \S+ ", "".join(filter(None, row.cells)))
-                in_footer = 0 < foot <= index and bool(
-                    in_footer or is_prose or row.position - 1 in self._blank
-                )
-                if row.misfits or in_footer:
-                    remarks.append(row)
-        return remarks
-
-    def _find_totals(self) -> None:
-        rows = [row for row in self._kept() if any(row.amounts)]
+    def leave_out(self) -> None:
+        rows = [row for row in self._table.kept() if any(row.amounts)]
         if not rows:
             return
         totals, doubts = self._by_shape(rows)
@@ -139,13 +47,13 @@ class Sorting:
             doubts += rows[: rows.index(top[0])]
         if totals:  # What follows the last total and is no record, such as an average, goes with it.
             after = [row for row in rows if row.position > max(totals)]
-            totals |= {row.position for row in after} if all(map(self._is_odd, after)) else set()
-        self._leave_out([row for row in rows if row.position in totals], "total row(s)")
+            totals |= {row.position for row in after} if all(map(self._table.is_odd, after)) else set()
+        self._table.leave_out([row for row in rows if row.position in totals], "total row(s)")
         last = rows[-1]
         if last.position not in totals and self._may_be_total(last):
             doubts.append(last)
         if doubts := [row for row in doubts if row.position not in totals]:
-            self.notes.append(
+            self._table.notes.append(
                 f"Ambiguous: the row {cited(doubts[-1].cells)} is counted, but may be a total of others. "
                 "If it is, leave out such rows with WHERE."
             )
@@ -154,12 +62,12 @@ class Sorting:
         """Rows that lack the same cells stand or fall together. The last row is a case of its own."""
         groups: dict[object, list[Row]] = defaultdict(list)
         for row in rows:
-            if self._is_odd(row) or row is rows[-1]:
+            if self._table.is_odd(row) or row is rows[-1]:
                 groups[row.shape].append(row)
         totals: set[int] = set()
         doubts: list[Row] = []
         body = max(
-            (row.position for row in rows[-5:] if not self._is_odd(row)), default=rows[-5:][0].position
+            (row.position for row in rows[-5:] if not self._table.is_odd(row)), default=rows[-5:][0].position
         )
         for _ in range(_TRIES):
             found = self._walk({row.position for group in groups.values() for row in group}, totals)
@@ -184,7 +92,7 @@ class Sorting:
     def _looks(self, row: Row, rows: list[Row]) -> int:
         """The evidence that is not arithmetic."""
         labels = [(column, value) for column, value in enumerate(row.values) if isinstance(value, str)]
-        others = [other for other in rows if other.shape != row.shape or not self._is_odd(row)]
+        others = [other for other in rows if other.shape != row.shape or not self._table.is_odd(row)]
         is_new = any(
             all(o.values[column] != label for o in others if o is not row) for column, label in labels
         )
@@ -195,18 +103,18 @@ class Sorting:
             if not _has_digits(label)
         )
         is_dated = any(isinstance(value, datetime.date) for value in row.values)
-        is_odd = self._is_odd(row)
+        is_odd = self._table.is_odd(row)
         signs = (
             2 * (is_odd or is_word)
             + bool(row.misfits)
             + (row is rows[-1])
-            + 2 * (row.position - 1 in self._blank)
+            + 2 * (row.position - 1 in self._table.blank)
         )
         return signs - 2 * is_dated - 2 * (not is_new and not row.misfits and bool(labels or not is_odd))
 
     def _by_structure(self, rows: list[Row]) -> set[int]:
         """Subtotals that look like any other row must account for the whole table."""
-        labelled = {row.position for row in rows if self._is_odd(row) or str in map(type, row.values)}
+        labelled = {row.position for row in rows if self._table.is_odd(row) or str in map(type, row.values)}
         for fewest in ((1, 1), (2, 1), (2, 2)):
             found = self._walk(labelled, set(), fewest)
             sums = [match.evidence for match in found.values() if match.rows > 1]
@@ -243,7 +151,7 @@ class Sorting:
 
     def _may_be_total(self, last: Row) -> bool:
         """It does not add up, but it is shaped like a total and is large, or it is one over subtotals."""
-        if self._is_odd(last) and not any(isinstance(value, datetime.date) for value in last.values):
+        if self._table.is_odd(last) and not any(isinstance(value, datetime.date) for value in last.values):
             pairs = zip(last.amounts, last.above, strict=True)
             return bool(last.position > 2 and any(0.6 * above < own < 1.5 * above for own, above in pairs))
         match = self._match(last, [above / 2 for above in last.above], last.position)
@@ -259,9 +167,9 @@ class Sorting:
         found: dict[int, Match] = {}
         removed, gone = [0.0] * len(self._steps), 0
         starts = [(0, removed)]
-        for row in self._rows:
-            is_out = row.position in self.left_out or row.position in known
-            if not (is_out or row.position in suspects or row.position in self._lone):
+        for row in self._table.rows:
+            is_out = row.position in self._table.left_out or row.position in known
+            if not (is_out or row.position in suspects or row.position in self._table.lone):
                 continue
             count, sums = row.position - gone, [a - b for a, b in zip(row.above, removed, strict=True)]
             if not is_out:
@@ -269,14 +177,14 @@ class Sorting:
                 matches = [
                     self._match(row, [a - b for a, b in zip(sums, before, strict=True)], count - earlier)
                     for earlier, before in spans
-                    if count - earlier >= fewest[bool(found) or self._is_odd(row)]
+                    if count - earlier >= fewest[bool(found) or self._table.is_odd(row)]
                 ]
                 if best := max(filter(None, matches), default=None):
                     found[row.position], is_out = best, True
             if is_out:
                 removed, gone = [a + b for a, b in zip(removed, row.amounts, strict=True)], gone + 1
                 starts.append((count, sums))
-            elif self._is_odd(row):  # It may be a subtotal that is out of date.
+            elif self._table.is_odd(row):  # It may be a subtotal that is out of date.
                 starts.append((count + 1, [a + b for a, b in zip(sums, row.amounts, strict=True)]))
         return found
 
@@ -284,7 +192,7 @@ class Sorting:
         digits, misses = set(), 0
         for own, total, step in zip(row.amounts, sums, self._steps, strict=True):
             # Rounded figures need not add up to their rounded total.
-            may_round = count > 5 or (count > 1 and self._is_odd(row))
+            may_round = count > 5 or (count > 1 and self._table.is_odd(row))
             rounding = min(step * count**0.5, abs(own) / 1000) if may_round else 0
             if own and abs(own - total) <= rounding + abs(own) * 1e-10:
                 digits.add("" if abs(own) < 10 and own % 1 == 0 else f"{abs(own):.11e}"[:13].rstrip("0."))
