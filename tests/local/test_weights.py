@@ -16,7 +16,7 @@ import pytest
 from local.tiny_model import write_model
 
 from treadle import Agent, ModelError, UsageError
-from treadle.evaluation.runner import warm_up
+from treadle.evaluation.plans import warm_up
 from treadle.local import convert, engine, find_weights, hub, prefixes, start
 from treadle.local.gguf_files import choose_gguf
 

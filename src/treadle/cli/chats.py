@@ -81,10 +81,10 @@ def show(name: str | None, full: bool, where: str | None) -> None:
     "-f",
     "--format",
     "kind",
-    type=click.Choice(["json", "markdown", "log"]),
+    type=click.Choice(["json", "markdown", "log", "case"]),
     default="json",
     show_default=True,
-    help="OpenAI-style messages, a document, or every saved entry as JSON Lines.",
+    help="OpenAI-style messages, a document, every saved entry as JSON Lines, or a case for `treadle eval`.",
 )
 @_store_option
 def export(name: str | None, kind: str, where: str | None) -> None:
@@ -103,6 +103,11 @@ def export(name: str | None, kind: str, where: str | None) -> None:
             print(json.dumps({"time": saved, "entry": to_json(entry)}, default=str))
         return
     chat = Agent().chat(name, store=store)
+    if kind == "case":
+        from treadle.evaluation import case_from_chat
+
+        print(json.dumps(case_from_chat(chat).model_dump(exclude_defaults=True)))
+        return
     if kind == "markdown":
         print(plain(as_markdown(chat)))
         return

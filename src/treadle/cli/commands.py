@@ -16,7 +16,7 @@ SUBCOMMANDS = {
     "serve": ("serve", "command", "Serve an agent as a web chat and an HTTP API."),
     "batch": ("batch", "command", "Run an agent over every row of a file."),
     "worker": ("batch", "worker", "Work on batch jobs from a shared database."),
-    "eval": ("eval", "command", "Score a model on a file of tasks."),
+    "eval": ("eval", "command", "Score and compare agents on a file of cases."),
     "doctor": ("doctor", "command", "Check that a model and the set-up work."),
     "build-engine": ("build_engine", "command", "Compile the local model's engine for this machine."),
     "completion": ("shell_completion", "command", "Print the completion script for a shell."),

@@ -1,172 +1,166 @@
-"""`treadle eval`: score models on a file of cases."""
+"""`treadle eval`: score and compare agents on a file of cases."""
 
 from __future__ import annotations
 
 import hashlib
+import os
 from collections.abc import Sequence
+from contextlib import ExitStack, closing
+from dataclasses import replace
 from pathlib import Path
-from statistics import median
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from treadle.cli.exits import Exit
-from treadle.cli.options import agent_options, build_agent
-from treadle.cli.sanitise import one_line
+from treadle.cli.options import COUNT, agent_options
 
 if TYPE_CHECKING:
-    from treadle import Agent
+    from treadle.cli.eval_agents import Variant
     from treadle.evaluation import Case, Outcome
+
+option, _PATH = click.option, click.Path(path_type=Path)
+
+
+def _report_path(ctx: click.Context, parameter: click.Parameter, path: Path | None) -> Path | None:
+    """Now, and not after an hour's run."""
+    if path and path.suffix.lower() not in (".html", ".htm"):
+        raise click.BadParameter("Give a name that ends in .html.")
+    if path and (path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK)):
+        raise click.BadParameter(f"Cannot write {path}.")
+    return path
 
 
 @click.command()
-@click.argument("file", metavar="CASES", type=click.Path(path_type=Path))
+@click.argument("file", metavar="CASES", type=_PATH)
+@option("--agent", "targets", metavar="FILE.py:NAME", multiple=True, help="Use an Agent from a Python file.")
 @agent_options
-@click.option("--kind", "kinds", multiple=True, help="Run only the cases of this kind.")
-@click.option("--out", type=click.Path(path_type=Path), help="Keep the outcomes in this JSON Lines file.")
-@click.option("--fresh", is_flag=True, help="Run every case, even if its outcome was kept.")
-@click.option(
-    "--fail-under", type=click.FloatRange(0, 100), metavar="PERCENT", help="Exit 1 below this accuracy."
-)
+@option("--allow", metavar="TOOL", multiple=True, help="A tool that may run in any case.")
+@option("--scorer", "scorers", metavar="FILE.py[:NAME]", multiple=True, help="Checks of your own.")
+@option("--judge", metavar="MODEL", help="The model that holds answers to their rubric or reference.")
+@option("--rubric", metavar="TEXT", multiple=True, help="What the judge asks of every case.")
+@option("--context", metavar="FILE.py:NAME", help="A function that makes each run's context from its case.")
+@option("--repeats", "--repeat", type=COUNT, default=1, metavar="N", help="Run each case this many times.")
+@option("-j", "--concurrency", type=COUNT, default=1, metavar="N", help="Runs side by side.  [default: 1]")
+@option("--kind", "kinds", multiple=True, help="Run only the cases of this kind.")
+@option("--out", type=_PATH, help="Keep the outcomes in this JSON Lines file.")
+@option("--baseline", type=_PATH, help="Compare with the outcomes that --out kept in this file.")
+@option("--report", type=_PATH, callback=_report_path, help="Write an HTML file with every transcript.")
+@option("--fresh", is_flag=True, help="Run every case, even if its outcome was kept.")
+@option("--fail-under", type=click.FloatRange(0, 100), metavar="PERCENT", help="Exit 1 below this accuracy.")
 def command(
     file: Path,
+    targets: tuple[str, ...],
     model: tuple[str, ...],
+    system: tuple[str, ...],
+    rubric: tuple[str, ...],
+    allow: tuple[str, ...],
     kinds: tuple[str, ...],
     out: Path | None,
-    fresh: bool,
+    baseline: Path | None,
+    report: Path | None,
     fail_under: float | None,
     **options: Any,
 ) -> None:
-    """Score models on CASES, a JSON Lines file of prompts and what should come of them.
+    """Score an agent on CASES, a file of prompts and what should come of them.
 
-    Give -m once for each model. After an interruption, the same command goes on where it stopped.
-    Calls that need approval are denied, unless you give --yes.
+    To compare agents, models or prompts, give --agent, -m or -s once for each. After an interruption,
+    the same command goes on where it stopped. Tools really run. But unless you give --yes, calls that
+    need approval are denied, and an --agent makes no write that the case does not name.
     """
+    from treadle.cli import eval_agents, eval_text
+    from treadle.evaluation import evaluate, write_report
+
+    cases, earlier = _cases(file, kinds, rubric, allow), [_baseline(baseline)] if baseline else []
+    how = _how(options, targets, model)
+    variants = eval_agents.variants(targets, model, system, options)
+    if len(targets) > 1:
+        members = [member for variant in variants for member in variant.agent.members()]
+        how["other_tools"] = [tool.name for member in members for tool in member.tools]
+    files = [out or _progress_file(file, variant, kinds) for variant in variants]
+    sides: list[list[Outcome]] = []
+    try:
+        for (name, agent, version, _), keep in zip(variants, files, strict=True):
+            with ExitStack() as stack:
+                pending = evaluate(
+                    stack.enter_context(agent), cases, name=name, version=version, keep=keep, **how
+                )
+                sides.append(
+                    eval_text.follow(name, stack.enter_context(closing(pending)), len(cases) * how["repeats"])
+                )
+    except KeyboardInterrupt:
+        ending = " without --fresh." if how["fresh"] else "."
+        click.echo(f"Interrupted. To go on, run the same command{ending}", err=True)
+        raise
+    finally:
+        if sides:
+            eval_text.show(earlier, sides, list(dict.fromkeys(system)))
+    if report:
+        write_report(report, *earlier, *sides)
+    if unscored := sum(bool(outcome.error) for outcomes in sides for outcome in outcomes):
+        raise click.ClickException(
+            f"There is no verdict on {unscored} of the runs, so they are not counted. Run again to retry them."
+        )
+    for finished in () if out else files:
+        finished.unlink(missing_ok=True)
+    if fail_under and any(100 * sum(run.passed for run in side) < fail_under * len(side) for side in sides):
+        click.get_current_context().exit(Exit.ERROR)
+
+
+for _parameter in command.params:  # Here alone, these may be given more than once.
+    _parameter.multiple |= _parameter.name in ("model", "system")
+
+
+def _cases(file: Path, kinds: Sequence[str], rubric: Sequence[str], allow: Sequence[str]) -> list[Case]:
     from treadle.evaluation import read_cases
 
     cases = read_cases(file)
     if unknown := set(kinds) - {case.kind for case in cases}:
         raise click.UsageError(f"No case is of the kind {min(unknown)!r}.")
-    cases = [case for case in cases if not kinds or case.kind in kinds]
-    agents = [build_agent(model=name, **options) for name in dict.fromkeys(model or [None])]
-    files = [out or _progress_file(file, agent, kinds, options) for agent in agents]
-    scores: list[list[Outcome]] = []
-    try:
-        for agent, keep in zip(agents, files, strict=True):
-            with agent:
-                scores.append(_run(agent, cases, keep, fresh))
-    except KeyboardInterrupt:
-        click.echo(
-            "Interrupted. To go on, run the same command" + (" without --fresh." if fresh else "."), err=True
-        )
-        raise
-    finally:
-        if scores:
-            _report(scores)
-    if unanswered := sum(outcome.unanswered for outcomes in scores for outcome in outcomes):
-        raise click.ClickException(
-            f"The provider failed on {unanswered} of the cases, scored as failures. Run again to retry them."
-        )
-    if not out:
-        for finished in files:
-            finished.unlink(missing_ok=True)
-    if fail_under and any(100 * _passed(outcomes) < fail_under * len(outcomes) for outcomes in scores):
-        click.get_current_context().exit(Exit.ERROR)
+    return [
+        case.model_copy(update={"rubric": [*case.rubric, *rubric], "allowed": [*case.allowed, *allow]})
+        for case in cases
+        if not kinds or case.kind in kinds
+    ]
 
 
-# Here alone, -m may be given more than once.
-next(option for option in command.params if option.name == "model").multiple = True
+def _baseline(path: Path) -> list[Outcome]:
+    from treadle.evaluation import read_outcomes
+    from treadle.evaluation.comparison import one_setup
+
+    if not (outcomes := read_outcomes(path)):
+        raise click.UsageError(f"{path} has no outcomes.")
+    return [replace(outcome, name=f"{outcome.name} ({path.name})") for outcome in one_setup(outcomes)]
 
 
-def _progress_file(cases: Path, agent: Agent[Any], kinds: Sequence[str], options: dict[str, Any]) -> Path:
+def _how(options: dict[str, Any], targets: Sequence[str], models: Sequence[str]) -> dict[str, Any]:
+    """The arguments of `evaluate` that all agents share. Their options are taken out of `options`."""
+    from treadle.cli.eval_agents import functions, judge_from
+
+    how = {
+        name: options.pop(name) for name in ("scorers", "judge", "context", "repeats", "concurrency", "fresh")
+    }
+    if (
+        targets
+        and not (models or how["judge"])
+        and any(map(options.get, ("base_url", "key_from", "key_command")))
+    ):
+        raise click.UsageError("With --agent, an address or a key goes with -m or --judge.")
+    how["scorers"] = [scorer for target in how["scorers"] for scorer in functions(target)]
+    if how["judge"]:
+        how["judge"] = judge_from(how["judge"], models, options)
+    if how["context"]:
+        how["context"], *others = functions(how["context"])
+        if others:
+            raise click.UsageError("Name one function for --context, as file.py:name.")
+    return how | {"cautious": bool(targets) and not options["yes"]}
+
+
+def _progress_file(cases: Path, variant: Variant, kinds: Sequence[str]) -> Path:
     """Each command has its own, so that one which finishes does not delete another's progress."""
     from treadle.folders import cache_folder
 
     # Putting a key right starts nothing afresh.
-    settings = sorted((options | {"key_from": None, "key_command": None}).items())
-    command = ascii([cases.resolve(), agent.models[0].name, sorted(kinds), settings])
+    settings = sorted((variant.options | {"key_from": None, "key_command": None}).items())
+    command = ascii([cases.resolve(), variant.name, sorted(kinds), settings])
     return cache_folder("evaluations") / f"{hashlib.sha256(command.encode()).hexdigest()[:16]}.jsonl"
-
-
-def _run(agent: Agent[Any], cases: Sequence[Case], keep: Path, fresh: bool) -> list[Outcome]:
-    from rich import progress
-    from rich.console import Console
-
-    from treadle.evaluation import evaluate
-
-    name, console = one_line(agent.models[0].name), Console(stderr=True)
-    pending = evaluate(agent, cases, keep=keep, fresh=fresh)
-    bar = progress.Progress(
-        progress.TextColumn("{task.description}", markup=False),
-        progress.BarColumn(),
-        progress.MofNCompleteColumn(),
-        progress.TextColumn("{task.fields[failed]} failed"),
-        progress.TimeRemainingColumn(),
-        console=console,
-        transient=True,
-        disable=not console.is_terminal,
-        speed_estimate_period=600,
-    )
-    outcomes: list[Outcome] = []
-    with bar:
-        task, failed = bar.add_task(name, total=len(cases), failed=0), 0
-        for outcome in pending:
-            outcomes.append(outcome)
-            failed += not outcome.passed
-            bar.update(task, advance=1, failed=failed)
-            if bar.disable and not outcome.resumed:
-                verdict = "passed" if outcome.passed else "failed"
-                click.echo(
-                    f"{name} {len(outcomes)}/{len(cases)} {one_line(outcome.case)}: {verdict}", err=True
-                )
-    if resumed := sum(outcome.resumed for outcome in outcomes):
-        click.echo(
-            f"{name}: {resumed} of the outcomes are from an earlier run. --fresh runs them again.", err=True
-        )
-    return outcomes
-
-
-def _report(scores: list[list[Outcome]]) -> None:
-    rows: list[tuple[str, ...]] = [
-        ("Model", "Passed", "Accuracy", "Median s", "Total s", "Tokens in", "Tokens out", "Cost")
-    ]
-    for outcomes in scores:
-        rows.append(_row(outcomes[0].model, outcomes))
-        kinds: dict[str, list[Outcome]] = {}
-        for outcome in outcomes:
-            kinds.setdefault(outcome.kind, []).append(outcome)
-            if not outcome.passed:
-                _show_failure(outcome)
-        if len(kinds) > 1:
-            rows += [_row(kind or "other", some, indent="  ") for kind, some in kinds.items()]
-    # Not a rich table, which would cut figures to fit a pipe's 80 columns.
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for label, *figures in rows:
-        click.echo("  ".join([label.ljust(widths[0]), *map(str.rjust, figures, widths[1:])]))
-
-
-def _show_failure(outcome: Outcome) -> None:
-    click.secho(one_line(f"Failed: {outcome.case} on {outcome.model}"), fg="red")
-    calls = [f"called: {', '.join(outcome.calls)}"] if outcome.calls else []
-    for line in [*outcome.problems, *calls, *([f"said: {outcome.answer}"] if outcome.answer else [])]:
-        click.echo(f"  {one_line(line, 300)}")
-    click.echo()
-
-
-def _row(label: str, outcomes: list[Outcome], indent: str = "") -> tuple[str, ...]:
-    seconds = [outcome.seconds for outcome in outcomes]
-    costs = [outcome.cost for outcome in outcomes if outcome.cost is not None]
-    return (
-        indent + one_line(label, 60),
-        f"{_passed(outcomes)}/{len(outcomes)}",
-        f"{_passed(outcomes) / len(outcomes):.1%}",
-        f"{median(seconds):.1f}",
-        f"{sum(seconds):,.1f}",
-        f"{sum(outcome.input_tokens for outcome in outcomes):,}",
-        f"{sum(outcome.output_tokens for outcome in outcomes):,}",
-        f"${sum(costs):.4f}" if len(costs) == len(outcomes) else "unknown",
-    )
-
-
-def _passed(outcomes: list[Outcome]) -> int:
-    return sum(outcome.passed for outcome in outcomes)

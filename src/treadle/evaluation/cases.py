@@ -63,6 +63,9 @@ def _pattern(value: Any, depth: int = 0) -> Any:
             raise ValueError("any_of takes a list of values")
         case {"contains": text} if len(value) == 1:
             _phrase(text)
+        case {"between": ends} if len(value) == 1:
+            if not (isinstance(ends, list) and [type(end) in (int, float) for end in ends] == [True, True]):
+                raise ValueError("between takes two numbers, such as [1, 5]")
         case dict() | list():
             for item in value.values() if isinstance(value, dict) else value:
                 _pattern(item, depth + 1)
@@ -97,6 +100,11 @@ class Case(_Strict):
     forbidden: Several[ToolName] = []
     answer: Several[Alternatives] = []
     answer_lacks: Several[Phrase] = []
+    output: Annotated[Any, AfterValidator(_pattern)] = None
+    context: Any = None
+    rubric: Several[Phrase] = []
+    reference: Phrase | None = None
+    metadata: Any = None
 
 
 def read_cases(path: str | os.PathLike[str]) -> list[Case]:

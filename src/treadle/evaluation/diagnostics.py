@@ -12,7 +12,7 @@ from typing import Any, Literal
 
 from treadle import Agent, ModelError, Reply, Result, Tool, tool
 from treadle.evaluation.grading import mentions, show
-from treadle.evaluation.runner import warm_up
+from treadle.evaluation.plans import warm_up
 
 Level = Literal["ok", "warning", "failed", "skipped"]
 

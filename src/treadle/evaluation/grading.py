@@ -1,4 +1,4 @@
-"""Compares what a model did with what a case expects. No model is asked to judge."""
+"""Compares what a model did with what a case expects."""
 
 from __future__ import annotations
 
@@ -54,6 +54,27 @@ def answer_problems(case: Case, text: str) -> list[str]:
     ]
 
 
+def output_problems(expected: Any, actual: Any, place: str = "output") -> list[str]:
+    """One for each field that differs."""
+    if fits(expected, actual):
+        return []
+    if isinstance(expected, dict) and isinstance(actual, dict) and not _is_matcher(expected):
+        return [
+            problem
+            for name, value in expected.items()
+            for problem in output_problems(value, actual.get(name), f"{place}.{name}")
+        ]
+    return [f"{place} is {_written(actual)}, not {_written(expected)}"]
+
+
+def _is_matcher(expected: dict[str, Any]) -> bool:
+    return len(expected) == 1 and expected.keys() <= {"any_of", "contains", "between"}
+
+
+def _written(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
 def mentions(text: str, phrase: str) -> bool:
     """Whether the text has the phrase. Numbers go by value: 14 is in "14.0", not "140" or "-14"."""
     core = _normal(phrase)
@@ -81,7 +102,7 @@ def fits(expected: Any, actual: Any) -> bool:
         case {"any_of": options} if len(expected) == 1:
             return any(fits(option, actual) for option in options)
         case {"contains": phrase} if len(expected) == 1:
-            text = actual if isinstance(actual, str) else json.dumps(actual, ensure_ascii=False)
+            text = actual if isinstance(actual, str) else _written(actual)
             return actual is not None and mentions(text, str(phrase))
         case str() if isinstance(actual, int | float):  # A spreadsheet exports 1.5 as "1.5".
             return _normal(expected) == _normal(json.dumps(actual))
@@ -91,6 +112,8 @@ def fits(expected: Any, actual: Any) -> bool:
         with suppress(ValueError, RecursionError):
             actual = json.loads(actual)
     match expected, actual:
+        case {"between": [low, high]}, _ if len(expected) == 1:
+            return type(actual) in (int, float) and bool(low <= actual <= high)
         case dict(), dict():
             return all(fits(value, actual.get(name)) for name, value in expected.items())
         case list(), list():
@@ -121,5 +144,5 @@ def _pair(expected: Sequence[ExpectedCall], calls: Sequence[Call]) -> dict[int, 
 
 
 def show(call: Call | ExpectedCall) -> str:
-    arguments = (f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in call.arguments.items())
+    arguments = (f"{name}={_written(value)}" for name, value in call.arguments.items())
     return f"{call.name}({', '.join(arguments)})"

@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-import functools
-import hashlib
-import inspect
 import json
+import os
 import shutil
 import tempfile
+import threading
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from treadle import Agent, Tool, UsageError
-from treadle.evaluation.cases import Case
-from treadle.jsonl import Record, read_records
+from treadle import UsageError
+from treadle.jsonl import read_records
 
 _LINE_START = b'{"fingerprint": "'
 
@@ -33,31 +31,75 @@ class Outcome:
     input_tokens: int
     output_tokens: int
     cost: float | None
-    unanswered: bool  # the provider failed, so this says nothing about the model, and is not kept
+    unanswered: bool  # the provider failed
     resumed: bool = field(default=False, compare=False)  # it comes from an earlier, kept run
+    error: str = ""  # why it has no verdict. It then says nothing about the agent, and is not kept.
+    name: str = ""  # of the agent, in tables; by default its model's
+    repeat: int = 1
+    output: Any = None  # a typed answer, as JSON
+    scores: dict[str, float] = field(default_factory=dict)  # from 0 to 1, by scorer
+    judge_tokens: int = 0
+    judge_cost: float | None = 0.0
+    started: str = ""  # in ISO 8601
+    case_digest: str = ""
+    setup: dict[str, Any] = field(default_factory=dict, repr=False)  # what produced it
+    transcript: list[dict[str, Any]] = field(default_factory=list, repr=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "name", self.name or self.model)
+
+
+def read_outcomes(path: str | os.PathLike[str]) -> list[Outcome]:
+    """Those that `--out` or `keep=` wrote to this file."""
+    try:
+        return list(_read(Path(path)).values())
+    except OSError as error:
+        raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
+
+
+def _read(path: Path) -> dict[str, Outcome]:
+    try:
+        with path.open(encoding="utf-8") as file:
+            lines = [line for line in file if line.strip()]
+        if lines and _is_cut_short(lines[-1].encode()):
+            lines.pop()
+        records = list(read_records(lines, str(path)))
+        # Lines are added to this file, so it may hold nothing else, though the reader would allow it.
+        if len(records) != len(lines) or any(record.in_array for record in records):
+            raise ValueError("not one record to a line")
+        keys = [record.value.pop("fingerprint") for record in records]
+        return {key: Outcome(**record.value, resumed=True) for key, record in zip(keys, records, strict=True)}
+    except (UsageError, ValueError, LookupError, TypeError, AttributeError):
+        raise UsageError(f"{path} holds something other than outcomes. Name another file.") from None
+
+
+def _is_cut_short(last_line: bytes) -> bool:
+    return not last_line.endswith(b"\n") and _LINE_START.startswith(last_line[: len(_LINE_START)])
+
+
+def _line(key: str, outcome: Outcome) -> str:
+    fields = {"fingerprint": key} | vars(outcome)
+    del fields["resumed"]
+    return json.dumps(fields) + "\n"
 
 
 class OutcomeFile:
-    """One outcome a line, each under the fingerprint of all that it depended on."""
+    """One outcome a line, each under the fingerprint of all that it depended on. Threads may share it."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._outcomes: dict[str, Outcome] = {}
         self._superseded: set[str] = set()
+        self._turn = threading.Lock()
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             with path.open("a+b") as file:
+                self._outcomes = _read(path)
                 file.seek(0)
                 whole, newline, rest = file.read().rpartition(b"\n")
-                if rest and _LINE_START.startswith(rest[: len(_LINE_START)]):
-                    file.truncate(len(whole + newline))  # Cut short by a crash.
-            for record in self._records():
-                key = record.value.pop("fingerprint")
-                self._outcomes[key] = replace(Outcome(**record.value), resumed=True)
+                if rest and _is_cut_short(rest):  # By a crash.
+                    file.truncate(len(whole + newline))
         except OSError as error:
             raise UsageError(f"Cannot keep outcomes in {path}: {error.strerror}.") from None
-        except (UsageError, ValueError, LookupError, TypeError, AttributeError):
-            raise UsageError(f"{path} holds something other than outcomes. Name another file.") from None
 
     def get(self, key: str) -> Outcome | None:
         return self._outcomes.get(key)
@@ -67,59 +109,17 @@ class OutcomeFile:
         self._superseded = {key for key in keys if self._outcomes.pop(key, None)}
 
     def add(self, key: str, outcome: Outcome) -> None:
-        if self._superseded:
-            self._drop_superseded()
-        fields = {"fingerprint": key} | asdict(outcome)
-        del fields["resumed"]
-        with self._path.open("a", encoding="utf-8") as file:
-            file.write(json.dumps(fields) + "\n")
-
-    def _records(self) -> list[Record]:
-        """Lines are added to this file, so it may hold nothing else, though the reader would allow it."""
-        with self._path.open(encoding="utf-8") as file:
-            lines = [line for line in file if line.strip()]
-        records = list(read_records(lines, str(self._path)))
-        if len(records) != len(lines) or any(record.in_array for record in records):
-            raise ValueError("not one record to a line")
-        return records
+        with self._turn:
+            if self._superseded:
+                self._drop_superseded()
+            with self._path.open("a", encoding="utf-8") as file:
+                file.write(_line(key, outcome))
 
     def _drop_superseded(self) -> None:
         path = self._path.resolve()
-        kept = [record for record in self._records() if record.value["fingerprint"] not in self._superseded]
+        kept = [_line(key, outcome) for key, outcome in _read(path).items() if key not in self._superseded]
         with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=path.parent, delete=False) as draft:
-            draft.writelines(json.dumps(record.value) + "\n" for record in kept)
+            draft.writelines(kept)
         shutil.copymode(path, draft.name)
         Path(draft.name).replace(path)
         self._superseded.clear()
-
-
-def fingerprint(agent: Agent[Any], case: Case) -> str:
-    """Changes with the case, the model, the agent's options, and its tools' definitions and source files."""
-    instructions = _source(agent.instructions) if callable(agent.instructions) else agent.instructions
-    facts = [
-        case.model_dump(),
-        [getattr(model, "identity", model.name) for model in agent.models],
-        [instructions, agent.output_schema, dict(agent.settings), agent.limits, agent.approve is None],
-        [_tool_facts(tool) for tool in agent.list_tools()],
-    ]
-    return hashlib.sha256(json.dumps(facts, default=repr).encode()).hexdigest()[:32]
-
-
-def _tool_facts(tool: Tool[..., Any]) -> list[Any]:
-    code = _source(tool.function)[1]
-    return [tool.name, tool.description, tool.parameters, tool.read_only, bool(tool.approval), code]
-
-
-def _source(function: Any) -> tuple[str, str | None]:
-    """Its name, and a digest of the file that it is in."""
-    function = inspect.unwrap(function)
-    if isinstance(function, functools.partial):
-        function = function.func
-    source = Path(getattr(inspect.getmodule(function), "__file__", None) or "")
-    digest = _digest(source, source.stat().st_mtime_ns) if source.is_file() else None
-    return getattr(function, "__qualname__", ""), digest
-
-
-@functools.lru_cache(maxsize=256)
-def _digest(source: Path, modified: int) -> str:
-    return hashlib.sha256(source.read_bytes()).hexdigest()
