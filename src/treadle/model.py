@@ -97,8 +97,9 @@ class Model(LanguageModel):
         facts = self._server.facts if self._server else {}
         place = self._server.issuer if self._server else None
         served = facts.get("model_path") or facts.get("modified_at")
-        options = self._settings, self._chosen_window, self._prompted, self._guided
-        return repr((self.name, place, served, *options))
+        options = self._settings, self._chosen_window, self._prompted
+        guided = () if self._guided is None else (self._guided,)  # Kept outcomes match by this text.
+        return repr((self.name, place, served, *options, *guided))
 
     @property
     def guided(self) -> bool:

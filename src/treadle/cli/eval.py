@@ -99,7 +99,7 @@ def command(
         write_report(report, *earlier, *sides)
     if unscored := sum(bool(outcome.error) for outcomes in sides for outcome in outcomes):
         raise click.ClickException(
-            f"There is no verdict on {unscored} of the runs, so they are not counted. Run again to retry them."
+            f"There is no verdict on {unscored} of the runs, which are not counted. Run again to retry them."
         )
     for finished in () if out else files:
         finished.unlink(missing_ok=True)
