@@ -71,7 +71,7 @@ def live(agent, folder, progress, rest):
         os.write(progress, b".")
     if event.pending:
         return PAUSED
-    assert event.ok and len(event.calls) == 1, event.text
+    assert event.ok and sum(not made.script for made in event.calls) == 1, event.text
     (folder / "answer").write_text(event.text)
     return DONE
 

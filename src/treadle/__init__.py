@@ -45,6 +45,7 @@ if TYPE_CHECKING:
     from treadle.result import Event, Result
     from treadle.tools.catalog import Toolset
     from treadle.tools.progress import report_progress
+    from treadle.tools.reader import in_script
     from treadle.tools.resources import ChatResources
     from treadle.tools.results import Printout, ToolOutput
     from treadle.tools.signature import Context
@@ -96,6 +97,7 @@ __all__ = [
     "Usage",
     "UsageError",
     "chain",
+    "in_script",
     "needs_extra",
     "redact",
     "report_progress",
@@ -124,6 +126,7 @@ _HOMES = {
     "result": "Event Result",
     "tools.catalog": "Toolset",
     "tools.progress": "report_progress",
+    "tools.reader": "in_script",
     "tools.resources": "ChatResources",
     "tools.results": "Printout ToolOutput",
     "tools.signature": "Context",

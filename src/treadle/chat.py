@@ -258,7 +258,7 @@ class Chat(ChatLog[T]):
     def _result(self, stopped: Stopped, output: Callable[[], T]) -> Result[T]:
         state = self._state
         text = state.answer.text if stopped.reason is StopReason.DONE and state.answer else stopped.text
-        calls = state.turn.calls + [call for call in self.open_calls if call.content is not None]
+        calls = list(state.finished([*state.turn.calls, *self.open_calls]))
         usage = Usage.total(state.tally.usages)
         start = state.continuing or state.answer
         so_far = start.text if start and start.partial else ""

@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 from fakes.provider import use
 
+from treadle.cli.allow_rules import Rule
+
 TOOLS = """
 from treadle import tool
 
@@ -35,6 +37,10 @@ def test_a_pause_is_approved_from_another_command_and_many_calls_fold(treadle, o
     assert (done.code, done.out) == (0, "Paid.\n") and paid() == list(range(1, 21))
     assert done.err.count("● pay(") == 5
     assert "  … 15 more calls to pay\n  … 14 more calls to calculate\n● run_code(" in done.err
+    shown = treadle("chats", "show").out
+    assert shown.count("● pay(") == 5 and "15 more calls to pay" in shown
+    assert treadle("chats", "show", "--full").out.count("● pay(") == 20
+    assert "pay(id=20)" in treadle("chats", "export", "--format", "markdown").out
 
 
 def test_one_key_approves_the_rest_of_a_script_and_no_other(terminal, options, provider):
@@ -66,3 +72,10 @@ def test_a_scripts_changes_to_files_show_a_diff_and_can_be_undone(treadle, model
     treadle("-c", "--approve", re.search(r"  id: (\S+)", paused.err)[1])
     assert Path("a.txt").read_text() == "new\n"
     assert treadle("undo").code == 0 and Path("a.txt").read_text() == "old\n"
+
+
+def test_a_kept_rule_covers_a_scripts_command_with_no_terminal(treadle, model, provider):
+    Rule(str(Path.cwd()), ("touch",)).keep()
+    provider.script(use("run_code", code="run_shell('touch a')\nrun_shell('mkdir b')"))
+    assert treadle(*model, "--code", "-t", "shell", "Go.").code == 3
+    assert Path("a").exists() and not Path("b").exists()

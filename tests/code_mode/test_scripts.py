@@ -37,7 +37,8 @@ def test_inner_calls_give_values_and_events_and_stay_out_of_the_context(driver):
     shop = Shop()
     agent = agent_for(shop.tools, "orders = [get_order(n) for n in (1, 2)]\npay(2, amount=3)\norders[1]")
     *events, result = driver.stream(agent, "Go.")
-    [script] = result.calls
+    script, *made = result.calls
+    assert [call.name for call in made] == ["get_order", "get_order", "pay"]
     assert script.result == {"id": 2, "total": 3.0, "due": "2027-01-02", "tags": ["a"]}
     inner = [(type(e), e.call.name) for e in events if e.parent == script.id == getattr(e, "call", e).script]
     assert inner == [
@@ -157,6 +158,41 @@ def test_a_script_is_checked_before_anything_runs(line, told):
     content = outcome(shop.tools, f"pay(1)\n{line}").content
     assert f"line 2, `{line}`" in content and told in content and "Nothing was changed." in content
     assert not shop.paid
+
+
+@pytest.mark.parametrize(
+    ("script", "value"),
+    [
+        ("list(map(str, filter(None, [0, 1])))", ["1"]),
+        ("format(7, '03d')", "007"),
+        ("import re\nre.match('a+', 'aab').group()", "aa"),
+        ("1 if get_order(1) else 0", 1),
+        ("[next(n for n in (1, 2) if n > 1), next((n for n in 'é'\n if not n), 0)]", [2, 0]),
+        ("any(get_order(n) for n in (1, 2))", True),
+        ("', '.join(pay(n) for n in (1, 2))", "receipt 1, receipt 2"),
+        ("```python\n1 + 1\n```", 2),
+    ],
+)
+def test_everyday_python_runs(script, value):
+    assert outcome(Shop().tools, script).result == value
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "any(pay(n) for n in (1, 2))",
+        "for receipt in (pay(n) for n in (1, 2)):\n    break",
+        "def a(n):\n    return b(n)\ndef b(n):\n    return pay(n)\nnext(n for n in (1, 2) if a(n))",
+    ],
+)
+def test_a_generator_makes_no_write_that_python_would_not(script):
+    shop = Shop()
+    assert "Write it as a for loop" in outcome(shop.tools, script).content and not shop.paid
+
+
+def test_a_function_that_is_called_directly_is_sent_to_a_script():
+    agent = Agent(ScriptedModel([call("pay", id=1), "Done."]), tools=[code_mode(Shop().tools)])
+    assert "only from a script, so use run_code" in agent.run("Go.").calls[0].content
 
 
 def test_what_the_checker_cannot_see_meets_the_schema():
@@ -360,7 +396,7 @@ def test_very_many_tools_are_searched():
         for n in range(600)
     ]
     agent = agent_for([*filler, *Shop().tools], "find_functions('one order')", "get_order(2)['total']")
-    found, total = agent.run("Go.").calls
+    found, total = (call for call in agent.run("Go.").calls if not call.script)
     assert len(agent.list_tools()[0].description) < 6000
     assert "Order = TypedDict(" in found.result and "def get_order(" in found.result and total.result == 3
 

@@ -34,6 +34,7 @@ from treadle.batch.ledger import Batch, Ledger
 from treadle.batch.outage import outlast
 from treadle.batch.results import RowResult
 from treadle.batch.row_log import RowLog
+from treadle.code import unpacked
 from treadle.entries import EarlierWrites
 from treadle.store import Disconnected, Store
 
@@ -89,7 +90,7 @@ def signature(agent: Agent[Any]) -> str:
         getattr(agent.instructions, "__qualname__", "function")
         if callable(agent.instructions)
         else agent.instructions,
-        sorted(tool.name for tool in agent.list_tools()),
+        sorted(tool.name for tool in unpacked(agent.list_tools())),
         agent.output_schema,
     ]
     return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:16]

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from treadle import Tool, UsageError, toolbox
+from treadle.code import ToolOfTools
 from treadle.folders import data_folder
 from treadle.secrets import mask
 
@@ -100,10 +101,13 @@ def obeying_rules(tools: Iterable[Any]) -> list[Any]:
     def asks(command: str) -> bool:
         return not covers((rule.words for rule in kept()), words_of(command))
 
-    return [
-        tool.replace(approval=asks) if getattr(tool, "name", "") == "run_shell" and is_shell(tool) else tool
-        for tool in tools
-    ]
+    def obeying(tool: Any) -> Any:
+        if isinstance(tool, ToolOfTools):
+            return tool.with_tools(map(obeying, tool.sources.given))
+        is_covered = getattr(tool, "name", "") == "run_shell" and is_shell(tool)
+        return tool.replace(approval=asks) if is_covered else tool
+
+    return list(map(obeying, tools))
 
 
 def _folder() -> Path:

@@ -12,6 +12,7 @@ from treadle.cli.inputs import prompt_from
 from treadle.cli.sanitise import one_line
 from treadle.cli.session import Session
 from treadle.cli.undo import coloured, told
+from treadle.code import unpacked
 
 COMMANDS = {
     "/model": "Show the model, or switch: /model NAME [URL]",
@@ -93,7 +94,7 @@ def obey(session: Session, line: str) -> Exit:
             tools = {
                 tool.name: ("(asks first) " if tool.approval is True else "")
                 + tool.description.partition("\n")[0]
-                for tool in session.chat.agent.list_tools()
+                for tool in unpacked(session.chat.agent.list_tools())
             }
             _tabulate(session, tools or {"none": "Start with --tools to offer some."}, cut=True)
         case ["/rules"]:

@@ -10,6 +10,7 @@ from typing import Any
 
 from treadle import Chat, Reply, Said, Usage, entries
 from treadle.cli import labels
+from treadle.cli.folding import Folding
 from treadle.cli.sanitise import one_line
 from treadle.timeline import CallRecord, Moment, Timeline, conversation
 
@@ -23,12 +24,17 @@ def narrate(records: Sequence[tuple[float, entries.Entry]], full: bool) -> Itera
     """Everything that happened, in order. What was taken back is told only if `full`, and then set off."""
     timeline = Timeline([entry for _, entry in records])
     timeline.end()
+    folding = Folding()
     for moment in timeline.moments:
         when = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(records[moment.position][0]))
         margin = "    " * moment.depth
         if moment.position in timeline.taken_back:
             margin = f"(taken back) {margin}"
         if full or moment.position not in timeline.taken_back:
+            if not full and isinstance(record := moment.what, CallRecord):
+                if record.finished and folding.hides(record.call):
+                    continue
+                yield from (f"{margin}      {line}" for line in folding.end(record.call.id))
             if lines := list(_lines(moment, when, full)):
                 yield from (textwrap.indent(line, margin) for line in lines)
                 if not isinstance(moment.what, Reply) or moment.what.text.strip():  # Or its calls follow.
@@ -123,6 +129,9 @@ def as_markdown(chat: Chat[Any]) -> str:
             outcome = "(no result yet)" if record.call.content is None else record.call.content
             blocks += ["## Tool", _fenced(f"{labels.signature(record.call, 2000)}\n\n{outcome}")]
             blocks += record.remarks
+            if made := [each.call for each in record.nested if each.call.script and each.finished]:
+                lines = (f"{labels.signature(call)}: {labels.outcome(call, _BRIEF)}" for call in made)
+                blocks += ["Its calls:", _fenced("\n".join(lines))]
         if left_out:
             blocks.append(_LEFT_OUT)
     if chat.last_result and chat.last_result.stop_reason == "blocked":

@@ -67,9 +67,10 @@ def logout(url: str) -> None:
 
 
 def servers_of(agent: Agent[Any]) -> list[MCP]:
+    from treadle.code import ToolOfTools
     from treadle.mcp import MCP
 
-    in_scripts = [each for tool in agent.tools if hasattr(tool, "sources") for each in tool.sources.sets]
+    in_scripts = [each for tool in agent.tools if isinstance(tool, ToolOfTools) for each in tool.sources.sets]
     return [each for each in (*agent.tools, *in_scripts) if isinstance(each, MCP)]
 
 

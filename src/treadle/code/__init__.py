@@ -8,8 +8,9 @@ from typing import Any
 
 from treadle import Tool, Toolset
 from treadle.core.errors import UsageError, needs_extra
+from treadle.tools.catalog import ToolOfTools, unpacked
 
-__all__ = ["code_mode"]
+__all__ = ["ToolOfTools", "code_mode", "unpacked"]
 
 
 def code_mode(

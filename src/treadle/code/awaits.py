@@ -3,33 +3,20 @@
 from __future__ import annotations
 
 import ast
-import warnings
 from collections.abc import Mapping
 
 _TAKE_AWAITABLES = ("gather", "create_task")
 
 
-def with_async_twins(code: str, twin_of: Mapping[str, str]) -> str:
-    """The code, on the same lines, with each call that it awaits or gathers made to the function's twin."""
-    if "await" not in code and "gather" not in code:
-        return code
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            nodes = list(ast.walk(ast.parse(code)))
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return code  # The sandbox says what is wrong.
+def to_twins(nodes: list[ast.AST], twin_of: Mapping[str, str]) -> set[tuple[int, int, str]]:
+    """What to insert, by line and column, so that a call that is awaited or gathered goes to its twin."""
     own = {node.name for node in nodes if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)}
-    names = {
-        (call.func.lineno, call.func.col_offset): call.func.id
-        for call in _awaited(nodes)
-        if isinstance(call, ast.Call) and isinstance(call.func, ast.Name)
-    }
-    lines = code.encode().splitlines(keepends=True)  # The columns count bytes.
-    for (number, column), name in sorted(names.items(), reverse=True):
-        line = lines[number - 1]
-        if name in twin_of and name not in own and line.startswith(name.encode(), column):
-            lines[number - 1] = line[:column] + twin_of[name].encode() + line[column + len(name) :]
-    return b"".join(lines).decode()
+    insertions = set()
+    for call in _awaited(nodes):
+        match call:
+            case ast.Call(ast.Name(name) as at) if name in twin_of and name not in own:
+                insertions.add((at.lineno, at.col_offset + len(name), twin_of[name].removeprefix(name)))
+    return insertions
 
 
 def _awaited(nodes: list[ast.AST]) -> list[ast.expr]:

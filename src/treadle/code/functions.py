@@ -14,6 +14,8 @@ from treadle.core.secrets import mask
 from treadle.tools.catalog import AnyTool, Catalog
 from treadle.tools.schema import Json
 
+_UNDECLARED = ("map", "filter", "format")  # Monty has these, but its checker does not know it.
+
 
 class Function:
     def __init__(self, tool: AnyTool, name: str, types: Types) -> None:
@@ -60,9 +62,10 @@ class Functions:
         # A tool whose name is good as it is keeps it.
         names = sorted(catalog.tools, key=lambda name: not name.isidentifier())
         self.name_of = {name: self._reserve(name) for name in names}
-        self.twin_of = {name: self._reserve(f"async_{name}") for name in self.name_of.values()}
+        self.twin_of = {name: self._reserve(f"{name}_async") for name in self.name_of.values()}
         self.called: dict[str, Function] = {}  # by its name and by its twin's
-        stubs = []
+        self.writes = {self.name_of[name] for name, given in catalog.tools.items() if not given.read_only}
+        stubs = [f"def {name}(*values: Any) -> Any: ..." for name in _UNDECLARED]
         for name, given in catalog.tools.items():
             function = Function(given, self.name_of[name], self.types)
             twin = self.twin_of[function.name]

@@ -12,6 +12,7 @@ from pydantic import TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema
 from typing_extensions import get_type_hints, is_typeddict
 
+from treadle.core.attachments import File
 from treadle.loop.chains import Chain, NestedAgent
 from treadle.tools.catalog import AnyTool
 from treadle.tools.results import ToolOutput
@@ -42,6 +43,8 @@ def _schema(hint: Any, definitions: Json, within: tuple[Any, ...]) -> Json:
 
     origin, parameters = typing.get_origin(hint), typing.get_args(hint)
     try:
+        if not origin and isinstance(hint, type) and issubclass(hint, File):
+            return {"type": "string"}  # The model is shown it, and the script gets a mention.
         if origin in (typing.Union, types.UnionType):
             return {"anyOf": list(map(of, parameters))}
         if origin is tuple and parameters[-1] is not ...:

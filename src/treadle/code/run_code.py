@@ -41,7 +41,8 @@ Call functions plainly. To overlap reads: `await asyncio.gather(*[f(x) for x in 
 raises RuntimeError; one that the user denies, PermissionError.
 It is a subset of Python, with no files, network or environment. Import only: json re math datetime time \
 random asyncio collections itertools functools dataclasses csv statistics decimal hashlib base64 bisect \
-copy typing. No yield, del, @property or exception classes. map() and key= cannot call these functions."""
+copy typing. No yield, del, getattr, @property, exception classes or keywords to gather. map() and key= \
+cannot call these functions, and take a lambda, not d.get. The clock stands still."""
 _SEARCH = """\
 There are {count} functions, too many to describe here. First run `find_functions("some keywords")` to see \
 those that you need. Some names: {names}"""
@@ -56,9 +57,7 @@ class RunCode(Script):
         super().__init__(run_code, takes_masks=True)  # That is for each call in it to say.
         self.limits = limits
         self.sources = ToolSources(tools)
-        self.read_only = not self.sources.may_change and all(
-            given.read_only for given in self.sources.fixed.tools.values()
-        )
+        self.read_only = self.sources.only_read
         self.take(self.sources.fixed)
 
     def take(self, catalog: Catalog) -> None:

@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 import signal
 import threading
 from collections.abc import Generator
 from datetime import datetime
 from functools import partial
+from itertools import filterfalse
 from typing import Any
 
 import pydantic_monty as monty
 
-from treadle.code.awaits import with_async_twins
 from treadle.code.functions import Functions
 from treadle.code.script_limits import ScriptLimits
+from treadle.code.source import prepared
 from treadle.code.values import Exports, outcome_of
 from treadle.core.entries import Launched
 from treadle.core.errors import Retry
@@ -30,6 +32,8 @@ from treadle.loop.scripts import ScriptCalls
 _SLEEPS = ("time.sleep", "asyncio.sleep")
 _PRINTED_IN_ERRORS = 1000
 _LONGEST_CAUSE = 2000
+# Sound Python that the checker faults: a condition that is always true, say, or `re.match(...).group()`.
+_PEDANTRY = re.compile(r"^[^ ]* warning\[(?!unused-awaitable)|on `None` in union `Match\[")
 
 Steps = Generator[list[Call], list[Slot], Any]
 """Yields the calls that the log cannot answer, and is sent them when they are finished."""
@@ -113,15 +117,13 @@ class Sandbox:
         ):
             self._worker = session.worker_pid
             try:
-                value = yield from self._interpret(session)
+                value = yield from self._check_and_interpret(session)
             except monty.MontyCrashedError as crash:
                 if crash.timed_out:
                     raise self._failure(None, f"it ran for over {limits.max_seconds:g} s") from None
                 raise WorkerLost(f"the script's process died ({crash}).") from None
             except RecursionError:
                 raise self._failure(None, "a value was nested too deeply") from None
-            except monty.MontyTypingError as error:
-                raise Retry(f"the script was not run. Correct it:\n{self._diagnostics(error)}") from None
             except (monty.MontyRuntimeError, monty.MontySyntaxError) as error:
                 self._calls.end()
                 line = next((frame.line for frame in reversed(error.traceback())), None)
@@ -133,9 +135,17 @@ class Sandbox:
             raise self._failure(None, f"{next(iter(self._futures.values())).name} was never awaited, or run")
         return value
 
-    def _interpret(self, session: monty.MontySession) -> Steps:
-        code = with_async_twins(self._code, self._functions.twin_of)
-        at = session.feed_start(code, print_callback=self._print)
+    def _check_and_interpret(self, session: monty.MontySession) -> Steps:
+        code = prepared(self._code, self._functions)
+        try:
+            return (yield from self._interpret(session, code, checked=False))
+        except monty.MontyTypingError as error:
+            if faults := self._faults(error):
+                raise Retry(f"the script was not run. Correct it:\n{faults}") from None
+        return (yield from self._interpret(session, code, checked=True))
+
+    def _interpret(self, session: monty.MontySession, code: str, checked: bool) -> Steps:
+        at = session.feed_start(code, print_callback=self._print, skip_type_check=checked)
         while not self._closed.is_set():
             if isinstance(at, monty.MontyComplete):
                 return self._exports.plain(at.output)
@@ -200,13 +210,13 @@ class Sandbox:
         told = f"the script stopped{where}: {shorten(cause, _LONGEST_CAUSE).rstrip('.')}."
         return Retry(f"{told} It last printed:\n{printed}\n" if printed else told)
 
-    def _diagnostics(self, error: monty.MontyTypingError) -> str:
+    def _faults(self, error: monty.MontyTypingError) -> str:
         lines = []
-        for diagnostic in error.display().splitlines():
+        for diagnostic in filterfalse(_PEDANTRY.search, error.display().splitlines()):
             _, number, _, problem = [*diagnostic.split(":", 3), "", "", ""][:4]
             known = number.isdigit()
             lines.append(f"line {number}, {self._quote(int(number))}:{problem}" if known else diagnostic)
-        return "\n".join(lines)
+        return "\n".join(dict.fromkeys(lines))
 
     def _quote(self, line: int) -> str:
         return f"`{shorten(''.join(self._code.split(chr(10))[line - 1 : line]).strip(), 120)}`"

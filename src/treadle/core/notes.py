@@ -104,7 +104,7 @@ def spell(call: Call) -> str:
 
 
 def effect(call: Call, known: bool) -> str:
-    return f"- {spell(call)}" + ("" if known else ": outcome unknown")
+    return f"- {spell(call)}" + ("" if known else ": may or may not have been made")
 
 
 def effects(lines: Sequence[str], most: int | None = None) -> str:
@@ -113,7 +113,7 @@ def effects(lines: Sequence[str], most: int | None = None) -> str:
         return "Nothing was changed."
     which = "" if most is None or len(lines) <= most else f", the last {most} of them"
     told = lines[-most:] if most else lines
-    return "\n".join([f"Calls that were made, and must not be made again ({len(lines):,}{which}):", *told])
+    return "\n".join([f"Do not repeat what was done. Its writes ({len(lines):,}{which}):", *told])
 
 
 def account(why: str, calls: Sequence[Call]) -> str:

@@ -7,7 +7,7 @@ whatever happened, and nothing has to be written at the moment of an interruptio
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -99,6 +99,7 @@ class State:
         # Shared with nested agents, so that an id names one call.
         self.ids: set[str] = parent.ids if parent else set()
         self.unfinished: dict[str, Slot] = parent.unfinished if parent else {}
+        self.scripts: dict[str, Slot] = parent.scripts if parent else {}
         self.writes: Writes = parent.writes if parent else Writes()
 
     @property
@@ -110,6 +111,14 @@ class State:
         """The ids of the calls that the model cannot tell to have had their effect or not."""
         begun = {id for id, slot in self.slots.items() if (slot.started or slot.inside) and not slot.finished}
         return begun | {write.call.id for write in self.writes.unsafe}
+
+    def finished(self, calls: Iterable[Call]) -> Iterator[Call]:
+        """Those that have results, with a script followed by its own."""
+        for call in calls:
+            if call.content is not None:
+                yield call
+            if script := self.scripts.get(call.id):
+                yield from self.finished(child.call for child in script.children)
 
     def with_unique_ids(self, reply: Reply) -> Reply:
         """Servers send ids that are empty, repeated in one reply, or reused from an earlier one."""
@@ -149,6 +158,7 @@ class State:
             case Began():
                 self._close_started()
                 self.tally, self.stopped = Tally(), None
+                self.writes.gists.clear()
             case Stopped():
                 self._stop(entry)
             case Configured():
@@ -170,6 +180,7 @@ class State:
             case Launched():
                 assert self._within
                 self.launched, self._within[0].is_script = entry, True
+                self.scripts[self._within[0].call.id] = self._within[0]
             case Spent(usage):
                 self._spend(usage, usage.total_tokens)
             case Summarised():

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 from treadle.core.messages import Call
 
@@ -23,9 +24,11 @@ class Writes:
     def __init__(self) -> None:
         self.begun: list[Write] = []
         self.unsafe: dict[Write, None] = {}  # The model does not know whether these had their effect.
+        self.gists: dict[Any, set[str | None]] = {}  # of the unsafe ones, by tool: a cache for `loop.repeats`
 
     def distrust(self, writes: Iterable[Write]) -> None:
         self.unsafe.update(dict.fromkeys(writes))
+        self.gists.clear()
 
     def repeated_by(self, call: Call) -> list[Write]:
         """The unsafe writes of this very call, word for word."""
@@ -36,3 +39,4 @@ class Writes:
         """The call has succeeded, so the model knows that it has had its effect."""
         for write in self.repeated_by(call):
             del self.unsafe[write]
+            self.gists.clear()

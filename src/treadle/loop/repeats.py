@@ -12,29 +12,39 @@ from treadle.tools.tool import Tool
 
 
 def may_repeat(run: Run, call: Call, tool: AnyTool) -> bool:
-    elsewhere = run.journal.root.earlier
-    unsafe = [*run.state.writes.unsafe, *(elsewhere.writes if elsewhere else ())]
-    if not unsafe:
+    elsewhere, writes = run.journal.root.earlier, run.state.writes
+    if not (writes.unsafe or elsewhere):
         return False
-    if _match(run, call, tool, [write for write in unsafe if write.tool == tool.name]):
+    # A script that failed can leave thousands, and the next one is not to look through them at each call.
+    if tool not in writes.gists:
+        writes.gists[tool] = _gists(run, tool, _unsafe(run))
+    if _match(call, tool, writes.gists[tool]):
         return True
+    if not isinstance(tool, Chain):
+        return False
     # The chain's own earlier steps are covered by the comparison of the whole calls, above.
-    others = [write for write in unsafe if write.stage is None or write.call.name != call.name]
-    for stage, step in enumerate(tool.stages if isinstance(tool, Chain) else ()):
+    others = [write for write in _unsafe(run) if write.stage is None or write.call.name != call.name]
+    for stage, step in enumerate(tool.stages):
         if isinstance(step, Tool):
-            earlier = [write for write in others if write.tool == step.name]
+            earlier = _gists(run, step, others)
             # A later step's arguments are not known in advance, so they may be the same.
-            if earlier and (stage > 0 or _match(run, call, step, earlier)):
+            if earlier and (stage > 0 or _match(call, step, earlier)):
                 return True
     return False
 
 
-def _match(run: Run, call: Call, tool: AnyTool, earlier: list[Write]) -> bool:
-    if not earlier:
-        return False
-    wanted = gist(tool, call.arguments)
-    # What a later step was given is not saved, so it may have been anything.
-    return any(write.stage or _gist(run, write, tool) == wanted for write in earlier)
+def _unsafe(run: Run) -> list[Write]:
+    elsewhere = run.journal.root.earlier
+    return [*run.state.writes.unsafe, *(elsewhere.writes if elsewhere else ())]
+
+
+def _gists(run: Run, tool: AnyTool, writes: list[Write]) -> set[str | None]:
+    """None stands for a later step's input, which is not saved, and so may have been anything."""
+    return {None if write.stage else _gist(run, write, tool) for write in writes if write.tool == tool.name}
+
+
+def _match(call: Call, tool: AnyTool, earlier: set[str | None]) -> bool:
+    return bool(earlier) and (None in earlier or gist(tool, call.arguments) in earlier)
 
 
 def _gist(run: Run, write: Write, tool: AnyTool) -> str:

@@ -130,8 +130,10 @@ def finished(call_id: str, returned: Any, seconds: float) -> Finished:
     text = to_json(plain, inf_nan_mode="constants").decode() if is_json else plain
     if is_json and "\\" in text:  # An escape could hide a secret from the mask, but not from the script.
         text = to_json(each_string(plain, mask), inf_nan_mode="constants").decode()
-    if isinstance(output.value, results.Printout) and output.value.error:
-        text = output.value
+    if len(text) > results.MOST_KEPT:
+        raise ValueError(f"The tool ran, but its result has over {results.MOST_KEPT:,} characters.")
+    if isinstance(printout := output.value, results.Printout):  # Only an error's message is cut.
+        text = printout if printout.error else str(printout)
     entry = results.finished(call_id, output._replace(value=text), sys.maxsize, seconds)
     return replace(entry, attachments=tuple(attachments), is_json=is_json, value=output.value)
 

@@ -164,7 +164,13 @@ class ToolCalls:
         return None
 
     def _prepare(self, call: Call, tool: AnyTool, function: Callable[[], Any]) -> Running:
-        return Running.of(call, tool, Job(function, results.read_out), self._run.span.tool(call))
+        return Running.of(
+            call,
+            tool,
+            Job(function, results.read_out),
+            self._run.span.tool(call),
+            for_script=bool(call.script),
+        )
 
     def _execute_composite(self, slot: Slot, tool: Chain | Script, valid: Valid) -> Flow[None]:
         run, call, began = self._run, slot.call, time.monotonic()

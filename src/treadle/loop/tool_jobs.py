@@ -18,6 +18,7 @@ from treadle.loop.journal import Watcher
 from treadle.loop.run import Run
 from treadle.tools.catalog import AnyTool
 from treadle.tools.progress import CURRENT, Progress
+from treadle.tools.reader import IS_SCRIPT
 
 _STRAGGLER_SECONDS = 5.0
 
@@ -30,8 +31,9 @@ class Running(NamedTuple):
     progress: Progress
 
     @classmethod
-    def of(cls, call: Call, tool: AnyTool, job: Job, span: tracing.Span) -> Running:
+    def of(cls, call: Call, tool: AnyTool, job: Job, span: tracing.Span, for_script: bool = False) -> Running:
         span.enter(job.context)
+        job.context.run(IS_SCRIPT.set, for_script)
         job.context.run(CURRENT.set, progress := Progress())
         return cls(call, tool, job, span, progress)
 

@@ -15,7 +15,7 @@ from treadle.core.messages import Call
 from treadle.core.slot import Slot
 from treadle.loop import tool_selection
 from treadle.loop.run import Run
-from treadle.tools.catalog import AnyTool
+from treadle.tools.catalog import AnyTool, ToolOfTools
 from treadle.tools.schema import Invalid, Json
 from treadle.tools.tool import tool
 
@@ -38,6 +38,9 @@ def validate(run: Run, call: Call) -> Valid:
     if found is None and run.by_hand and not catalog.tools:
         found = _as_it_is  # The caller keeps the tools, and we have no schema to hold a call to.
     if found is None:
+        for holder in catalog.tools.values():
+            if isinstance(holder, ToolOfTools) and holder.catalog.find(call.name):
+                raise Retry(f"it can be called only from a script, so use {holder.name}.")
         left = [name for name in offered if name in catalog.tools or name in tool_selection.OWN]
         raise Retry(f"there is no such tool. The tools are: {', '.join(left) or 'none'}.")
     if call.problem:

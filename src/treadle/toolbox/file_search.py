@@ -6,7 +6,7 @@ import time
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 
-from treadle import Retry, tool
+from treadle import Retry, in_script, tool
 from treadle.documents.charsets import codec_named
 from treadle.toolbox.listing import files_under, folder_and_pattern
 from treadle.toolbox.masks import masked_part
@@ -15,6 +15,7 @@ from treadle.toolbox.text_file import Stretch, can_disguise_secrets
 from treadle.toolbox.workspace import explained, has_secret_name, looks_secret
 
 MAX_MATCHES = 50
+SCRIPT_MATCHES = 100_000
 MAX_PATTERN = 1_000
 LINE_CHARACTERS = 200
 SEARCH_SECONDS = 20
@@ -38,6 +39,10 @@ def search_files(pattern: str, path: str = ".", encoding: str = "") -> str:
             raise Retry(f"{path} may hold secrets, so it is not searched.")
         else:
             search.within(os.path.relpath(top))
+    if in_script():
+        if search.stopped:
+            raise Retry(f"{search.stopped} Narrow the pattern or the path.")
+        return "\n".join(search.found.values())
     nothing = f"No match for {pattern}{'' if wanted.is_expression else ', taken as plain text'}."
     if top.is_dir():
         nothing += " Ignored, binary and secret files were not searched."
@@ -108,10 +113,11 @@ class _Search:
         for number, line in enumerate(text.removesuffix("\n").split("\n"), stretch.line):
             if (name, number) in self.found or not self._matches(line):
                 continue
-            if len(self.found) == MAX_MATCHES:
+            if len(self.found) == (SCRIPT_MATCHES if in_script() else MAX_MATCHES):
                 self.stopped = "There are more."
                 return
-            self.found[name, number] = f"{name}:{number}: {_excerpt(line.strip(), self._matches)}"
+            shown = line.strip() if in_script() else _excerpt(line.strip(), self._matches)
+            self.found[name, number] = f"{name}:{number}: {shown}"
 
 
 class _Pattern:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from treadle import tool
+from treadle import in_script, tool
 from treadle.secrets import safe_environment
 from treadle.toolbox.workspace import explained, locate
 
@@ -31,6 +31,8 @@ def list_files(path: str = ".") -> str:
         else:
             with os.scandir(folder) as entries:
                 names = sorted(entry.name + "/" * os.path.isdir(entry) for entry in entries)
+    if in_script():
+        return "\n".join(names)
     if not names:
         return f"There are no files in {path}."
     if len(names) > MAX_NAMES:

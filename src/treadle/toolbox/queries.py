@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextvars import ContextVar
+from decimal import Decimal
 from functools import partial
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
-from treadle import Retry, Tool, Transcript, UsageError
+from treadle import Retry, Tool, Transcript, UsageError, in_script
 from treadle.tables import Watch, wording
 from treadle.toolbox.table_files import TableFiles
 
@@ -18,6 +19,7 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 MAX_ROWS = 100
+SCRIPT_ROWS = 100_000
 MAX_CHARACTERS = 8_000
 _ROWS_OF_MANY = 20  # Part of a long result is only an example, so less of it is worth reading.
 
@@ -72,12 +74,33 @@ def as_text(answer: Answer) -> str:
     return "\n".join([*lines, *map(wording.note, answer.notes)])
 
 
-def _query_data(sql: str, transcript: Transcript | None = None, *, folder: bool) -> str:
+def _as_data(answer: Answer) -> dict[str, Any]:
+    from treadle.tables.database import LONGEST_CELL
+
+    if any(isinstance(cell, str) and len(cell) > LONGEST_CELL for row in answer.rows for cell in row):
+        raise Retry(f"A cell has over {LONGEST_CELL:,} characters. Take part of it, with substr().")
+    if answer.total > len(answer.rows):
+        raise Retry(f"That gives {answer.total:,} rows, and a script can take {SCRIPT_ROWS:,}. Use LIMIT.")
+    if len(set(answer.names)) < len(answer.names):
+        raise Retry("Two columns have the same name. Rename one with AS.")
+    rows = ([float(cell) if isinstance(cell, Decimal) else cell for cell in row] for row in answer.rows)
+    return {"rows": [dict(zip(answer.names, row, strict=True)) for row in rows], "notes": answer.notes}
+
+
+def _query_data(sql: str, transcript: Transcript | None = None, *, folder: bool) -> Any:
     """Run SQL on a CSV, Excel, Parquet or JSON file, for totals and counts: SELECT * FROM 'file.csv'"""
-    return as_text(ask(sql, TableFiles(transcript, folder), MAX_ROWS))
+    files = TableFiles(transcript, folder)
+    return _as_data(ask(sql, files, SCRIPT_ROWS)) if in_script() else as_text(ask(sql, files, MAX_ROWS))
 
 
 query_data: Tool[..., str] = Stoppable(partial(_query_data, folder=True), name="query_data", read_only=True)
 query_attached: Tool[..., str] = Stoppable(
     partial(_query_data, folder=False), name="query_data", read_only=True
 )
+query_data.returns = query_attached.returns = {
+    "properties": {
+        "rows": {"type": "array", "items": {"type": "object"}},
+        "notes": {"type": "array", "items": {"type": "string"}, "description": "print these"},
+    },
+    "required": ["rows", "notes"],
+}

@@ -5,9 +5,10 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import islice
 from typing import BinaryIO, NamedTuple
 
-from treadle import Image, Retry, Transcript, UsageError, tables, tool
+from treadle import Image, Retry, Transcript, UsageError, in_script, tables, tool
 from treadle.documents import damaged, kind_of
 from treadle.secrets import LONGEST
 from treadle.toolbox.masks import masked_part
@@ -16,6 +17,7 @@ from treadle.toolbox.text_file import Stretch, can_disguise_secrets
 from treadle.toolbox.workspace import MAX_FILE_BYTES, explained, locate, looks_secret, opened
 
 PAGE_CHARACTERS = 20_000
+SCRIPT_CHARACTERS = 30_000_000
 _ABOUT_TABLES = "For totals or certain rows, use query_data. For the text, give start_line and end_line."
 
 
@@ -51,9 +53,16 @@ def read_file(
         if kind == "picture":
             return _picture(binary.read(Image.MAX_BYTES + 1), path)
         if kind == "parquet":
+            if in_script():
+                raise Retry(f"{path} is not text. Use query_data.")
             return tables.describe(tables.Source.of(binary, path))
         file = readable(binary, path, encoding)
-        text, start, lines = _excerpt(file.stretches(), path, line, column)
+        if in_script():
+            text = _all_of(file.stretches(), path, line, column, end_line)
+            if "\ufffd" in text and not encoding and (caveat := file.caveat(text)):
+                raise Retry(caveat)
+            return text
+        text, start, lines = _excerpt(file.stretches(), path, line, column, PAGE_CHARACTERS)
         overview = ""
         is_table = kind == "workbook" or path.lower().endswith((".csv", ".tsv"))
         if (
@@ -70,7 +79,7 @@ def read_file(
         return f"{path} is empty."
     end = _end_of_page(text, start)
     if end_line > 0:
-        end = start + len("".join(re.findall(r".*\n?", text[start:end])[: end_line - line + 1]))
+        end = start + _length_of_lines(text[start:end], end_line - line + 1)
     page = masked_part(text, start, end, looks_secret(path)).removesuffix("\n")
     last = line + page.count("\n")
     extent = f"Lines {line}-{last}" + (f" of {lines}." if lines else ".")
@@ -82,6 +91,18 @@ def read_file(
         column += end - start
         position = f"Line {line} goes on. For more, use start_line={line}, start_column={column}."
     return "\n".join([page, *(f"[{note}]" for note in (overview, file.caveat(page), position) if note)])
+
+
+def _all_of(stretches: Iterator[Stretch], path: str, line: int, column: int, end_line: int) -> str:
+    text, start, _ = _excerpt(stretches, path, line, column, SCRIPT_CHARACTERS)
+    end = start + _length_of_lines(text[start:], end_line - line + 1) if end_line > 0 else len(text)
+    if end - start > SCRIPT_CHARACTERS:
+        raise Retry(f"That is over {SCRIPT_CHARACTERS:,} characters. Give start_line and end_line.")
+    return masked_part(text, start, end, looks_secret(path))
+
+
+def _length_of_lines(text: str, count: int) -> int:
+    return sum(len(line[0]) for line in islice(re.finditer(r".*\n?", text), min(count, len(text))))
 
 
 @contextmanager
@@ -111,7 +132,7 @@ def _end_of_page(text: str, start: int) -> int:
     return text.rfind("\n", start, limit + 1) + 1 or limit
 
 
-def _excerpt(stretches: Iterator[Stretch], path: str, line: int, column: int) -> _Excerpt:
+def _excerpt(stretches: Iterator[Stretch], path: str, line: int, column: int, size: int) -> _Excerpt:
     text, start, lines, passed = "", None, 0, 0
     for stretch in stretches:
         lines = stretch.line + stretch.text.count("\n", 0, -1)
@@ -120,7 +141,7 @@ def _excerpt(stretches: Iterator[Stretch], path: str, line: int, column: int) ->
             offset = _offset(stretch, line, column, path) if line <= lines else None
             if offset is not None:
                 text, start = stretch.before + stretch.text, len(stretch.before) + offset
-        elif len(text) <= start + PAGE_CHARACTERS + LONGEST:
+        elif len(text) <= start + size + LONGEST:
             text += stretch.text
         elif passed > MAX_FILE_BYTES:
             return _Excerpt(text, start, None)

@@ -7,9 +7,18 @@ import time
 from collections.abc import Callable
 from contextlib import nullcontext
 
-from treadle import ChatResources, OutcomeUnknown, Printout, Retry, UsageError, report_progress, tool
+from treadle import (
+    ChatResources,
+    OutcomeUnknown,
+    Printout,
+    Retry,
+    UsageError,
+    in_script,
+    report_progress,
+    tool,
+)
 from treadle.secrets import safe_environment
-from treadle.toolbox.processes import Launch, Launcher, Process, with_notes
+from treadle.toolbox.processes import MOST_BYTES, Launch, Launcher, Process, with_notes
 
 MAX_SECONDS = 3_600
 MAX_JOBS = 20  # running at once in a chat
@@ -157,6 +166,10 @@ async def _report(process: Process, start: int, job: int | None = None) -> Print
     code = process.ended.result() if process.ended.done() else None
     end = process.output.whole_lines if code is None else process.output.size
     text = await asyncio.to_thread(process.output.text, min(start, end), end)
+    if in_script() and code == 0 and not (job or process.stopped):
+        if end > MOST_BYTES:
+            raise OutcomeUnknown(f"The command ran, but printed over {MOST_BYTES:,} bytes.")
+        return Printout(text.removesuffix("\n"))
     notes, error = list(process.notes), None
     if code is None:
         # The time also keeps one wait from looking like a repeat of the last.

@@ -11,7 +11,7 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 from treadle.core.effects import Flow, Invoke
 from treadle.core.errors import UsageError
@@ -100,11 +100,27 @@ class ToolOfTools(Tool[..., Any]):
         """Offer these from now on."""
         raise NotImplementedError
 
+    def with_tools(self, tools: Iterable[Callable[..., Any] | Toolset]) -> Self:
+        """A copy that offers these instead."""
+        changed = self.replace()
+        changed.sources = ToolSources(tools)
+        changed.read_only = changed.sources.only_read
+        changed.take(changed.sources.fixed)
+        return changed
+
     def is_same_as(self, other: AnyTool) -> bool:
         return isinstance(other, ToolOfTools) and self.catalog is other.catalog and super().is_same_as(other)
 
     def context_needs(self) -> list[ContextNeed]:
         return [*super().context_needs(), *self.sources.context_needs, *self.catalog.context_needs]
+
+
+def unpacked(tools: Iterable[AnyTool]) -> list[AnyTool]:
+    """These tools, with each `run_code` followed by those that its scripts can call."""
+    every = []
+    for given in tools:
+        every += [given, *(unpacked(given.catalog.tools.values()) if isinstance(given, ToolOfTools) else ())]
+    return every
 
 
 def _warm_up(list_tools: Callable[[], object]) -> None:
@@ -123,7 +139,7 @@ class ToolSources:
     """What was given as `tools=`: fixed tools, and sets that are asked for theirs."""
 
     def __init__(self, given: Iterable[Callable[..., Any] | Toolset]) -> None:
-        given = list(given)
+        self.given = given = list(given)
         self.sets = [item for item in given if isinstance(item, Toolset)]
         self.fixed = Catalog(tool(item) for item in given if not isinstance(item, Toolset))
         self._listers = [Callback(toolset.tools) for toolset in self.sets]
@@ -133,6 +149,7 @@ class ToolSources:
             if isinstance(each, ToolOfTools) and each.sources.may_change
         ]
         self.may_change: bool = bool(self.sets or self._holders)
+        self.only_read = not self.may_change and all(each.read_only for each in self.fixed.tools.values())
         self._latest: tuple[list[Sequence[AnyTool]], list[Catalog], Catalog] = [], [], self.fixed
 
     def close(self) -> None:

@@ -13,6 +13,7 @@ from typing import Any
 
 from treadle.core.attachments import File, Image
 from treadle.core.text import encodable
+from treadle.tools.reader import in_script
 
 MOST_ITEMS = 100_000  # taken from an iterator, which may be endless
 _MOST_LOOPS = 200_000  # Values that all refer to each other have more paths than could ever be walked.
@@ -28,6 +29,8 @@ class TextOfData(str):
 
 def capped(items: Iterable[Any]) -> list[Any]:
     taken = list(islice(items, MOST_ITEMS + 1))
+    if len(taken) > MOST_ITEMS and in_script():
+        raise ValueError(f"The result has over {MOST_ITEMS:,} items.")
     return taken if len(taken) <= MOST_ITEMS else [*taken[:-1], "[the rest was not read]"]
 
 

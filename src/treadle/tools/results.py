@@ -16,7 +16,7 @@ from treadle.tools.plain import MOST_ITEMS, Flattener, capped
 
 MOST_TOKENS = 12_000
 _PRINTOUT_TOKENS = 5_000
-_MOST_KEPT = 32_000_000  # characters that can be paged through
+MOST_KEPT = 32_000_000  # characters that can be paged through
 _COMMONEST = frozenset((str, int, float, bool, dict, list, type(None)))
 
 
@@ -75,8 +75,8 @@ def finished(call_id: str, value: Any, tokens: int, seconds: float = 0.0) -> Fin
         value, files = value.value, kept(value.files)
     attachments: list[File] = []
     text = as_text(value, attachments)
-    if len(text) > _MOST_KEPT:
-        text = f"{text[:_MOST_KEPT]}\n[The other {len(text) - _MOST_KEPT:,} characters were not kept.]"
+    if len(text) > MOST_KEPT:
+        text = f"{text[:MOST_KEPT]}\n[The other {len(text) - MOST_KEPT:,} characters were not kept.]"
     if isinstance(value, Printout):
         error = value.error and mask(value.error)
         content, whole = ends(call_id, text, min(tokens, _PRINTOUT_TOKENS))

@@ -56,7 +56,7 @@ class Tool(Generic[P, R]):
     changes_files: bool | str = False
     timeout: float | None = None
     recover_with: Callable[..., Any] | None = None
-    returns: Mapping[str, Any] | None = None  # the schema of its result, if a definition gave one
+    returns: Mapping[str, Any] | None = None  # the schema of what it gives a script, in place of its hint
     _by_hand: Mapping[str, Any] | None = None
 
     def __init__(self, function: Callable[P, R], **options: Unpack[Options]) -> None:
