@@ -32,6 +32,7 @@ def test_eval_grades_and_guards_them(expects, problem, paid):
     shop = Shop()
     [outcome] = evaluate(agent_for(shop.tools, SCRIPT), [Case(id="a", prompt="Go.", **expects)])
     assert ("".join(outcome.problems), shop.paid) == (problem, paid)
+    assert len(set(outcome.calls)) == len(outcome.calls)
 
 
 def test_a_batch_notices_other_tools_in_its_scripts():

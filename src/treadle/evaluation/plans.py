@@ -9,6 +9,7 @@ from functools import cached_property, partial
 from typing import Any, NoReturn
 
 from treadle import Agent, Hooks, Tool, UsageError, redact
+from treadle.code import ToolOfTools, unpacked
 from treadle.entries import Configured
 from treadle.evaluation import setups
 from treadle.evaluation.cases import Case
@@ -40,7 +41,7 @@ class Team:
 
 def runs_scripts(tool: AnyTool) -> bool:
     """Such a tool does nothing but make calls, each of which is graded."""
-    return hasattr(tool, "catalog")
+    return isinstance(tool, ToolOfTools)
 
 
 def _acts_unasked(tool: AnyTool) -> bool:
@@ -90,16 +91,25 @@ def _settle(case: Case, plain: Team) -> tuple[Team, Team, Callable[[], object], 
     whole = plain if context is None else Team(plain.agent, conditions, context)
     team, others = whole, {name: None for name in conditions.other_tools if name not in whole.names}
     if case.tools is not None:
-        own = {tool.name: tool for tool in plain.agent.list_tools(context=context)}
+        direct = plain.agent.list_tools(context=context)
+        own = {tool.name: tool for tool in (*unpacked(direct), *direct)}
         offered = [item for item in case.tools if not (isinstance(item, str) and item in others)]
         tools = [own[_known(item, own)] if isinstance(item, str) else _stand_in(item) for item in offered]
-        team = Team(plain.agent.replace(tools=tools), conditions, context)
+        team = Team(plain.agent.replace(tools=_as_scripted(tools, direct)), conditions, context)
     team.contexts.checked(context)
     for name in (*case.allowed, *case.forbidden):
         _known(name, whole.names | team.names | others)
     for expected in case.calls or ():
         _known(expected.name, team.names | others)
     return whole, team, new_context, context
+
+
+def _as_scripted(tools: list[AnyTool], direct: list[AnyTool]) -> list[AnyTool]:
+    """An agent in code mode stays in it: scripts call all of these but the ones that it offers directly."""
+    runner = next((tool for tool in direct if isinstance(tool, ToolOfTools)), None)
+    if runner and runner not in tools and (scripted := [tool for tool in tools if tool not in direct]):
+        return [runner.with_tools(scripted), *(tool for tool in tools if tool in direct)]
+    return tools
 
 
 def _context(case: Case, team: Team) -> object:

@@ -94,7 +94,7 @@ class Trial:
                     result = event
                 else:
                     last = event
-            self._calls += map(as_offered, result.calls)
+            self._calls += (as_offered(call) for call in result.calls if not call.script)
             if result.stop_reason == "timeout" and isinstance(last, Retrying) and last.delay:
                 raise ModelError(f"{last.reason} The time ran out while waiting to try again.", "transient")
             if not result.ok:
