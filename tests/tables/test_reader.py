@@ -115,6 +115,11 @@ def test_a_lone_column_keeps_its_commas(ask):
     assert ask("name\nOne, two\nThree\nFour, five\nSix\nSeven\n", "SELECT count(name) FROM {}") == (["5"], "")
 
 
+def test_records_that_repeat_and_lack_a_cell_are_kept(ask):
+    people = (f"{n},{'x' if n % 4 else ''},{1234.56 + n:.2f}\n" * 5 for n in range(40))
+    assert ask("person,plan,amount\n" + "".join(people), "SELECT count(*) FROM {}") == (["200"], "")
+
+
 def test_records_that_add_up_by_chance_are_kept(ask):
     chance = random.Random(1)
     for _ in range(60):

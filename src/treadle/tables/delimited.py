@@ -21,7 +21,7 @@ from treadle.tables.totals import Totals
 from treadle.tables.watch import Watch
 
 EVERY_ROW = 5_000  # In a longer table, only rows of a rare shape and the last can be totals.
-_RARE_ROWS = 50_000
+_RARE_CELLS = 150_000
 _PASSES = 6
 _MISFITS = 500  # of each column, in one pass
 
@@ -200,7 +200,7 @@ class _Loading:
         *others, (_, _, usual) = self._all(
             f"SELECT {shape}, count(*), [{sizes}] FROM {self._relation} GROUP BY 1 ORDER BY 2"
         )
-        listed, room = ["NULL"], _RARE_ROWS
+        listed, room = ["NULL"], _RARE_CELLS // self._staged.width
         for each, count, own in others:
             if count <= room and (not any(own) or any(a > 1.5 * b for a, b in zip(own, usual, strict=True))):
                 listed.append(str(each))

@@ -24,6 +24,12 @@ class Match(NamedTuple):
     rows: int  # that add up to it
 
 
+def _are_convincing(matches: Collection[Match]) -> bool:
+    """For rows that look like records: most must be real sums, with more digits than chance gives."""
+    sums = [match.evidence for match in matches if match.rows > 1]
+    return len(sums) > 1 and 2 * len(sums) >= len(matches) and sum(sums) >= _DOUBTFUL * len(sums)
+
+
 def _has_digits(cell: object) -> bool:
     return any(map(str.isdigit, str(cell)))
 
@@ -38,16 +44,21 @@ class Totals:
         if not rows:
             return
         totals, doubts = self._by_shape(rows)
-        alike = self._by_structure(rows)
+        has_all = len(self._table.rows) == self._table.rows[-1].position + 1
+        alike = self._by_structure(rows) if has_all else set()
         if alike >= totals:
             totals = alike
-        totals = totals or self._over_groups(rows)
+        totals = totals or (self._over_groups(rows) if has_all else set())
         if not totals and (top := [row for row in rows[:3] if self._sums_the_rest(row, rows)]):
             totals = {top[0].position}
             doubts += rows[: rows.index(top[0])]
         if totals:  # What follows the last total and is no record, such as an average, goes with it.
             after = [row for row in rows if row.position > max(totals)]
-            totals |= {row.position for row in after} if all(map(self._table.is_odd, after)) else set()
+            totals |= (
+                {row.position for row in after}
+                if len(after) < 5 and all(map(self._table.is_odd, after))
+                else set()
+            )
         self._table.leave_out([row for row in rows if row.position in totals], "total row(s)")
         last = rows[-1]
         if last.position not in totals and self._may_be_total(last):
@@ -76,8 +87,13 @@ class Totals:
             if first is None:
                 break
             group = groups.pop(first.shape)
+            for shape, other in list(groups.items()):  # These are plainly records, so save the time.
+                if len(other) > 20 and 10 * sum(row.position in found for row in other) < len(other):
+                    groups[shape] = [row for row in other if row.position > body]
             matched = [row for row in group if row.position in found]
-            if 5 * len(matched) < 3 * len(group):
+            # Records often repeat the one before, so most of the proof must come from real sums.
+            sums = sum(found[row.position].rows > 1 for row in matched)
+            if 5 * len(matched) < 3 * len(group) or 4 * sums < len(group) - 1:
                 # At the foot, it may share its shape with records, or with an average.
                 if foot := [row for row in group if row.position in found and row.position > body][:1]:
                     groups[first.shape] = foot
@@ -117,14 +133,13 @@ class Totals:
         labelled = {row.position for row in rows if self._table.is_odd(row) or str in map(type, row.values)}
         for fewest in ((1, 1), (2, 1), (2, 2)):
             found = self._walk(labelled, set(), fewest)
-            sums = [match.evidence for match in found.values() if match.rows > 1]
-            if rows[-1].position in found and sums[1:] and sum(sums) >= _SURE:
+            if rows[-1].position in found and _are_convincing(found.values()):
                 return set(found)
         return set()
 
     def _over_groups(self, rows: list[Row]) -> set[int]:
         """Subtotals that stand above their records, as in a pivot table. They too must account for all."""
-        heads, evidence, at = [], [], 0
+        heads, matches, at = [], [], 0
         while at < len(rows) - 1:
             head, sums = rows[at], [0.0] * len(self._steps)
             for count, row in enumerate(rows[at + 1 :], 1):
@@ -134,16 +149,18 @@ class Totals:
             else:
                 return set()
             heads.append(head)
-            evidence += [match.evidence] * (count > 1)
+            matches.append(match)
             at += count + 1
         grand = [sum(column) for column in zip(*(head.amounts for head in heads), strict=True)]
-        if not evidence[1:] or sum(evidence) < _SURE:
+        if not _are_convincing(matches):
             return set()
         if rows[at:] and not self._match(rows[at], grand, len(heads)):
             return set()
         return {row.position for row in [*heads, *rows[at:]]}
 
     def _sums_the_rest(self, row: Row, rows: list[Row]) -> bool:
+        if str not in map(type, row.values) and not row.misfits:
+            return False
         last = rows[-1]
         ends = zip(last.above, last.amounts, row.above, row.amounts, strict=True)
         match = self._match(row, [a + b - c - d for a, b, c, d in ends], last.position - row.position)
@@ -167,13 +184,14 @@ class Totals:
         found: dict[int, Match] = {}
         removed, gone = [0.0] * len(self._steps), 0
         starts = [(0, removed)]
+        last_odd = starts[0]
         for row in self._table.rows:
             is_out = row.position in self._table.left_out or row.position in known
             if not (is_out or row.position in suspects or row.position in self._table.lone):
                 continue
             count, sums = row.position - gone, [a - b for a, b in zip(row.above, removed, strict=True)]
             if not is_out:
-                spans = [starts[0], *starts[1:][-_STARTS:]]
+                spans = [starts[0], last_odd, *starts[-_STARTS:]]
                 matches = [
                     self._match(row, [a - b for a, b in zip(sums, before, strict=True)], count - earlier)
                     for earlier, before in spans
@@ -185,7 +203,7 @@ class Totals:
                 removed, gone = [a + b for a, b in zip(removed, row.amounts, strict=True)], gone + 1
                 starts.append((count, sums))
             elif self._table.is_odd(row):  # It may be a subtotal that is out of date.
-                starts.append((count + 1, [a + b for a, b in zip(sums, row.amounts, strict=True)]))
+                last_odd = (count + 1, [a + b for a, b in zip(sums, row.amounts, strict=True)])
         return found
 
     def _match(self, row: Row, sums: Sequence[float], count: int) -> Match | None:
@@ -193,14 +211,15 @@ class Totals:
         for own, total, step in zip(row.amounts, sums, self._steps, strict=True):
             # Rounded figures need not add up to their rounded total.
             may_round = count > 5 or (count > 1 and self._table.is_odd(row))
-            rounding = min(step * count**0.5, abs(own) / 1000) if may_round else 0
+            rounding = min((step if total % 1 else 1) * count**0.5, abs(own) / 1000) if may_round else 0
             if own and abs(own - total) <= rounding + abs(own) * 1e-10:
                 digits.add("" if abs(own) < 10 and own % 1 == 0 else f"{abs(own):.11e}"[:13].rstrip("0."))
             elif own:
                 misses += 1
-        if not digits:
+        if not digits or (count == 1 and misses):
             return None
         agreeing = sum(len(each.replace(".", "")) for each in digits)
         evidence = agreeing + 2 * (count > 2) + (count > 5) if count > 1 else min(agreeing, 1)
         evidence -= min(misses, 3)  # A total has averages and rates too.
-        return Match(evidence, count) if len(digits) >= misses or evidence >= _DOUBTFUL else None
+        is_telling = len(digits - {""}) >= misses or agreeing - min(misses, 3) >= _DOUBTFUL
+        return Match(evidence, count) if is_telling else None
