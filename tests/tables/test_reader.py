@@ -190,6 +190,7 @@ def test_dates(ask, written, read, note):
         ("Read,this,,,first\nand,,then,,this\nRegion,a,b,c,d", "Region|a|b|c|d"),
         ("Region,2023,2024,2025,2026", "Region|2023|2024|2025|2026"),
         (",a,,b,c", "column_1|a|column_3|b|c"),
+        ("East,5,n/a,7,9", "column_1|column_2|column_3|column_4|column_5"),
         ("East,5,6,7,9", "column_1|column_2|column_3|column_4|column_5"),
     ],
 )

@@ -101,7 +101,8 @@ def _is_data(rows: list[Row], at: int) -> bool:
     if _are_labels(row) or (values[2:] and values in (_count(0, values), _count(1, values))):
         return False
     pairs = [(_kind(cell), _kind(below)) for cell, below in zip(row, _next(rows, at), strict=False)]
-    return all(own == below for own, below in pairs if own and below in ("number", "date"))
+    alike = [own == below for own, below in pairs if own and below in ("number", "date")]
+    return all(alike) or 2 * sum(alike) > len(alike)  # A first record may have an "n/a" too.
 
 
 def _count(start: int, cells: Row) -> Row:
