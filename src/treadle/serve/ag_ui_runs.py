@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import AsyncGenerator
 from typing import Any
 
+from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 
 from treadle import Chat, Said
@@ -12,7 +13,6 @@ from treadle.serve import ag_ui_events, approvals
 from treadle.serve.ag_ui_input import RunInput
 from treadle.serve.ag_ui_messages import Json
 from treadle.serve.security import Key
-from treadle.serve.threaded_store import in_thread
 from treadle.serve.user_chats import Chats
 
 Batches = AsyncGenerator[list[Json], None]
@@ -55,6 +55,6 @@ async def answer(chats: Chats, key: Key, asked: RunInput, context: object) -> Ba
 
 
 async def _recap(chat: Chat[Any]) -> Batches:
-    yield await in_thread(
+    yield await run_in_threadpool(
         lambda: [ag_ui_events.snapshot(chat), ag_ui_events.usage(chat), ag_ui_events.ending(chat)]
     )

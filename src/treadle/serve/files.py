@@ -36,16 +36,16 @@ def describe(file: str | File) -> dict[str, Any]:
     return {"name": name, "image": _media_type(file) in _PICTURES}
 
 
-def find(log: Sequence[entries.Entry], call_id: str) -> CallRecord | None:
+def records(log: Sequence[entries.Entry]) -> dict[str, CallRecord]:
+    """Every call by its id. A provider's own are only among a timeline's moments."""
     timeline = Timeline(log)
     ended = (moment.what for moment in timeline.moments if isinstance(moment.what, CallRecord))
-    # A provider's own calls are only among the moments.
-    return timeline.calls.get(call_id) or next((each for each in ended if each.call.id == call_id), None)
+    return {record.call.id: record for record in ended} | timeline.calls
 
 
 def of_call(saved: Sequence[tuple[float, entries.Entry]], call_id: str, index: str, shown: Shown) -> Response:
     """A request picks a file by its place in the log, and never names a path. It blocks."""
-    record = find([entry for _, entry in saved], call_id)
+    record = records([entry for _, entry in saved]).get(call_id)
     if record and record.position is not None:
         for place, file in enumerate(produced(record)):
             if str(place) == index and (shown.calls or isinstance(file, str)):

@@ -9,6 +9,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field, ValidationError
 from starlette.applications import Starlette
+from starlette.concurrency import run_in_threadpool
 from starlette.middleware import Middleware
 from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import Request
@@ -21,7 +22,7 @@ from treadle.serve.ag_ui_input import RunInput
 from treadle.serve.page.routes import Page
 from treadle.serve.security import Key
 from treadle.serve.shown import Shown
-from treadle.serve.threaded_store import in_thread
+from treadle.serve.threaded_store import on_store_thread
 from treadle.serve.user_chats import MAX_LISTED, Chats
 
 MAX_REQUEST_BYTES = 8 * 2**20
@@ -95,7 +96,7 @@ class WebChat(Starlette):
 
     async def _list(self, request: Request) -> Response:
         owner, asked = await self._door.owner(request), _Listing.model_validate(dict(request.query_params))
-        return JSONResponse(await in_thread(self.chats.saved, owner, asked.search[:200], asked.limit))
+        return JSONResponse(await on_store_thread(self.chats.saved, owner, asked.search[:200], asked.limit))
 
     async def _stop(self, request: Request) -> Response:
         await self.chats.stop(await self._door.key(request))
@@ -110,8 +111,8 @@ class WebChat(Starlette):
         index = query.get("index", "0")
         if "message" in query:
             return files.of_message(await self.chats.open(key), query["message"], index)
-        saved = await in_thread(self.chats.store.records, key.name)
-        return await in_thread(files.of_call, saved, query.get("call", ""), index, self._shown)
+        saved = await on_store_thread(self.chats.store.records, key.name)
+        return await run_in_threadpool(files.of_call, saved, query.get("call", ""), index, self._shown)
 
 
 async def _invalid(request: Request, error: Exception) -> Response:

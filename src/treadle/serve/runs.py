@@ -9,6 +9,7 @@ from collections.abc import AsyncGenerator, Callable
 from typing import Any
 
 import greenback
+from starlette.concurrency import run_in_threadpool
 
 from treadle import (
     Chat,
@@ -26,7 +27,7 @@ from treadle.serve import ag_ui_events, ag_ui_messages, approvals, error_log
 from treadle.serve.ag_ui_input import Decision
 from treadle.serve.ag_ui_messages import Json
 from treadle.serve.progress import Bell, Progress
-from treadle.serve.threaded_store import in_thread
+from treadle.serve.threaded_store import on_store_thread
 
 HEARTBEAT_SECONDS = 15  # Proxies hang up on a silent stream.
 _FRAME_SECONDS = 0.025  # What comes faster than this goes out in one write.
@@ -81,7 +82,7 @@ class LiveRun:
     async def stop(self, *, shutting_down: bool = False) -> None:
         self.is_open, self._shutting_down = False, shutting_down
         while not self.task.done():  # Until it holds its chat, there is nothing to cancel.
-            await in_thread(self.chat.cancel)
+            await run_in_threadpool(self.chat.cancel)
             await asyncio.wait([self.task], timeout=0.1)
 
     async def ended(self) -> None:
@@ -120,7 +121,7 @@ class LiveRun:
             if self._shutting_down and result.stop_reason is StopReason.CANCELLED:
                 self._note("shutdown")
             error_log.report_stop(result)
-            self._events += [ag_ui_events.usage(chat), await in_thread(ag_ui_events.ending, chat)]
+            self._events += [ag_ui_events.usage(chat), await run_in_threadpool(ag_ui_events.ending, chat)]
         except asyncio.CancelledError:  # The site that has the chat mounted is going down.
             self._note("shutdown")
             raise
@@ -165,4 +166,4 @@ class LiveRun:
     def _note(self, cause: str, detail: str = "") -> None:
         ending = {"position": len(self.chat.log), "cause": cause, "detail": detail}
         with contextlib.suppress(StoreError):  # The chat will say that it was cut short.
-            greenback.await_(in_thread(self._note_ending, ending))
+            greenback.await_(on_store_thread(self._note_ending, ending))

@@ -23,7 +23,8 @@ T = TypeVar("T")
 _threads = ThreadPoolExecutor(8, "treadle-store")
 
 
-async def in_thread(function: Callable[..., T], *arguments: Any, **options: Any) -> T:
+async def on_store_thread(function: Callable[..., T], *arguments: Any, **options: Any) -> T:
+    """The store has threads of its own, so that no other work waits behind it, nor it behind other work."""
     return await asyncio.get_running_loop().run_in_executor(
         _threads, partial(function, *arguments, **options)
     )
@@ -31,7 +32,7 @@ async def in_thread(function: Callable[..., T], *arguments: Any, **options: Any)
 
 def _patiently(function: Callable[..., T], *arguments: Any, **options: Any) -> T:
     if greenback.has_portal():
-        return greenback.await_(in_thread(function, *arguments, **options))
+        return greenback.await_(on_store_thread(function, *arguments, **options))
     return function(*arguments, **options)
 
 

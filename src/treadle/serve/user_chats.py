@@ -22,7 +22,7 @@ from treadle.serve.ag_ui_messages import Json
 from treadle.serve.progress import Bell
 from treadle.serve.runs import LiveRun
 from treadle.serve.security import Key
-from treadle.serve.threaded_store import ThreadedStore, in_thread
+from treadle.serve.threaded_store import ThreadedStore, on_store_thread
 from treadle.store import ChatInfo, open_store, searchable
 from treadle.undo import Undo
 
@@ -99,14 +99,14 @@ class Chats:
             return True
 
     async def open(self, key: Key) -> Chat[Any]:
-        return await in_thread(self.agent.chat, key.name, store=self._threaded)
+        return await on_store_thread(self.agent.chat, key.name, store=self._threaded)
 
     async def create(self, key: Key, history: list[dict[str, str]]) -> Chat[Any]:
         def create() -> Chat[Any]:
             self.store.describe(key.name, owner=key.owner)
             return self.agent.chat(key.name, store=self._threaded, history=history)
 
-        return await in_thread(create)
+        return await on_store_thread(create)
 
     async def send(self, room: Room, chat: Chat[Any], message: Said, context: object) -> None:
         """Put a message in the chat's inbox."""
@@ -157,7 +157,7 @@ class Chats:
             if room.run:
                 await room.run.stop()
             else:  # Another process may have it.
-                await in_thread(self.store.cancel, key.name)
+                await on_store_thread(self.store.cancel, key.name)
 
     async def stop_all(self) -> None:
         await asyncio.gather(*(room.run.stop(shutting_down=True) for room in self._running if room.run))
@@ -167,8 +167,8 @@ class Chats:
         room = self.room(key)
         async with room.turn:
             with contextlib.suppress(StoreError):  # A chat that cannot be read can still be deleted.
-                await in_thread((await self.open(key)).close)
-            await in_thread(self.store.delete, key.name)
+                await on_store_thread((await self.open(key)).close)
+            await on_store_thread(self.store.delete, key.name)
             self.deleted.append(key)
             room.changed()
 

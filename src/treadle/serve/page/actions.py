@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, Field, TypeAdapter
+from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 
 from treadle import Chat, ChatBusy, Said, UsageError
@@ -15,7 +16,7 @@ from treadle.serve.ag_ui_input import Decision, Id
 from treadle.serve.page import undoing
 from treadle.serve.page.uploads import Upload, read_all
 from treadle.serve.runs import LiveRun
-from treadle.serve.threaded_store import in_thread
+from treadle.serve.threaded_store import on_store_thread
 from treadle.serve.user_chats import Chats, Room
 
 T = TypeVar("T")
@@ -58,7 +59,7 @@ async def perform(chats: Chats, room: Room, action: Action, context: object) -> 
     if isinstance(action, Send):
         return await _send(chats, room, action, context)
     if isinstance(action, Rename):
-        await in_thread(chats.label, room.key, {"title": " ".join(action.title.split())})
+        await on_store_thread(chats.label, room.key, {"title": " ".join(action.title.split())})
         return room.changed()
     async with room.turn:
         chat, run = await _current(chats, room)
@@ -69,7 +70,7 @@ async def perform(chats: Chats, room: Room, action: Action, context: object) -> 
         _check_unchanged(chat, run, action.position)
         if action.do in ("undo", "redo"):
             labels = await _refusable(undoing.perform, chat, back=action.do == "undo")
-            await in_thread(chats.label, room.key, labels)
+            await on_store_thread(chats.label, room.key, labels)
             return room.changed()
         chats.check_room_for_run(room.key.owner)
         if action.do == "retry":
@@ -106,7 +107,8 @@ async def _send(chats: Chats, room: Room, action: Send, context: object) -> None
         if not _has(run.chat, message):
             result = run.chat.last_result
             blocked = result and result.stop_reason == "blocked"
-            raise HTTPException(422, result.text if result and blocked else "The message was not sent.")
+            status = 422 if action.replaces is None else 409  # What it was to replace is gone.
+            raise HTTPException(status, result.text if result and blocked else "The message was not sent.")
 
 
 async def _deliver(
@@ -128,19 +130,19 @@ async def _deliver(
         raise HTTPException(422, "The message is empty.")
     if action.replaces is not None:
         await _refusable(chat.take_back)
-    elif run or (chat.log and chat.last_result is None and await in_thread(chats.is_held, room.key)):
+    elif run or (chat.log and chat.last_result is None and await on_store_thread(chats.is_held, room.key)):
         await chats.send(room, chat, message, context)
         if run is None or run.is_open:
             if run:
                 run.has_mail = True
             return None
         chat, _ = await _current(chats, room)  # The run ended meanwhile.
-        result, mail = chat.last_result, await in_thread(lambda: chat.inbox)
+        result, mail = chat.last_result, await on_store_thread(lambda: chat.inbox)
         if mail and result and result.ok:
             await chats.start(room, chat, None, {}, context)
         return None
     elif not chat.log:
-        await in_thread(chats.store.describe, room.key.name, owner=room.key.owner)
+        await on_store_thread(chats.store.describe, room.key.name, owner=room.key.owner)
     return await chats.start(room, chat, message, {}, context)
 
 
@@ -169,7 +171,7 @@ async def _decide(
 async def _refusable(function: Callable[..., T], *arguments: Any, **options: Any) -> T:
     """Call what blocks, and whose `UsageError` is a reason that the person can be given."""
     try:
-        return await in_thread(function, *arguments, **options)
+        return await run_in_threadpool(function, *arguments, **options)
     except ChatBusy:
         raise
     except UsageError as error:

@@ -9,6 +9,7 @@ from pathlib import Path
 from string import Template
 from urllib.parse import quote
 
+from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, PlainTextResponse, Response
@@ -17,7 +18,6 @@ from starlette.routing import Route
 from treadle.serve import files, security, streams
 from treadle.serve.page import actions, calls, export, updates, uploads, view
 from treadle.serve.shown import Shown
-from treadle.serve.threaded_store import in_thread
 from treadle.serve.user_chats import Chats
 from treadle.timeline import CallRecord
 
@@ -78,17 +78,17 @@ class Page:
     async def _record(self, request: Request) -> tuple[CallRecord, calls.Now]:
         room = self._chats.room(await self._door.key(request))
         chat = await self._chats.open(room.key)
-        record = files.find(chat.log, request.query_params.get("call", ""))
+        record = files.records(chat.log).get(request.query_params.get("call", ""))
         if not (record and self._shown.calls):
             raise HTTPException(404, "This chat has no such call.")
         return record, view.now(chat, room.run)
 
     async def _result(self, request: Request) -> Response:
         record, _ = await self._record(request)
-        return PlainTextResponse(_bytes(await in_thread(calls.readable, calls.result(record))))
+        return PlainTextResponse(_bytes(await run_in_threadpool(calls.readable, calls.result(record))))
 
     async def _calls(self, request: Request) -> Response:
-        card = await in_thread(calls.card, *await self._record(request), all_nested=True)
+        card = await run_in_threadpool(calls.card, *await self._record(request), all_nested=True)
         return Response(streams.as_json(card["nested"]), media_type="application/json")
 
     async def _export(self, request: Request) -> Response:
@@ -96,10 +96,13 @@ class Page:
         chat = await self._chats.open(key)
         if not chat.log:
             raise HTTPException(404, "There is no such chat.")
-        whole = await in_thread(lambda: view.view(chat, updates.beside(self._chats, key), None, self._shown))
+        whole = await run_in_threadpool(
+            lambda: view.view(chat, updates.beside(self._chats, key), None, self._shown)
+        )
         name = quote(_bytes(f"{whole['title'][:60] or 'Chat'}.md"), safe="")
         headers = {"Content-Disposition": f"attachment; filename*=UTF-8''{name}"}
-        return Response(_bytes(export.as_markdown(whole)), media_type="text/markdown", headers=headers)
+        text = await run_in_threadpool(export.as_markdown, whole, files.records(chat.log))
+        return Response(_bytes(text), media_type="text/markdown", headers=headers)
 
 
 def _bytes(text: str) -> bytes:

@@ -12,6 +12,8 @@ import time
 from collections.abc import AsyncGenerator
 from typing import Any
 
+from starlette.concurrency import run_in_threadpool
+
 from treadle import Chat, Said
 from treadle.serve import approvals, safe_html
 from treadle.serve.ag_ui_messages import Json
@@ -20,7 +22,7 @@ from treadle.serve.page.view import Beside, view
 from treadle.serve.runs import HEARTBEAT_SECONDS, LiveRun, frame_seconds
 from treadle.serve.security import Key
 from treadle.serve.shown import Shown
-from treadle.serve.threaded_store import in_thread
+from treadle.serve.threaded_store import on_store_thread
 from treadle.serve.user_chats import Chats, Room
 
 IDLE_SECONDS = 4.0
@@ -59,7 +61,7 @@ class _Growing:
         if not self.draft:
             return {"key": self._key, "anew": first, "text": text}
         is_short = len(self.draft.tail) + len(text) < _RENDERED_IN_PLACE
-        start, blocks = self.draft.add(text) if is_short else await in_thread(self.draft.add, text)
+        start, blocks = self.draft.add(text) if is_short else await run_in_threadpool(self.draft.add, text)
         return {"key": self._key, "start": start, "blocks": blocks}
 
 
@@ -106,7 +108,7 @@ class Updates:
 
     async def _read_beside(self) -> None:
         self._beside_at = self._room.revision
-        self._beside = await in_thread(beside, self._chats, self._room.key)
+        self._beside = await on_store_thread(beside, self._chats, self._room.key)
 
     async def _of_log(self) -> Json:
         room = self._room
@@ -116,11 +118,15 @@ class Updates:
         chat, elsewhere = await self._chats.open(room.key), False
         if endings.is_under_way(chat):
             async with room.turn:  # or the look could get in the way of a run that is starting here
-                elsewhere = not room.run and await in_thread(self._chats.is_held, room.key)
+                elsewhere = not room.run and await on_store_thread(self._chats.is_held, room.key)
             if not elsewhere:  # It may have ended just before the look.
                 chat = await self._chats.open(room.key)
         questions = await self._ask(chat, None)
-        undo = await in_thread(undoing.offer, chat, self._beside.labels) if chat.log and not elsewhere else {}
+        undo = (
+            await run_in_threadpool(undoing.offer, chat, self._beside.labels)
+            if chat.log and not elsewhere
+            else {}
+        )
         if room.run or self._beside_at != room.revision:
             return {}
         self._growing.clear()
@@ -133,7 +139,7 @@ class Updates:
         if self._beside_at != self._room.revision:
             await self._read_beside()
         update, progress = {}, run.progress
-        if self._built_at != (run, progress.revision, self._beside_at) and run.chat.transcript:
+        if self._built_at != (run, progress.revision, self._beside_at) and run.chat.log:
             questions = await self._ask(run.chat, run)
             self._built_at, began = (run, progress.revision, self._beside_at), time.thread_time()
             whole = view(run.chat, self._beside, run, self._shown)
@@ -157,7 +163,7 @@ class Updates:
         }
         new = {id: (call, chat.tool_for(call)) for id, call in waiting.items() if id not in self._questions}
         if new:
-            asked = await in_thread(
+            asked = await run_in_threadpool(
                 lambda: {id: approvals.interrupt(id, *about) for id, about in new.items()}
             )
             self._questions |= {id: {"id": id, **each["metadata"]} for id, each in asked.items()}
@@ -168,7 +174,7 @@ class Updates:
         changed = [item for key, item in items.items() if self._sent.get(key) != item]
         self._sent, self._version = items, whole["version"]
         is_short = sum(len(item["text"]) for item in changed if item["kind"] == "answer") < _RENDERED_IN_PLACE
-        rendered = _rendered(changed) if is_short else await in_thread(_rendered, changed)
+        rendered = _rendered(changed) if is_short else await run_in_threadpool(_rendered, changed)
         return {"view": whole, "order": list(items), "items": rendered}
 
 
