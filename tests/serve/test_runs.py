@@ -7,6 +7,7 @@ import pytest
 from fakes.provider import Say, Status, use
 from models.test_hosted_tools import SEARCHES, URL
 from serve.harness import answer, contents, interrupts, of_type, run_input, said, text, until
+from store.postgres_server import server
 
 from treadle import Agent, Blocked, Call, Hooks, OutcomeUnknown, tool
 from treadle.serve import user_chats
@@ -321,3 +322,14 @@ def test_a_providers_own_call_reaches_a_client_with_its_reply(serve, provider):
     provider.script(SEARCHES["anthropic"])
     events = serve(Agent(provider.model("anthropic"))).run(said("High tide?"))
     assert events[-1]["outcome"] == {"type": "success"} and URL in contents(events)[-1]
+
+
+@pytest.mark.slow
+def test_a_chat_in_postgres_is_paused_renamed_found_and_deleted(serve, stack, provider, paid):
+    provider.script(use("pay", amount=5), "Payé.")
+    client = serve(options={"store": stack.enter_context(server())})
+    (asked,) = interrupts(client.run(said("Pay")))
+    assert text(client.run(resume=[answer(asked["id"])])) == "Payé." and paid == [5]
+    client.post("act?thread=t", json={"do": "rename", "title": "Bills"})
+    assert [chat["title"] for chat in client.get("chats?search=paye").json()] == ["Bills"]
+    assert client.delete("chat?thread=t").status_code == 204 and client.threads() == []
