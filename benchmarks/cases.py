@@ -171,7 +171,7 @@ def listing(size, interface):
         for position, entry in enumerate(entries):
             store.append(f"chat-{number}", position, entry)
     if interface.name == "command":
-        assert timed_command("chats").count("chat-") == size
+        assert timed_command("chats", "--all").count("chat-") == size
         return
     with timed():
         chats = store.chats()

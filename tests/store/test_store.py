@@ -262,3 +262,14 @@ def test_a_chat_goes_on_after_postgres_hung_up():
     with store.hold("a"):
         save(store, "a", e.Began())
     assert store.read("a") == [e.Began()]
+
+
+@pytest.mark.parametrize("only", [{}, {"owner": "0"}, {"search": "chat1"}])
+def test_a_limit_gives_the_start_of_the_whole_list(store, only, monkeypatch):
+    monkeypatch.setattr("treadle.store.sql._ALSO_TRIED", 2)
+    for turn in range(40):
+        save(store, name := f"chat{turn * turn % 23}", Said(("Hello",)))
+        store.describe(name, owner=str(turn % 4))
+    whole = store.chats(**only)
+    for limit in (0, 1, 3, 50):
+        assert store.chats(**only, limit=limit) == whole[:limit]

@@ -18,6 +18,8 @@ from treadle.cli.shell_completion import complete_chats
 if TYPE_CHECKING:
     from treadle.store import ChatInfo, Store
 
+_LISTED = 100
+
 _store_option = click.option("--store", "where", metavar="PATH|URL", help="Not the command's own store.")
 _here_option = click.option("--here", is_flag=True, help="Only this directory's chats.")
 _json_option = click.option("--json", "as_json", is_flag=True, help="One JSON object a line.")
@@ -40,11 +42,16 @@ def command() -> None:
 @command.command("list")
 @_here_option
 @_limit_option
+@click.option("-a", "--all", "whole", is_flag=True, help=f"More than the latest {_LISTED}, as --json gives.")
 @_json_option
 @_store_option
-def list_chats(here: bool, limit: int | None, as_json: bool, where: str | None) -> None:
+def list_chats(here: bool, limit: int | None, whole: bool, as_json: bool, where: str | None) -> None:
     """List chats, the last used first."""
-    _print_list(_open(where).chats(directory=os.getcwd() if here else None, limit=limit), as_json)
+    brief = not (limit or whole or as_json)
+    chats = _open(where).chats(directory=os.getcwd() if here else None, limit=_LISTED + 1 if brief else limit)
+    _print_list(chats[:_LISTED] if brief else chats, as_json)
+    if brief and len(chats) > _LISTED:
+        print(f"These are the latest {_LISTED}. --all lists the older ones too.", file=sys.stderr)
 
 
 @command.command()

@@ -63,9 +63,9 @@ class Postgres:
             cursor = connection.execute(sql.replace("?", "%s"), values)
             return cursor.fetchall() if cursor.description else []
 
-    def create(self, table: str, schema: Sequence[str]) -> None:
+    def create(self, name: str, schema: Sequence[str]) -> None:
         with self._borrowed() as connection:
-            _create(connection, table, schema)
+            _create(connection, name, schema)
 
     @contextmanager
     def lock(self, name: str) -> Iterator[None]:
@@ -156,10 +156,10 @@ def _explain(error: psycopg.Error, url: str, *, lost: bool) -> StoreError:
     return (Disconnected if lost else StoreError)(f"Cannot use the store {_location(url)}: {reason}")
 
 
-def _create(connection: psycopg.Connection[Any], table: str, schema: Sequence[str]) -> None:
+def _create(connection: psycopg.Connection[Any], name: str, schema: Sequence[str]) -> None:
     def missing() -> bool:
-        found = "SELECT 1 FROM pg_tables WHERE tablename = %s AND schemaname = ANY(current_schemas(false))"
-        return not connection.execute(found, [table]).fetchall()
+        found = "SELECT 1 FROM pg_class WHERE relname = %s AND pg_table_is_visible(oid)"
+        return not connection.execute(found, [name]).fetchall()
 
     if missing():
         with connection.transaction():

@@ -11,7 +11,7 @@ import os
 import time
 import unicodedata
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from itertools import islice
 from typing import Any, NamedTuple, Protocol
 
@@ -24,11 +24,13 @@ from treadle.store.codec import FORMAT, from_json, to_json
 
 MAX_NAME = 500
 TITLE_LENGTH = 80
+_ALSO_TRIED = 400  # of the latest chats, beyond a search's limit, before all are
 
 _CANCELS = "CREATE TABLE treadle_cancels (chat TEXT PRIMARY KEY, length INTEGER NOT NULL)"
 _INBOX = """CREATE TABLE treadle_inbox (
     chat TEXT NOT NULL, id TEXT NOT NULL, position INTEGER NOT NULL, entry TEXT NOT NULL,
     PRIMARY KEY (chat, id))"""
+_BY_TIME = "CREATE INDEX treadle_by_time ON treadle_entries (saved)"
 _UPGRADE = (_CANCELS, f"UPDATE treadle_format SET version = {FORMAT}")  # from format 1
 SCHEMA = (
     "CREATE TABLE treadle_format (version INTEGER NOT NULL)",
@@ -40,6 +42,7 @@ SCHEMA = (
     "CREATE INDEX treadle_first_entries ON treadle_entries (chat, saved) WHERE position = 0",
     _CANCELS,
     _INBOX,
+    _BY_TIME,
 )
 
 _APPEND = """
@@ -58,6 +61,10 @@ _CHATS = """
     FROM treadle_entries AS opening LEFT JOIN treadle_chats ON name = opening.chat
     WHERE opening.position = 0"""
 
+# Walks back in time, so it costs the same however many older chats there are.
+_AMONG_LATEST = """opening.chat IN (SELECT chat FROM treadle_entries AS ending WHERE NOT EXISTS
+    (SELECT 1 FROM treadle_entries WHERE chat = ending.chat AND position = ending.position + 1)
+    ORDER BY saved DESC LIMIT ?)"""
 _NAMED = r"lower(opening.chat) LIKE ? ESCAPE '\'"
 # A word is looked for with its accents too, which format 1 kept.
 _MENTIONS = r"""EXISTS (SELECT 1 FROM treadle_entries
@@ -84,8 +91,8 @@ class Database(Protocol):
     def execute(self, sql: str, values: Sequence[object] = (), *, durable: bool = False) -> list[Any]:
         """Commit one statement and return its rows. Only if `durable` is it sure to outlast a power cut."""
 
-    def create(self, table: str, schema: Sequence[str]) -> None:
-        """Unless this table exists, run these statements as one transaction."""
+    def create(self, name: str, schema: Sequence[str]) -> None:
+        """Unless this table or index exists, run these statements as one transaction."""
 
     def lock(self, name: str) -> AbstractContextManager[object]:
         """Hold this name until exit or this process's death. Raises `ChatBusy`."""
@@ -115,7 +122,7 @@ class Store:
 
     def __init__(self, database: Database) -> None:
         self.database = database
-        self._upgraded = False
+        self._upgraded = self._indexed = False
 
     def read(self, name: str, start: int = 0) -> list[Entry]:
         """The chat's entries from this position on; none if there is no such chat."""
@@ -264,11 +271,21 @@ class Store:
             values += [_serialise(to_json(Stopped(StopReason.DONE))), '%"type":"asked"%']
             found = (_info(row) for row in self.database.execute(sql, values))
             return list(islice((chat for chat in found if self._waits(chat.name)), limit))
-        sql += " ORDER BY updated DESC"
-        if limit is not None:
-            sql += " LIMIT ?"
-            values.append(limit)
-        return [_info(row) for row in self.database.execute(sql, values)]
+        if limit is None:
+            return [_info(row) for row in self.database.execute(f"{sql} ORDER BY updated DESC", values)]
+        self._index()
+        order, latest = "ORDER BY updated DESC LIMIT ?", limit + _ALSO_TRIED * bool(values)
+        rows = self.database.execute(f"{sql} AND {_AMONG_LATEST} {order}", [*values, latest, limit])
+        if len(rows) < limit and values:
+            rows = self.database.execute(f"{sql} {order}", [*values, limit])
+        return [_info(row) for row in rows]
+
+    def _index(self) -> None:
+        """Unlike an upgrade, this leaves a store of format 1 fit for the Treadle that wrote it."""
+        if not self._indexed:
+            with suppress(StoreError):  # One that may only be read is slower, and no worse.
+                self.database.create("treadle_by_time", (_BY_TIME,))
+            self._indexed = True
 
     def _waits(self, name: str) -> bool:
         state = State()

@@ -44,9 +44,9 @@ class SQLite:
             finally:
                 connection.execute("PRAGMA synchronous = NORMAL")
 
-    def create(self, table: str, schema: Sequence[str]) -> None:
+    def create(self, name: str, schema: Sequence[str]) -> None:
         with self._using() as connection:
-            _create(connection, table, schema)
+            _create(connection, name, schema)
 
     @contextmanager
     def lock(self, name: str) -> Iterator[None]:
@@ -149,10 +149,12 @@ def _tables(connection: sqlite3.Connection) -> list[str]:
     return [name for (name,) in connection.execute("SELECT name FROM sqlite_master")]
 
 
-def _create(connection: sqlite3.Connection, table: str, schema: Sequence[str]) -> None:
+def _create(connection: sqlite3.Connection, name: str, schema: Sequence[str]) -> None:
+    if name in _tables(connection):  # Without waiting for another process's write.
+        return
     with connection:
         connection.execute("BEGIN IMMEDIATE")
-        if table not in _tables(connection):
+        if name not in _tables(connection):
             for statement in schema:
                 connection.execute(statement)
 
