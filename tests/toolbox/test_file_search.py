@@ -167,3 +167,31 @@ def test_a_repository_cannot_make_a_search_run_its_programs():
     assert not os.path.exists("ran")
     git("ls-files", "--others")
     assert os.path.exists("ran")
+
+
+@pytest.mark.parametrize("pattern", ["^needle$", "café au", "nowhere", "NEEDLE"])
+def test_the_sieve_changes_no_result(pattern, monkeypatch):
+    texts = [
+        "hay\n",
+        "needle\r\nhay",
+        "hay\rneedle",
+        "cafe\u0301\xa0au lait",
+        "hay\n" * 20_000 + "needle",
+        "",
+    ]
+    codecs = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"]
+    make({f"{at}.{codec}": text.encode(codec, "ignore") for at, text in enumerate(texts) for codec in codecs})
+    make({"a.pdf": "%PDF-1.4 broken", "b.docx": b"PK\x03\x04", "c.bin": "needle\0", ".env": "needle"})
+    make({"long": "hay\n" * 2**20 + "needle"})
+    Path("link").symlink_to("1.utf-8")
+    sieved = search_files(pattern)
+    monkeypatch.setattr(file_search, "suspects", lambda folder, matches: folder.names)
+    assert sieved == search_files(pattern) and "a.pdf" in sieved
+
+
+def test_a_search_opens_no_part_of_a_database_that_is_in_use(monkeypatch):
+    make(dict.fromkeys(["a.db", "a.db-shm", "a.db-wal", "b.txt"], "hay"))
+    opened, real = [], os.open
+    monkeypatch.setattr(os, "open", lambda path, *more: opened.append(path) or real(path, *more))
+    search_files("needle")
+    assert [path for path in opened if path != os.devnull] == ["b.txt"]

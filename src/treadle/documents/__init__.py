@@ -21,6 +21,8 @@ _SIGNATURES: dict[Kind, bytes] = {
 _MEMBERS: dict[str, Kind] = {"word/": "docx", "xl/": "workbook"}
 _OLD_OFFICE = b"\xd0\xcf\x11\xe0"
 _OFFICE_SUFFIXES = (".docx", ".xlsx", ".xlsm")
+# Of a file's first bytes. Where it fails, `kind_of` finds no PDF, Word document or workbook.
+may_be_document = re.compile(b"|".join([_SIGNATURES["pdf"], b"PK\x03\x04", _OLD_OFFICE])).match
 
 
 def kind_of(file: BinaryIO, name: str) -> Kind | None:

@@ -8,9 +8,10 @@ from collections.abc import Callable, Iterable, Iterator
 
 from treadle import Retry, in_script, tool
 from treadle.documents.charsets import codec_named
-from treadle.toolbox.listing import files_under, folder_and_pattern
+from treadle.toolbox.listing import Folder, folder_and_pattern, folders_under
 from treadle.toolbox.masks import masked_part
 from treadle.toolbox.readable import Unreadable, open_readable
+from treadle.toolbox.sieve import suspects
 from treadle.toolbox.text_file import Stretch, can_disguise_secrets
 from treadle.toolbox.workspace import explained, has_secret_name, looks_secret
 
@@ -34,7 +35,7 @@ def search_files(pattern: str, path: str = ".", encoding: str = "") -> str:
         if can_disguise_secrets(encoding):
             raise Retry(f"A search cannot be told to use {encoding}. Leave it out: a BOM is recognised.")
         if top.is_dir():
-            search.through(files_under(top, wildcard, search.failed))
+            search.through(folders_under(top, wildcard, search.failed))
         elif looks_secret(path):
             raise Retry(f"{path} may hold secrets, so it is not searched.")
         else:
@@ -59,20 +60,24 @@ class _Search:
         self._deadline = time.monotonic() + SEARCH_SECONDS
         self._caveats: dict[str, list[str]] = {}  # with the files that each is about
 
-    def through(self, names: Iterable[str]) -> None:
-        for name in names:
-            try:
-                if not has_secret_name(os.path.abspath(name)):
-                    self.within(name)
-            except Unreadable as problem:
-                self._caveats.setdefault(f"Not searched: {str(problem).replace(name, 'it', 1)}", []).append(
-                    name
-                )
-            except Retry as problem:  # Links and binary files are passed over without a word.
-                if isinstance(problem.__cause__, OSError):
-                    self.failed(problem.__cause__)
-            if self._is_over(name):
+    def through(self, folders: Iterable[Folder]) -> None:
+        for folder in folders:
+            for name in folder.names if self._encoding else suspects(folder, self._matches):
+                self._try(folder.prefix + name)
+                if self._is_over(folder.prefix + name):
+                    return
+            if self._is_over(folder.prefix + folder.names[-1]):
                 return
+
+    def _try(self, name: str) -> None:
+        try:
+            if not has_secret_name(os.path.abspath(name)):
+                self.within(name)
+        except Unreadable as problem:
+            self._caveats.setdefault(f"Not searched: {str(problem).replace(name, 'it', 1)}", []).append(name)
+        except Retry as problem:  # Links and binary files are passed over without a word.
+            if isinstance(problem.__cause__, OSError):
+                self.failed(problem.__cause__)
 
     def within(self, name: str) -> None:
         earlier = len(self.found)

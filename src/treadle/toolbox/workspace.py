@@ -5,7 +5,7 @@ import os
 import re
 import stat
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
@@ -69,6 +69,11 @@ def opened(target: Path | str, path: str) -> Iterator[BinaryIO]:
 def _is_live_database(name: str) -> bool:
     """Closing any handle on an SQLite file, such as the saved chats, drops this process's locks on it."""
     return os.access(name.removesuffix("-shm").removesuffix("-wal") + "-shm", os.F_OK)
+
+
+def live_databases(names: Iterable[str]) -> set[str]:
+    """The same test, for all the names in a folder at once."""
+    return {name[:-4] + part for name in names if name.endswith("-shm") for part in ("", "-shm", "-wal")}
 
 
 @contextmanager
