@@ -14,6 +14,7 @@ from treadle.core.errors import Failure, UsageError
 from treadle.core.messages import Reply
 from treadle.core.request import Request
 from treadle.core.secrets import remember_url
+from treadle.models.addresses import parse_name
 from treadle.models.base import LanguageModel
 from treadle.models.clouds import locate
 from treadle.models.endpoint import Endpoint, checked_headers, vendor_headers
@@ -22,7 +23,7 @@ from treadle.models.metering import Price
 from treadle.models.refusals.causes import Refused
 from treadle.models.selfhosted.base import SelfHostedServer
 from treadle.models.server import Recognised, Server
-from treadle.models.vendors import VENDORS, Vendor, find_vendor, parse_name
+from treadle.models.vendors import VENDORS, Vendor, find_vendor
 
 if TYPE_CHECKING:
     import httpx2

@@ -17,7 +17,7 @@ from treadle.core.request import ToolSpec
 from treadle.drivers.http import proxy_for
 from treadle.local.gguf_files import choose_gguf
 from treadle.models import schemas
-from treadle.models.vendors import find_address
+from treadle.models.addresses import find_address
 
 
 def twice(provider, protocol, refuses, refusal, **options):

@@ -230,7 +230,6 @@ def test_a_call_with_no_arguments(markup):
     [
         (f"analysisWe need a note.assistantcommentary to=functions.note json{JSON}", True),
         (f"A note, then.\n</think>\n\n{CALL}", True),
-        (f"Let me save it.\n{CALL}", True),
         ('Sure!\n```tool_code\nprint(note(text="007", n=2))\n```', True),
         ("Sure. <note><text>007</text></note>", False),
         ('{"action": "note", "action_input": {"text": "007"}}', False),

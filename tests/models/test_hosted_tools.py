@@ -263,6 +263,17 @@ def test_another_model_takes_over_a_paused_turn(provider):
     assert result.text == "Looking. At six." and provider.requests[2].turns[-1].role == "user"
 
 
+def test_an_answer_hook_gets_a_paused_answer_whole(provider):
+    pauses = [gemini({"text": text}, stop="CONTINUATION", continuationToken="t") for text in ("At s", "i")]
+    provider.script(*pauses, gemini({"text": "x."}), *pauses)
+    agent = Agent(provider.model("gemini"), hooks=Hooks(answer=lambda text: text.replace("six", "…")))
+    result = agent.run("When?")
+    assert (result.text, len(result.usage.requests)) == ("At ….", 3)
+    assert provider.requests[2].body["continuationToken"] == "t"
+    assert "At s" not in json.dumps([to_json(entry) for entry in result.chat.log])
+    assert agent.replace(max_steps=2).run("When?").stop_reason == "truncated"
+
+
 def test_an_answer_hook_sees_all_the_text_that_is_kept(provider):
     provider.script(PAUSE, claude(FOUND, CITED))
     agent = Agent(provider.model("anthropic"), hooks=Hooks(answer=lambda text: text.replace("six", "…")))

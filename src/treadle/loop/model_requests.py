@@ -10,34 +10,34 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from treadle.core import compaction, notes
+from treadle.core import notes
 from treadle.core.effects import Flow, Wait
-from treadle.core.entries import Configured, Narrowed, Rejected, Spent, Stopped, Summarised
-from treadle.core.errors import Failure, ModelError, StoreError, UsageError
-from treadle.core.events import Compacted, Partial, Retrying, RunEvent, Text, ToolFinished, ToolStarted
-from treadle.core.messages import Passage, Reply, Said
+from treadle.core.entries import Configured, Narrowed, Rejected, Spent, Stopped, Withheld
+from treadle.core.errors import Failure, ModelError, StoreError
+from treadle.core.events import Partial, Retrying, RunEvent, Text, ToolFinished, ToolStarted
+from treadle.core.messages import Message, Passage, Reply, Said
 from treadle.core.recovery import Recovery
 from treadle.core.rejections import narrowings
 from treadle.core.relay import relay
-from treadle.core.request import Request
-from treadle.core.text import encodable, estimate_tokens, head
+from treadle.core.request import Request, ToolSpec
+from treadle.core.text import encodable, estimate_tokens
 from treadle.core.usage import Usage
 from treadle.loop import briefings, guardrails, tool_selection
 from treadle.loop.run import Run
+from treadle.loop.summaries import Summaries
 from treadle.loop.tool_calls import ToolCalls
 from treadle.models.wire_log import logged
 
 if TYPE_CHECKING:
     from treadle.tools.partial_output import PartialReader
 
-_LONGEST_SUMMARY = 4000
-_LONGEST_RECORD = 100_000
-
 
 class ModelRequests:
     def __init__(self, run: Run, calls: ToolCalls) -> None:
         self._run = run
         self._calls = calls
+        self._summaries = Summaries(run, self._attempt)
+        self._offered: Sequence[ToolSpec] = ()
         self._shown: list[str] = []  # the text so far of the reply that is streaming
         self._partial: PartialReader | None = None
 
@@ -46,11 +46,17 @@ class ModelRequests:
         guarded = self._run.has_hooks("answer")
         try:
             reply = yield from self._persist(may_call, guarded)
+            if guarded and isinstance(reply, Reply):
+                reply = yield from self._with_the_rest(reply, may_call)
         except BaseException:
             self._keep_what_was_shown()
             raise
         if isinstance(reply, Stopped):
             return reply
+        if question := self._question_about(reply):
+            self._run.journal.append(Withheld(reply, question))
+            yield Retrying("The answer holds what looks like a tool call.")
+            return None
         refused = reply.finish == "refusal"
         if refused:
             reply = replace(reply, parts=tuple(part for part in reply.parts if isinstance(part, Passage)))
@@ -68,6 +74,32 @@ class ModelRequests:
             shown = self._show(Text(reply.text))
             yield from shown if isinstance(shown, list) else [shown]
         return None
+
+    def _with_the_rest(self, reply: Reply, may_call: bool) -> Flow[Reply | Stopped]:
+        """A hook needs the whole answer, and none of it may be saved before that has passed."""
+        run, last, unsaved = self._run, reply, list[Message]()
+        for _ in range(run.state.tally.steps + 1, run.agent.limits.max_steps):
+            if reply.finish != "paused" or _paused_for_a_tool(reply):
+                break
+            run.journal.append(Spent(last.usage))
+            unsaved += [last, Said((notes.CONTINUE,), by="treadle")]
+            rest = yield from self._persist(may_call, True, unsaved)
+            if isinstance(rest, Stopped):
+                return rest
+            reply, last = reply.followed_by(rest), rest
+        return reply
+
+    def _question_about(self, reply: Reply) -> str | None:
+        """What to ask the model, if its answer may have been meant as a call."""
+        state = self._run.state
+        is_answer = reply.finish == "stop" and not (reply.calls or state.continuing or state.turn.failing)
+        if not (is_answer and self._offered):
+            return None
+        from treadle.models.textcalls.doubts import QUESTION, may_mean_a_call
+
+        typed, asked = self._run.agent.output is not None, state.turn.withheld == QUESTION
+        doubt = may_mean_a_call(reply.text, self._offered, state.window.messages, typed=typed, asked=asked)
+        return QUESTION if doubt else None
 
     def _start_showing(self) -> None:
         self._shown.clear()
@@ -89,14 +121,16 @@ class ModelRequests:
             with contextlib.suppress(StoreError):  # What stopped the reply is the news.
                 self._run.journal.append(Reply((Passage(text),), uncounted, "interrupted"))
 
-    def _persist(self, may_call: bool, guarded: bool) -> Flow[Reply | Stopped]:
+    def _persist(
+        self, may_call: bool, guarded: bool, unsaved: Sequence[Message] = ()
+    ) -> Flow[Reply | Stopped]:
         run, given_up = self._run, list[Failure]()
         recovery, overflow = Recovery(len(run.models) > 1), None
         starts: Iterator[int] | None = None  # set once the last model has failed
         self._start_showing()
         while True:
             try:
-                request = yield from self._request(may_call, overflow)
+                request = yield from self._request(may_call, overflow, unsaved)
                 if spent := self._over_budget():  # A summary may have taken what was left.
                     return spent
                 return (yield from relay(self._attempt(request), _tools_only if guarded else self._show))
@@ -119,7 +153,7 @@ class ModelRequests:
                         raise self._give_up(given_up)
                     run.journal.append(Narrowed(start))
             elif remedy == "hint":
-                hint = _note(notes.slipped(failure.message))
+                hint = Said((notes.slipped(failure.message),), by="treadle")
                 if run.state.window.messages[-1] != hint:
                     run.journal.append(hint)
             delay *= random.uniform(1.0, 1.2)  # Runs that failed together should not come back together.
@@ -172,7 +206,7 @@ class ModelRequests:
             if usage.total_tokens:
                 self._run.journal.append(Spent(usage))
 
-    def _request(self, may_call: bool, overflow: Failure | None) -> Flow[Request]:
+    def _request(self, may_call: bool, overflow: Failure | None, unsaved: Sequence[Message]) -> Flow[Request]:
         run, model = self._run, self._run.model
         agent, state = run.agent, run.state
         if overflow and overflow.window:
@@ -189,7 +223,7 @@ class ModelRequests:
 
         before = state.configured
         offer = tool_selection.choose(catalog, state, model)
-        compacted = yield from self._compact(preamble + offer.tokens, overflow is not None)
+        compacted = yield from self._summaries.compact(preamble + offer.tokens, overflow is not None)
         if compacted:
             offer = tool_selection.choose(
                 catalog, state, model
@@ -206,7 +240,7 @@ class ModelRequests:
         if model.window and least * 2 // 3 > model.window:
             raise self._cannot_fit(f"It takes about {least:,} tokens, and the window is {model.window:,}.")
         on_call = self._calls.start_early if may_call and catalog.has_readers and not run.by_hand else None
-        messages = state.window.messages.copy()
+        messages, self._offered = [*state.window.messages, *unsaved], offer.specs
         schema = agent.output.schema if agent.output else None
         return Request(instructions, messages, offer.specs, may_call, schema, agent.settings, on_call)
 
@@ -214,51 +248,8 @@ class ModelRequests:
         problem = f"The message, instructions and tools are too long for {self._run.model.name}"
         return Failure("rejected", f"{problem}: shorten them, or use a larger window. {detail}")
 
-    def _compact(self, preamble: int, overflowed: bool) -> Flow[bool]:
-        state = self._run.state
-        plan = compaction.plan(state.window, state.turn.request, preamble, self._run.model.window, overflowed)
-        if plan is None:
-            return False
-        before = state.window.prompt_tokens(preamble)
-        summary = (yield from self._summarise(plan)) if plan.lost else ""
-        if summary:
-            summary = yield from guardrails.through_hooks(self._run, "compact", summary)
-        self._run.journal.append(Summarised(plan.dropped, summary, plan.clip))
-        yield Compacted(before, state.window.prompt_tokens(preamble))
-        return True
-
     def compact_all(self) -> Flow[None]:
-        run, state = self._run, self._run.state
-        yield from run.follow_handoffs()
-        try:
-            yield from logged(run.model.prepare(state.window.prompt_tokens(0)))
-            plan = compaction.plan_all(state.window, state.turn.request, run.model.window)
-            if not plan.lost:
-                raise UsageError("There is nothing to summarise yet.")
-            summary = yield from self._summarise(plan, asked=True)
-        except Failure as failure:
-            raise ModelError(failure.message, failure.kind) from None
-        summary = yield from guardrails.through_hooks(run, "compact", summary)
-        run.journal.append(Summarised(plan.dropped, summary))
-
-    def _summarise(self, plan: compaction.Plan, asked: bool = False) -> Flow[str]:
-        """If the request fails, so does this attempt, and the history is as it was."""
-        tokens = min(plan.room // 4, _LONGEST_SUMMARY)
-        abridged = compaction.record(plan.lost, tokens)
-        record = compaction.record(plan.lost, min(plan.room * 3 // 4, _LONGEST_RECORD))
-        if self._run.model.prompted or (record == abridged and not asked):
-            return abridged
-        instructions = f"{notes.SUMMARISE} Use at most {tokens // 2} words."
-        request = Request(instructions, [_note(record)], settings=self._run.agent.settings)
-        try:
-            reply = yield from relay(self._attempt(request), _hide)
-        except Failure as failure:
-            if failure.kind in ("transient", "setup"):
-                raise
-            return abridged
-        self._run.journal.append(Spent(reply.usage))
-        usable = reply.text.strip() and reply.finish == "stop" and not reply.calls
-        return head(reply.text, tokens) if usable else abridged
+        return self._summaries.compact_all()
 
 
 def _paused_for_a_tool(reply: Reply) -> bool:
@@ -270,11 +261,3 @@ def _paused_for_a_tool(reply: Reply) -> bool:
 
 def _tools_only(event: RunEvent) -> RunEvent | None:
     return event if isinstance(event, ToolStarted | ToolFinished) else None
-
-
-def _hide(event: RunEvent) -> None:
-    return None
-
-
-def _note(text: str) -> Said:
-    return Said((text,), by="treadle")

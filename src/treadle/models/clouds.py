@@ -7,7 +7,8 @@ import re
 from urllib.parse import SplitResult, parse_qsl, urlencode, urlsplit
 
 from treadle.core.errors import UsageError
-from treadle.models.vendors import VENDORS, Vendor, find_address
+from treadle.models.addresses import find_address
+from treadle.models.vendors import VENDORS, Vendor
 
 _FIRST_WITH_RESPONSES = "2025-03-01"  # of Azure's dated versions
 _CROSS_REGION = r"arn:|(global|us|us-gov|eu|apac|jp|au|ca|in)\."  # Bedrock's inference profiles

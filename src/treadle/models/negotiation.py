@@ -9,11 +9,11 @@ from typing import NamedTuple
 from treadle.core.messages import Message
 from treadle.core.request import Request
 from treadle.models import aliases
+from treadle.models.dialect import Dialect
 from treadle.models.protocols.encoding import BaseEncoder
 from treadle.models.refusals import fitting, images
 from treadle.models.refusals.adaptations import Change, adaptations
 from treadle.models.refusals.causes import Refused
-from treadle.models.vendors import Dialect
 
 
 class Attempt(NamedTuple):

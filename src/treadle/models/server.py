@@ -18,6 +18,7 @@ from treadle.core.text import encodable
 from treadle.core.usage import Usage
 from treadle.models import aliases
 from treadle.models.cache_warming import CacheWarming
+from treadle.models.dialect import Dialect
 from treadle.models.endpoint import Endpoint
 from treadle.models.exchange import read_body, read_reply
 from treadle.models.framing import MAX_DOCUMENT, Framing
@@ -30,7 +31,7 @@ from treadle.models.refusals import fitting, wording
 from treadle.models.refusals.adaptations import PER_CONVERSATION
 from treadle.models.refusals.causes import Refused
 from treadle.models.token_count import fewest_tokens
-from treadle.models.vendors import Dialect, Vendor
+from treadle.models.vendors import Vendor
 
 _LARGEST_WINDOW = 1_000_000
 _PRICE_LISTS = {"xai": "x-ai"}  # genai-prices' names, where they are not ours

@@ -13,8 +13,9 @@ from treadle.core.request import Request, ToolSpec
 from treadle.core.text import safe_name
 from treadle.models import schemas
 from treadle.models.jsontext import dump, load
-from treadle.models.protocols.decoding import BaseDecoder, Part
+from treadle.models.protocols.decoding import BaseDecoder
 from treadle.models.protocols.encoding import EMPTY, BaseEncoder, Json
+from treadle.models.protocols.parts import Part
 
 _CACHED = {"cache_control": {"type": "ephemeral"}}
 _DELTA_FIELDS = {"text_delta": "text", "input_json_delta": "partial_json", "thinking_delta": "thinking"}

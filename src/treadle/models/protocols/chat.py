@@ -12,13 +12,14 @@ from treadle.core.history import openai_part
 from treadle.core.messages import Call, Native, Passage, Reply, Results
 from treadle.core.request import Request
 from treadle.core.text import safe_name
+from treadle.models.dialect import UNSIGNED
 from treadle.models.framing import DONE
 from treadle.models.jsontext import dump
 from treadle.models.protocols import hosted
 from treadle.models.protocols.chat_calls import OPAQUE_FIELDS, CallFragments
-from treadle.models.protocols.decoding import BaseDecoder, Part, count
+from treadle.models.protocols.decoding import BaseDecoder, count
 from treadle.models.protocols.encoding import EMPTY, ChatStyleEncoder, Json
-from treadle.models.vendors import UNSIGNED
+from treadle.models.protocols.parts import Part
 
 _USUAL_FIELDS = frozenset(("role", "content", "tool_calls"))
 _BROKEN_OFF = r"error|abort|cancel|time.?out|insufficient"  # finish reasons

@@ -10,7 +10,8 @@ from __future__ import annotations
 from typing import Any
 
 from treadle.models.jsontext import load
-from treadle.models.protocols.decoding import BaseDecoder, Part
+from treadle.models.protocols.decoding import BaseDecoder
+from treadle.models.protocols.parts import Part
 
 # Signatures and the like, which a message or a call must carry when it goes back.
 OPAQUE_FIELDS = ("extra_content", "provider_specific_fields", "thought_signature", "reasoning_opaque")

@@ -10,70 +10,20 @@ from typing import Any, ClassVar, Literal
 from treadle.core.attachments import File
 from treadle.core.errors import Failure
 from treadle.core.events import Reasoning, Text, ToolFinished, ToolStarted
-from treadle.core.messages import Call, Citation, Native, Passage, Reply
+from treadle.core.messages import Call, Native, Passage, Reply
 from treadle.core.request import Request
 from treadle.core.text import encodable
-from treadle.models.arguments import make_call
 from treadle.models.control_tokens import restore
 from treadle.models.framing import too_large
-from treadle.models.jsontext import dump, load
+from treadle.models.jsontext import dump
 from treadle.models.protocols import hosted
+from treadle.models.protocols.parts import Kind, Part
 from treadle.models.refusals.causes import Refused
 from treadle.models.textcalls.holdback import Holdback
 from treadle.models.textcalls.thoughts import Thoughts, split_unopened, without_ending
 
 MAX_CHARACTERS = 8 * 2**20
 MAX_PARTS = 5000
-
-Kind = Literal["text", "reasoning", "call"]
-
-
-class Part:
-    """A passage or a call in the making."""
-
-    __slots__ = (
-        "citations",
-        "cut_off",
-        "hosted",
-        "id",
-        "kind",
-        "name",
-        "native",
-        "pieces",
-        "problem",
-        "ready",
-        "resume",
-        "value",
-    )
-
-    def __init__(self, kind: Kind) -> None:
-        self.kind = kind
-        self.pieces: list[str] = []
-        self.native: Native = None
-        self.id = self.name = ""
-        self.value: Any = None  # arguments that came parsed
-        self.ready = self.cut_off = False
-        self.problem: str | None = None
-        self.citations: tuple[Citation, ...] = ()
-        self.hosted: Call | None = None
-        self.resume: Native = None
-
-    @property
-    def text(self) -> str:
-        if len(self.pieces) != 1:
-            self.pieces = ["".join(self.pieces)]
-        return self.pieces[0]
-
-    def call(self) -> Call:
-        if self.problem:
-            return Call(self.id, self.name, {}, self.problem, self.native)
-        return make_call(
-            self.id, self.name, self.text or self.value, cut_off=self.cut_off, native=self.native
-        )
-
-    def passage(self) -> Passage:
-        native, resume = _encodable(self.native), _encodable(self.resume)
-        return Passage(self.text, self.kind == "reasoning", native, self.citations, self.hosted, resume)
 
 
 class BaseDecoder(ABC):
@@ -287,7 +237,3 @@ def count(usage: Any, *path: str) -> int:
     for key in path:
         usage = usage.get(key) if isinstance(usage, dict) else None
     return int(usage) if isinstance(usage, int | float) and 0 < usage < 2**53 else 0
-
-
-def _encodable(native: Native) -> Native:
-    return load(dump(native)) if native else None

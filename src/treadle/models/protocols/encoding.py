@@ -16,10 +16,10 @@ from treadle.core.text import safe_name
 from treadle.core.window import paused_reply
 from treadle.models import schemas
 from treadle.models.control_tokens import defuse
+from treadle.models.dialect import Dialect
 from treadle.models.jsontext import dump
 from treadle.models.protocols import caching
 from treadle.models.refusals.images import without_images
-from treadle.models.vendors import Dialect
 
 Json = dict[str, Any]
 

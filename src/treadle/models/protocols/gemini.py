@@ -13,11 +13,12 @@ from treadle.core.messages import Call, Reply, Results
 from treadle.core.request import Request, ToolSpec
 from treadle.core.text import safe_name
 from treadle.models import schemas
+from treadle.models.dialect import UNSIGNED
 from treadle.models.jsontext import dump
 from treadle.models.protocols import hosted
-from treadle.models.protocols.decoding import BaseDecoder, Kind, Part
+from treadle.models.protocols.decoding import BaseDecoder
 from treadle.models.protocols.encoding import EMPTY, BaseEncoder, Json, resume_fields
-from treadle.models.vendors import UNSIGNED
+from treadle.models.protocols.parts import Kind, Part
 
 _SLIPS = ("MALFORMED_FUNCTION_CALL", "UNEXPECTED_TOOL_CALL", "TOO_MANY_TOOL_CALLS", "MALFORMED_RESPONSE")
 _METADATA = ("groundingMetadata", "citationMetadata", "urlContextMetadata")

@@ -13,8 +13,9 @@ from treadle.models import schemas
 from treadle.models.framing import DONE
 from treadle.models.jsontext import dump
 from treadle.models.protocols import hosted
-from treadle.models.protocols.decoding import BaseDecoder, Kind, Part
+from treadle.models.protocols.decoding import BaseDecoder
 from treadle.models.protocols.encoding import EMPTY, BaseEncoder, Json
+from treadle.models.protocols.parts import Kind, Part
 
 _DELTAS: dict[Any, Kind] = {
     "response.output_text.delta": "text",

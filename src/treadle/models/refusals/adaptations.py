@@ -11,8 +11,8 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
+from treadle.models.dialect import Dialect
 from treadle.models.refusals.causes import OUTPUT_LIMIT, Refused
-from treadle.models.vendors import Dialect
 
 Change = dict[str, Any]
 

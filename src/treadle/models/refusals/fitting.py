@@ -8,7 +8,7 @@ from typing import Any
 
 from treadle.core.messages import Said
 from treadle.core.request import Request
-from treadle.models.vendors import Dialect
+from treadle.models.dialect import Dialect
 
 Settings = Mapping[str, Any]
 

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from functools import cached_property
 
 from treadle.core.messages import Call, Message, Results
 from treadle.core.request import ToolSpec
 from treadle.models.textcalls.dialects import ARGUMENT_KEYS, CALL_KEYS
-from treadle.models.textcalls.parsing import CALL_FENCES, Quoting, find_calls
+from treadle.models.textcalls.parsing import CALL_FENCES, Prose, copied_from, find_calls
 from treadle.models.textcalls.signs import REACH, STARTS, sign_of_call
 
 
@@ -18,13 +17,14 @@ class Holdback:
         self, tools: Sequence[ToolSpec], messages: Sequence[Message] = (), typed: bool = False
     ) -> None:
         self._typed = typed
-        self._tools, self._messages = {tool.name: tool for tool in tools}, messages
+        self._tools = {tool.name: tool for tool in tools}
+        self._results = (call for each in messages if isinstance(each, Results) for call in each.calls)
         self._opening = True  # nothing has been shown yet
         self._on_new_line = True
         self._unsure = ""  # the next piece may settle it
         self._held: list[str] = []  # looks like a call, so it waits for the end
-        self._shown: list[str] = []  # not yet given to `_quoting`
-        self._quoting = Quoting()
+        self._shown: list[str] = []  # not yet given to `_prose`
+        self._prose = Prose()
 
     def feed(self, text: str) -> str:
         """What can be shown now."""
@@ -45,21 +45,11 @@ class Holdback:
         shown = self._sift(self._unsure, growing=False)
         if not self._held:
             return shown + self._unsure, []
+        opens_reply = self._opening or self._prose.ends_thoughts
         rest, calls = find_calls(
-            self.held,
-            self._tools,
-            lambda markup: _squeezed(markup) in self._results,
-            opens_reply=self._opening,
-            announced=self._quoting.announced,
-            typed=self._typed,
+            self.held, self._tools, copied_from(self._results), opens_reply=opens_reply, typed=self._typed
         )
         return shown + rest, calls
-
-    @cached_property
-    def _results(self) -> str:
-        """What tools have returned. A call that is found here was written by a file or a page."""
-        results = (message for message in self._messages if isinstance(message, Results))
-        return _squeezed("".join(call.content or "" for message in results for call in message.calls))
 
     def _sift(self, text: str, growing: bool = True) -> str:
         self._unsure = ""
@@ -79,11 +69,12 @@ class Holdback:
                 verdict = self._is_bare_call(head) if head[0] == "{" else _is_call_fence(head)
             if verdict is False or (verdict is None and not growing):
                 continue
-            before = "".join(self._shown) + text[seen:start]
+            prose = self._prose
+            prose.add("".join(self._shown) + text[seen:start])
             self._shown, seen = [], start
-            if self._quoting.inside_after(before) or (
-                may_be_bare and head[0] == "{" and not self._quoting.announced
-            ):
+            if prose.quotes or (may_be_bare and head[0] == "{" and not prose.ends_thoughts):
+                continue
+            if verdict and not prose.admits_call():
                 continue
             self._on_new_line = on_new_line
             return self._keep(text, start, verdict)
@@ -129,8 +120,3 @@ def _is_call_fence(text: str) -> bool | None:
     return text.startswith(CALL_FENCES) or (
         None if any(one.startswith(text) for one in CALL_FENCES) else False
     )
-
-
-def _squeezed(text: str) -> str:
-    """Without what differs between a text and its copy: spacing, and the escapes of a JSON result."""
-    return "".join(text.replace("\\n", "").replace("\\", "").split())
