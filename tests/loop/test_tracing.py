@@ -1,8 +1,9 @@
+import json
 import subprocess
 import sys
 
 import pytest
-from fakes.provider import Status, use
+from fakes.provider import Raw, Status, use
 from opentelemetry import trace
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
@@ -90,3 +91,15 @@ print(*sys.modules)
     assert bare == "treadle"
     unused = {"opentelemetry", "asyncio", "genai_prices", "jsonschema_rs", "sqlite3", "rich", "mcp", "click"}
     assert unused.isdisjoint(loaded.split())
+
+
+def test_a_span_has_all_that_its_attempt_spent_even_if_void(provider, spans):
+    usage = {"input_tokens": 5, "cache_creation_input_tokens": 7, "cache_read_input_tokens": 11}
+    usage |= {"output_tokens": 2, "iterations": [{"type": "compaction", "input_tokens": 100}]}
+    for reason in "schema_enforcement_failed", "end_turn":
+        reply = {"content": [{"type": "text", "text": "Hi."}], "stop_reason": reason, "usage": usage}
+        provider.script(Raw([b"data: %b\n\n" % json.dumps(reply).encode()]))
+    Agent(provider.model("anthropic")).run("Hello")
+    names = ("input_tokens", "output_tokens", "cache_creation.input_tokens", "cache_read.input_tokens")
+    counts = [[span.attributes[f"gen_ai.usage.{name}"] for name in names] for span in spans()[:-1]]
+    assert counts == [[123, 2, 7, 11]] * 2

@@ -9,7 +9,7 @@ import genai_prices
 import pytest
 from fakes.provider import PROTOCOLS, Drop, Raw, Say, Status, use
 
-from treadle import Agent, CustomModel, ModelError, Text, Usage, UsageError
+from treadle import Agent, CustomModel, Model, ModelError, Text, Usage, UsageError
 from treadle.store import open_store
 
 
@@ -142,6 +142,27 @@ def test_each_tier_and_kind_of_use_has_its_own_price(provider):
     assert cost("gemini", "gemini-2.0-flash", gemini(sound)) > listed("gemini-2.0-flash", input_tokens=1000)
 
 
+def test_each_model_that_worked_on_a_reply_is_paid_at_its_own_price(provider):
+    def spent(*steps):
+        provider.script(claude(COUNTS | {"iterations": [step | COUNTS for step in steps]}))
+        usage = Agent(provider.model("anthropic", "claude-sonnet-5")).run("Hello").usage
+        return usage.total_tokens, pytest.approx(usage.cost)
+
+    both = 2200, listed("claude-sonnet-5", **COUNTS) + listed("claude-opus-5", **COUNTS)
+    own = {"type": "message", "model": "claude-sonnet-5"}
+    assert spent(own, {"type": "advisor_message", "model": "claude-opus-5"}) == both
+    served = {"type": "fallback_message", "model": "claude-opus-5"}
+    assert spent(own, served) == both
+    assert spent(served | {"type": "message"}, served) == (1100, listed("claude-opus-5", **COUNTS))
+
+
+@pytest.mark.parametrize("deployment", ["production", "gpt-4o-mini"])
+def test_an_azure_deployment_is_priced_as_the_model_that_answered(provider, deployment):
+    provider.script(openai(COUNTS, model="gpt-4.1-2025-04-14"))
+    model = Model(f"azure:{deployment}", base_url=provider.base_url, api_key="fake-key-0123456789")
+    assert Agent(model).run("Hello").usage.cost == pytest.approx(listed("gpt-4.1", **COUNTS))
+
+
 def test_a_price_of_your_own_can_cover_cache_writes(provider):
     provider.script(claude(COUNTS | {"cache_read_input_tokens": 10, "cache_creation_input_tokens": 1}))
     usage = Agent(provider.model("anthropic", price=(1, 2, 3, 4))).run("Hello").usage
@@ -185,6 +206,18 @@ def test_the_wire_log_has_the_exact_traffic_and_no_key(provider, driver, tmp_pat
     assert "error" in responses[0] and "Slow down" in responses[1]["body"] and "Caf" in responses[2]["body"]
     assert not any(secret in path.read_text() for secret in ("fake-key", "abc12", "tiny"))
     assert stat.S_IMODE(path.stat().st_mode) == 0o600
+
+
+def test_the_wire_log_makes_an_old_file_private_or_goes_to_stderr(provider, tmp_path, monkeypatch, capfd):
+    (path := tmp_path / "wire.jsonl").touch(0o644)
+    for place in str(path), "-":
+        monkeypatch.setenv("TREADLE_WIRE_LOG", place)
+        Agent(provider.script("Hi.").model()).run("Hello")
+    assert stat.S_IMODE(path.stat().st_mode) == 0o600
+    assert [json.loads(line)["type"] for line in capfd.readouterr().err.splitlines()] == [
+        "request",
+        "response",
+    ]
 
 
 def test_a_wire_log_that_cannot_be_written_is_one_sentence(provider, tmp_path, monkeypatch):

@@ -74,7 +74,7 @@ def agent_options(command: Command, names: tuple[str, ...] = ("-o", "--option"))
 
 def _start_wire_log(ctx: click.Context, option: click.Parameter, path: str | None) -> None:
     if path:
-        os.environ["TREADLE_WIRE_LOG"] = os.path.abspath(os.path.expanduser(path))
+        os.environ["TREADLE_WIRE_LOG"] = path if path == "-" else os.path.abspath(os.path.expanduser(path))
 
 
 def build_agent(*, yes: bool = False, **options: Any) -> Agent[Any]:

@@ -19,6 +19,7 @@ from treadle.core.entries import Finished, Stopped, StopReason
 from treadle.core.errors import Failure
 from treadle.core.messages import Call, Message, Reply, Results, Said
 from treadle.core.secrets import mask
+from treadle.core.usage import Usage
 from treadle.loop.tracing import Span
 
 if TYPE_CHECKING:
@@ -36,6 +37,7 @@ class OtelSpan(Span):
         self._open_children: set[OtelSpan] = set()
         self._siblings = set() if siblings is None else siblings
         self._siblings.add(self)
+        self._spent: list[Usage] = []  # a request's, which fills as it goes
 
     def agent(self, model: LanguageModel) -> Span:
         return self._child("invoke_agent", "", _model_attributes(model))
@@ -48,6 +50,7 @@ class OtelSpan(Span):
         if request.output:
             attributes["gen_ai.output.type"] = "json"
         child = self._child("chat", attributes["gen_ai.request.model"], attributes, trace.SpanKind.CLIENT)
+        child._spent = request.spent
         child._content("gen_ai.input.messages", lambda: list(map(_message, request.messages)))
         if request.instructions:
             child._content(
@@ -72,6 +75,7 @@ class OtelSpan(Span):
         for child in list(self._open_children):
             child._fail("interrupted")
             child.end(None)
+        self._count(self._spent or ([outcome.usage] if isinstance(outcome, Reply) else []))
         match outcome:
             case Reply():
                 self._replied(outcome)
@@ -108,16 +112,19 @@ class OtelSpan(Span):
 
     def _replied(self, reply: Reply) -> None:
         finish = "tool_call" if reply.calls else {"refusal": "content_filter"}.get(reply.finish, reply.finish)
-        self._span.set_attributes(
-            {
-                "gen_ai.response.finish_reasons": [finish],
-                "gen_ai.usage.input_tokens": reply.usage.input_tokens,
-                "gen_ai.usage.output_tokens": reply.usage.output_tokens,
-                "gen_ai.usage.cache_read.input_tokens": reply.usage.cached_tokens,
-                "gen_ai.usage.cache_creation.input_tokens": reply.usage.cache_write_tokens,
-            }
-        )
+        self._span.set_attribute("gen_ai.response.finish_reasons", [finish])
         self._content("gen_ai.output.messages", lambda: [_message(reply) | {"finish_reason": finish}])
+
+    def _count(self, usages: list[Usage]) -> None:
+        if (usage := Usage.total(usages)).total_tokens:
+            self._span.set_attributes(
+                {
+                    "gen_ai.usage.input_tokens": usage.input_tokens,
+                    "gen_ai.usage.output_tokens": usage.output_tokens,
+                    "gen_ai.usage.cache_read.input_tokens": usage.cached_tokens,
+                    "gen_ai.usage.cache_creation.input_tokens": usage.cache_write_tokens,
+                }
+            )
 
     def _fail(self, kind: str) -> None:
         self._span.set_attribute("error.type", kind)

@@ -24,6 +24,7 @@ class Meter:
     def __init__(self, protocol: str) -> None:
         self._protocol = protocol
         self._counts: Json = {}
+        self._model = ""
         self._tier = ""
         self._searches = 0
 
@@ -38,6 +39,7 @@ class Meter:
         if self._protocol == "ollama":
             counts = document
         self._counts |= {name: value for name, value in counts.items() if value or name == "cost"}
+        self._model = _text(report, "model") or self._model
         names = ("speed", "service_tier", "serviceTier", "trafficType")
         if named := [place[name] for place in (counts, report) for name in names if place.get(name)]:
             tiers = [str(tier).lower().removeprefix("on_demand_") for tier in named]
@@ -50,11 +52,17 @@ class Meter:
         if self._searches:
             usages[0] = replace(usages[0], extras=(*usages[0].extras, ("web_searches", self._searches)))
         reported = _reported_cost(self._counts) if reports_cost else None
+        provider, _, model = (priced_as or "").partition(":")
+        if provider == "azure":  # A deployment may have any name, even another model's.
+            model = self._model or model
         for place, usage in enumerate(usages):
             billed = 0.0 if place and reported is not None else reported
             usages[place] = replace(
                 usage,
-                priced_as=priced_as if usage.total_tokens else None,  # With no counts, the cost is unknown.
+                # With no counts, the cost is unknown.
+                priced_as=f"{provider}:{usage.priced_as or model}"
+                if provider and usage.total_tokens
+                else None,
                 billed=_at_price(usage, price) if price else billed,
                 tier=self._tier,
                 markup=_REGIONS.get(str(self._counts.get("inference_geo")), 1.0),
@@ -85,15 +93,26 @@ def _responses(counts: Json) -> list[Usage]:
 
 
 def _anthropic(counts: Json) -> list[Usage]:
+    """The totals leave out summaries, an advisor's work, and the attempts of a model that declined."""
+    steps = _objects(counts, "iterations")
+    fallback = next((_text(step, "model") for step in steps if step.get("type") == "fallback_message"), "")
+    apart = [
+        step
+        for step in steps
+        if step.get("type") not in ("message", "fallback_message")
+        or (fallback and _text(step, "model") != fallback)
+    ]
+    return [_claude(counts, fallback), *(_claude(step, _text(step, "model")) for step in apart)]
+
+
+def _claude(counts: Json, model: str) -> Usage:
     cached, stored = count(counts, "cache_read_input_tokens"), count(counts, "cache_creation_input_tokens")
     extras = _extras(
         cache_write_1h_tokens=count(counts, "cache_creation", "ephemeral_1h_input_tokens"),
         web_searches=count(counts, "server_tool_use", "web_search_requests"),
     )
     read = count(counts, "input_tokens") + cached + stored
-    own = Usage(read, count(counts, "output_tokens"), cached, stored, extras=extras)
-    summaries = [step for step in _objects(counts, "iterations") if step.get("type") == "compaction"]
-    return [own, *(_anthropic(step)[0] for step in summaries)]
+    return Usage(read, count(counts, "output_tokens"), cached, stored, model or None, extras=extras)
 
 
 def _gemini(counts: Json) -> list[Usage]:
@@ -117,6 +136,7 @@ def _ollama(counts: Json) -> list[Usage]:
     return [Usage(read, count(counts, "eval_count"), cached)]
 
 
+# A reader sets `priced_as` only for the work of a model other than the one that was asked.
 _READERS: dict[str, Callable[[Json], list[Usage]]] = {
     "chat": _chat,
     "responses": _responses,
@@ -158,6 +178,10 @@ def _at_price(usage: Usage, price: Price) -> float | None:
 
 def _extras(**counts: int) -> tuple[tuple[str, int], ...]:
     return tuple((name, number) for name, number in counts.items() if number)
+
+
+def _text(document: Json, name: str) -> str:
+    return value if isinstance(value := document.get(name), str) else ""
 
 
 def _object(document: Json, name: str) -> Json:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import json
 import os
+import stat
 import time
 from collections.abc import Callable, Mapping
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import Any, TypeVar
 
 from treadle.core.effects import Flow, Head, Read, Send, TransportError
@@ -77,12 +78,22 @@ class _Log:
         line = json.dumps({"type": kind, "id": id, "time": time.time(), **fields, "body": text}) + "\n"
         try:
             # One unbuffered append, so that the lines of threads and processes do not mix.
-            with open(self._path, "ab", 0, opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
+            with open(self._path, "ab", 0, opener=_open_privately) as file:
                 file.write(line.encode())
         except OSError as error:
             raise UsageError(
-                f"Cannot write the wire log {self._path} ({error.strerror}): name another file in {VARIABLE}."
+                f"Cannot write the wire log {self._path} ({error.strerror}): "
+                f"name another file in {VARIABLE} or --wire-log."
             ) from None
+
+
+def _open_privately(path: str, flags: int) -> int:
+    if path == "-":
+        return os.dup(2)
+    with suppress(FileNotFoundError):
+        if stat.S_ISREG(os.lstat(path).st_mode):  # Not such as /dev/stderr.
+            os.chmod(path, 0o600)
+    return os.open(path, flags, 0o600)
 
 
 def _masked(headers: Mapping[str, str]) -> dict[str, str]:
