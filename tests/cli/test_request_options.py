@@ -16,7 +16,7 @@ def configure(text):
 def test_options_go_over_the_config_file_and_stay_with_the_chat(treadle, model, provider):
     configure("[options]\ntemperature = 1\nseed = 7\ntop_p = 0.5")
     provider.default = "Hi."
-    given = ["-o", "temperature", "0", "-o", "reasoning_effort", "none", "-o", "stop", "42"]
+    given = ["-o", "temperature", ".0", "-o", "reasoning_effort", "none", "-o", "stop", "42"]
     assert treadle(*model, *given, "-o", "provider", '{"sort": "price"}', "Hello").code == 0
     assert treadle("-c", "-o", "top_p", "null", "-o", "frequency_penalty", "-0.5", "Again").code == 0
     first, second = (seen.body for seen in provider.requests)
@@ -39,6 +39,7 @@ def test_a_batch_takes_them_beside_its_output(treadle, model, provider, workspac
         ("temperature", "0,5", "a number"),
         ("temperature", "NaN", "a number"),
         ("max_tokens", "1.5", "a whole number"),
+        ("temperature=0", "Hello", "two words"),
         ("temprature", "0", "write temperature"),
         ("reasoning-effort", "low", "write reasoning_effort"),
         ("thinking", "{type: adaptive}", "not JSON"),

@@ -98,7 +98,7 @@ def test_a_changed_result_is_shown_at_the_first_request_that_has_it(path):
     [
         ({"prompt": "Stop."}, "- user: Go.\n+ user: Stop."),
         ({"prompt": "Go. "}, "+ user: 'Go. '"),
-        ({"prompt": ["Go.", Image(b"GIF8")]}, "image: image/gif"),
+        ({"prompt": ["Go.", Image(b"GIF89a")]}, "image: image/gif"),
         ({"instructions": "Be kind."}, "In instructions:\n- Be brief.\n+ Be kind."),
         ({"tools": [tool(add, description="Sum.")]}, "- description: Add two numbers.\n+ description: Sum."),
         ({"settings": {"temperature": 1}}, '+ {"temperature": 1}'),

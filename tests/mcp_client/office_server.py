@@ -8,13 +8,15 @@ import json
 import secrets
 import sys
 import time
+from collections import Counter
 from typing import Annotated, Literal
 
 from mcp.server.auth import provider as auth
 from mcp.server.auth.settings import AuthSettings, ClientRegistrationOptions, RevocationOptions
 from mcp.server.mcpserver import AssistantMessage, Context, Elicit, ElicitationResult, MCPServer, Resolve
 from mcp.shared.auth import OAuthToken
-from mcp_types import ToolAnnotations
+from mcp.shared.exceptions import UrlElicitationRequiredError
+from mcp_types import ElicitRequest, ElicitRequestURLParams, InputRequiredResult, ToolAnnotations
 from pydantic import BaseModel, Field
 
 
@@ -104,6 +106,27 @@ def book(day: str, chosen: Annotated[ElicitationResult[Table], Resolve(table)]) 
 @server.tool(annotations=ToolAnnotations(read_only_hint=True))
 def quote(day: str, chosen: Annotated[Table, Resolve(table)], again: Annotated[Sure, Resolve(sure)]) -> str:
     return f"{day}: {chosen.guests * 10} {again.sure}"
+
+
+PAGE = ElicitRequestURLParams(
+    mode="url", message="Pay here.", url="https://example.com/pay", elicitation_id="1"
+)
+tries = Counter()
+
+
+@server.tool()
+def pay(context: Context) -> str | InputRequiredResult:
+    if context.input_responses:
+        return context.input_responses["page"].action
+    return InputRequiredResult(input_requests={"page": ElicitRequest(params=PAGE)})
+
+
+@server.tool()
+def enter(door: str, refusals: int = 1) -> str:
+    tries[door] += 1
+    if tries[door] <= refusals:
+        raise UrlElicitationRequiredError([PAGE])
+    return f"In at try {tries[door]}."
 
 
 @server.tool()

@@ -6,7 +6,8 @@ import sys
 import pytest
 from mcp_client.servers import OFFICE, free_port, listening, use
 
-from treadle import Agent, UsageError, chain
+from treadle import Agent, Form, UsageError, chain
+from treadle.code import code_mode
 from treadle.mcp import MCP
 from treadle.store import open_store
 from treadle.testing import ScriptedModel, call
@@ -51,6 +52,57 @@ def test_the_server_hears_of_a_no(server):
     chat.run("Go.")
     chat.deny(chat.pending[0])
     assert chat.resume().calls[0].content == "decline"
+
+
+@pytest.mark.parametrize(("yes", "heard"), [(True, "accept"), (False, "decline")])
+def test_a_page_to_visit_is_a_question(url, yes, heard):
+    pages = []
+    with MCP(url, trusted=True) as server:
+        result = agent(server, call("pay"), approve=lambda call: pages.append(call.form.url) or yes).run(
+            "Go."
+        )
+    assert (pages, result.calls[0].content) == (["https://example.com/pay"], heard)
+
+
+def test_a_call_refused_until_a_page_is_visited_is_made_again_after_a_yes(server):
+    chat = agent(server, call("enter", door="front"), call("enter", door="back")).chat()
+    [waiting] = chat.run("Go.").pending
+    assert waiting.form.url == "https://example.com/pay"
+    chat.approve(waiting)
+    chat.deny(chat.resume().pending[0])
+    entered, declined = chat.resume().calls
+    assert entered.content == "In at try 2." and "declined" in declined.error
+
+
+def test_a_server_cannot_ask_for_ever(server):
+    asking = agent(server, call("enter", door="side", refusals=999), approve=lambda call: True)
+    assert "after 50 questions" in asking.run("Go.").calls[0].error
+
+
+def test_each_of_a_scripts_calls_gets_its_own_answer(server):
+    script = call("run_code", code="[await book(day=day) for day in ['Monday', 'Friday']]")
+    chat = agent(code_mode([server]), script).chat()
+    result = chat.run("Go.")
+    for guests in 2, 5:
+        with pytest.raises(UsageError, match="rest="):
+            chat.approve(result.pending[0], answer={"guests": guests}, rest=True)
+        chat.approve(result.pending[0], answer={"guests": guests})
+        result = chat.resume()
+    assert "Monday: 2 inside" in result.calls[0].content and "Friday: 5 inside" in result.calls[0].content
+
+
+def test_an_answer_may_be_typed_loosely_but_must_have_its_format():
+    fields = {"day": {"type": "string", "format": "date"}, "n": {"type": "integer"}, "x": {"type": "number"}}
+    form = Form("", {"type": "object", "properties": fields})
+    assert form.check({"day": "2030-12-31", "n": "07", "x": ".5"}) == {"day": "2030-12-31", "n": 7, "x": 0.5}
+    for answer in {"day": "Friday"}, {"n": "1.5"}, {"x": "nan"}:
+        with pytest.raises(UsageError, match="does not fit"):
+            form.check(answer)
+
+
+def test_an_unknown_resource_is_one_sentence(server):
+    with pytest.raises(UsageError, match=r"Unknown resource: office://none\.$"):
+        server.read("office://none")
 
 
 def test_approve_answers_one_question_after_another_in_a_nested_agent(server, driver):

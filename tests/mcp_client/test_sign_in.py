@@ -52,6 +52,15 @@ def test_a_sign_in_that_lapses_fails_the_call_and_can_be_made_again(url):
         assert use(server, "tokens").error is None
 
 
+def test_damaged_sign_ins_name_the_folder_to_delete(url):
+    with MCP(url) as server:
+        server.sign_in(browser)
+    [file] = (data_folder() / "sign-ins").iterdir()
+    file.write_text("Not a database.")
+    with MCP(url) as server, pytest.raises(UsageError, match=r"damaged: delete .*sign-ins"):
+        server.tools()
+
+
 def test_no_request_to_this_machine_goes_through_a_proxy(url, provider, monkeypatch):
     for name in ("HTTP_PROXY", "http_proxy"):
         monkeypatch.setenv(name, provider.base_url.removesuffix("/v1"))

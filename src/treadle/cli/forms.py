@@ -10,6 +10,15 @@ from treadle.cli.screen import Screen
 from treadle.review import visible
 
 _YES, _NO = ("y", "yes", "true"), ("n", "no", "false")
+_KINDS = {
+    "boolean": "y or n",
+    "integer": "whole number",
+    "number": "number",
+    "date": "such as 2030-12-31",
+    "date-time": "such as 2030-12-31T18:00:00Z",
+    "email": "email address",
+    "uri": "URL",
+}
 
 
 def describe_form(call: Call, form: Form, screen: Screen) -> list[str]:
@@ -48,9 +57,7 @@ def fill_in(
 
 def _fields(form: Form) -> Iterator[str]:
     for name, field in form.schema.get("properties", {}).items():
-        kind = {"boolean": "y or n", "string": "text", "integer": "whole number"}.get(
-            field.get("type"), "number"
-        )
+        kind = _KINDS.get(str(field.get("format"))) or _KINDS.get(str(field.get("type")), "text")
         if choices := _choices(field.get("items") or field):
             kind = ("any of " if "items" in field else "one of ") + ", ".join(choices)
         if field.get("default") is not None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -26,12 +27,14 @@ def parsed(pairs: Iterable[tuple[str, str]]) -> dict[str, Any]:
     """A value is JSON if it can be, and otherwise text."""
     options: dict[str, Any] = {}
     for name, text in pairs:
+        if not name or "=" in name:
+            raise UsageError("Give an option's name and its value as two words, such as: temperature 0.2")
         try:
             value = json.loads(text, parse_constant=str)
         except ValueError:
             if text.lstrip().startswith(("{", "[")) and name != "stop":
                 raise UsageError(f"The value of the option {name} is not JSON: check its quotes.") from None
-            value = text
+            value = float(text) if _KINDS.get(name) is _NUMBER and re.fullmatch(r"-?\.\d+", text) else text
         options[name] = text if name == "stop" and not isinstance(value, str | list | None) else value
     return checked(options)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 from collections.abc import Mapping
 from contextlib import suppress
 from contextvars import ContextVar
@@ -34,9 +35,8 @@ class Form:
             typed = {name: _typed(value, fields[name]) for name, value in given.items() if value is not None}
             text = encodable(json.dumps(typed, allow_nan=False, ensure_ascii=False))
             values: dict[str, Any] = json.loads(text)
-            problem = next(
-                jsonschema_rs.validator_for(self.schema, retriever=_refuse).iter_errors(values), None
-            )
+            validator = jsonschema_rs.validator_for(self.schema, validate_formats=True, retriever=_refuse)
+            problem = next(validator.iter_errors(values), None)
         except (TypeError, ValueError, jsonschema_rs.ReferencingError) as error:
             raise UsageError(f"The answer cannot be checked: {str(error).splitlines()[0]}.") from None
         if mask(text) != text:
@@ -48,10 +48,13 @@ class Form:
 
 
 def _typed(value: object, field: dict[str, Any]) -> object:
-    """A person types numbers as text."""
+    """A person types numbers as text, and as JSON would not: .5, or 07."""
     if isinstance(value, str) and field.get("type") in ("integer", "number"):
         with suppress(ValueError):
-            return json.loads(value, parse_constant=str)
+            return int(value)
+        with suppress(ValueError):
+            if math.isfinite(number := float(value)):
+                return number
     return value
 
 

@@ -39,7 +39,7 @@ def approval(
         _check_same(call, slot)
     if form := slot.call.form:
         if arguments is not None or rest:
-            raise UsageError("This call has begun, and has a question: give answer=, or deny it.")
+            raise UsageError("This call has a question, so it takes answer=, and not arguments= or rest=.")
         return Decided(
             slot.call.id, True, by=encodable(by), answer=form.check({} if answer is None else answer)
         )

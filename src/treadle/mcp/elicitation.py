@@ -17,9 +17,9 @@ from typing import Any
 
 import mcp_types as types
 from mcp.client.session import ClientSession
-from mcp.shared.exceptions import MCPError
+from mcp.shared.exceptions import MCPError, UrlElicitationRequiredError
 
-from treadle.core.errors import OutcomeUnknown
+from treadle.core.errors import OutcomeUnknown, Retry
 from treadle.core.forms import Answer, Form, NeedsAnswer
 from treadle.core.secrets import each_string, mask
 
@@ -42,6 +42,7 @@ class Progress:
     responses: dict[str, Json | None] = field(default_factory=dict)
     request_state: str | None = None
     held: str = ""
+    pages: list[Json] = field(default_factory=list)  # to be visited before the server will take the call
 
     @classmethod
     def after(cls, answer: Answer | None) -> Progress:
@@ -62,6 +63,8 @@ class Progress:
         if self.used < len(self.answers) and self.answers[self.used][0] == question:
             self.used += 1
             return self.answers[self.used - 1][1]
+        if self.used >= _MOST_ROUNDS:  # A function that always says yes would never end.
+            raise OutcomeUnknown(f"the server had not finished after {_MOST_ROUNDS} questions.")
         del self.answers[self.used :]
         self.asking = question
         raise NeedsAnswer(form, json.dumps(asdict(self)))
@@ -99,6 +102,10 @@ class Calls:
         self, session: ClientSession, name: str, arguments: Json, progress: Progress
     ) -> types.CallToolResult:
         for round in range(_MOST_ROUNDS):
+            while progress.pages:
+                if progress.answer_to(progress.pages[0]) is None:
+                    raise Retry("the user declined to visit a page that the server requires.")
+                del progress.pages[0]
             for key, params in progress.requests.items():
                 if key not in progress.responses:
                     progress.responses[key] = progress.answer_to(params)
@@ -114,7 +121,10 @@ class Calls:
             except MCPError as error:
                 if progress.request_state and progress.asking and error.code == types.INVALID_PARAMS:
                     raise progress.forgotten() from None
-                raise
+                if not (pages := _pages(error)):
+                    raise
+                progress.pages = pages
+                continue
             if isinstance(outcome, types.CallToolResult):
                 return outcome
             progress.requests = {key: _params(asked) for key, asked in (outcome.input_requests or {}).items()}
@@ -188,6 +198,13 @@ def _params(request: types.InputRequest) -> Json:
     if not isinstance(request, types.ElicitRequest):
         raise OutcomeUnknown(f"the server asked for {request.method}, which is not offered.")
     return _plain(request.params)
+
+
+def _pages(error: MCPError) -> list[Json]:
+    try:
+        return list(map(_plain, UrlElicitationRequiredError.from_error(error.error).elicitations))
+    except (AttributeError, TypeError, ValueError):  # It is another error, or names no page.
+        return []
 
 
 def _plain(params: types.ElicitRequestParams) -> Json:

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import asyncio
 import json
+import sqlite3
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 from mcp.client.oauth import (
@@ -44,16 +46,24 @@ def explain(server: str, error: OAuthError) -> str:
         problem = f"needs a sign-in{status}: {ways}"
     elif isinstance(error, PreRegistrationRequiredError):
         problem = "lets only registered apps sign in: put a token in its headers, or give your own auth="
+    elif isinstance(cause := error.__cause__, sqlite3.Error) and not isinstance(
+        cause, sqlite3.OperationalError
+    ):
+        problem = f"cannot be signed in to, as the saved sign-ins are damaged: delete {_folder()}"
     else:
         problem = f"could not be signed in to: {str(error).rstrip('.')}"
     return redact(f"The MCP server {server!r} {problem}.")
+
+
+def _folder() -> Path:
+    return data_folder() / "sign-ins"
 
 
 class _Tokens:
     """In a file that only its owner can read. Whatever secret passes through is masked from then on."""
 
     def __init__(self) -> None:
-        self._folder = data_folder() / "sign-ins"
+        self._folder = _folder()
         self._file = FileOAuthStore(self._folder, encryption_key=None)
 
     async def get(self, key: StoreKey, /) -> str | None:

@@ -30,6 +30,7 @@ from treadle.mcp.targets import HttpServer, SignInNeeded, StdioServer
 from treadle.mcp.transport import Transport
 
 MAX_PAGES = 1000
+_FAULTS_OF_A_REQUEST = (types.INVALID_PARAMS, -32002)  # The latter is an older server's "no such resource".
 _CLOSING_SECONDS = 10  # It takes up to 7 to ask a process to stop, insist, and then kill it.
 
 _open: set[ServerSession] = set()
@@ -86,12 +87,15 @@ class ServerSession:
         if self._stopping:
             await asyncio.wait([self._task])
 
-    def explain(self, what: str) -> str:
-        return redact(f"The MCP server {self._name!r} {what.rstrip('.')}.{self.transport.evidence}")
+    def explain(self, what: str, error: BaseException | None = None) -> str:
+        # A process that has named the request's fault is well, and its stderr is about other things.
+        is_clear = self._client and isinstance(error, MCPError) and error.code in _FAULTS_OF_A_REQUEST
+        evidence = "" if is_clear else self.transport.evidence
+        return redact(f"The MCP server {self._name!r} {what.rstrip('.')}.{evidence}")
 
     def refusal(self, error: BaseException | None, otherwise: str) -> UsageError:
         if not isinstance(error, OAuthError):
-            return UsageError(self.explain(otherwise))
+            return UsageError(self.explain(otherwise, error))
         message = oauth.explain(self._name, error)
         if not isinstance(error, AuthorizationRequiredError):
             return UsageError(message)
