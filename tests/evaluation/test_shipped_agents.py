@@ -10,7 +10,7 @@ from fakes.provider import use
 
 from treadle import Agent, Context, Hooks, Toolset, UsageError, tool
 from treadle.code import code_mode
-from treadle.evaluation import Case, evaluate
+from treadle.evaluation import Case, compare, evaluate
 from treadle.testing import ScriptedModel, call
 
 
@@ -216,3 +216,21 @@ def test_an_option_that_would_be_ignored_is_refused(treadle, folders, option):
     assert (
         treadle("eval", "cases.jsonl", "--agent", "v1/agent.py", *option, cases=[{"prompt": "Go."}])[0] == 2
     )
+
+
+def test_cases_whose_contexts_give_other_tools_are_still_one_setup():
+    class PerUser(Toolset):
+        def tools(self, user: Context[str]):
+            return [tool(lambda: 1, name=user)]
+
+    cases = [Case(id=user, prompt="Hi", context=user) for user in ("ann", "bob")]
+    outcomes = list(evaluate(Agent(ScriptedModel(["Hi"] * 2), tools=[PerUser()]), cases))
+    assert compare(outcomes, outcomes).cases == 2
+
+
+def test_a_nested_models_address_is_part_of_the_setup(tmp_path, provider):
+    def run(path):
+        helper = Agent("chat:a", base_url=provider.base_url + path).as_tool("helper", "Helps.")
+        return one(Agent(ScriptedModel("Hi"), tools=[helper]), {"keep": tmp_path / "out"}).resumed
+
+    assert [run(""), run(""), run("/other")] == [False, True, False]

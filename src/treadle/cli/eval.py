@@ -114,6 +114,8 @@ for _parameter in command.params:  # Here alone, these may be given more than on
 def _cases(file: Path, kinds: Sequence[str], rubric: Sequence[str], allow: Sequence[str]) -> list[Case]:
     from treadle.evaluation import read_cases
 
+    if not all(map(str.strip, rubric)):
+        raise click.UsageError("--rubric takes a statement, such as 'The answer is polite.'")
     cases = read_cases(file)
     if unknown := set(kinds) - {case.kind for case in cases}:
         raise click.UsageError(f"No case is of the kind {min(unknown)!r}.")

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, NoReturn
 
-from treadle import Agent, Hooks, Tool, UsageError, redact
+from treadle import Agent, Hooks, ModelError, Tool, UsageError, redact
 from treadle.code import ToolOfTools, unpacked
 from treadle.entries import Configured
 from treadle.evaluation import setups
@@ -78,8 +78,11 @@ def plan_all(agent: Agent[Any], cases: Sequence[Case], conditions: Conditions) -
             raise UsageError(f"Case {case.id!r}: {error}") from None
     for each in filter(None, (agent, conditions.judge)):
         warm_up(each.replace(instructions=""))
+    for member in plain.members[1:]:
+        with suppress(ModelError):  # No case may need it. Only a model that is ready knows its address.
+            warm_up(Agent(member.models[0]))
     # All now, since a file that is edited during the run is not the one that was loaded.
-    return [_plan(case, *each) for case, each in zip(cases, settled, strict=True)]
+    return [_plan(case, plain, *each) for case, each in zip(cases, settled, strict=True)]
 
 
 def _settle(case: Case, plain: Team) -> tuple[Team, Team, Callable[[], object], object]:
@@ -122,8 +125,10 @@ def _context(case: Case, team: Team) -> object:
     return None if case.context is None else team.contexts.of(case.context)
 
 
-def _plan(case: Case, whole: Team, team: Team, new_context: Callable[[], object], context: object) -> Plan:
-    facts, setup = [setups.case_facts(case), *team.facts], whole.setup
+def _plan(
+    case: Case, plain: Team, whole: Team, team: Team, new_context: Callable[[], object], context: object
+) -> Plan:
+    facts, setup = [setups.case_facts(case), *team.facts], plain.setup
     if callable(team.agent.instructions):  # It may read a file, so its source does not tell all.
         instructions = warm_up(team.agent, context=context)
         facts, setup = [*facts, instructions], setup | {"instructions": redact(instructions)}

@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Collection, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -83,7 +84,7 @@ def evaluate(
 
     def outcome_of(plan: Plan, repeat: int) -> Outcome:
         if kept and (earlier := kept.get(plan.key(repeat))):
-            return earlier
+            return replace(earlier, setup=earlier.setup or plan.setup)  # The first release kept none.
         with stop.on_error():
             attempts = attempts_at(plan, repeat)
             trial = Trial(plan, repeat, attempts, stop)
