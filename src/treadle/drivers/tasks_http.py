@@ -5,96 +5,181 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import math
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator
+from typing import TYPE_CHECKING, Any, TypeAlias
 
-import httpx2
-
-from treadle.core.effects import Head, Send
+from treadle.core.effects import Head, Send, TransportError
 from treadle.drivers import http
-from treadle.drivers.watchdog import Watchdog
+from treadle.drivers.http_messages import Responses, request_bytes
 
-_Pool = http.Pool[httpx2.AsyncHTTPTransport]
-_pools: dict[asyncio.AbstractEventLoop, tuple[_Pool, object]] = {}
+if TYPE_CHECKING:
+    from treadle.drivers.httpx_lines import AsyncClientLine
+
+_MOST_UNREAD = 2**16  # Past this, a slow consumer holds the server back.
+_RACING = {"happy_eyeballs_delay": 0.25}  # so that a dead IPv6 route does not use up the time to connect
+
+_Line: TypeAlias = "SocketLine | AsyncClientLine"
+_pools: dict[asyncio.AbstractEventLoop, tuple[http.Pool[_Line], object]] = {}
 
 
-async def _pool() -> _Pool:
+class _Receiver(asyncio.Protocol):
+    transport: asyncio.Transport
+
+    def __init__(self) -> None:
+        self.responses = Responses()
+        self._news: asyncio.Future[bool] | None = None
+
+    def connection_made(self, transport: Any) -> None:
+        self.transport = transport
+
+    def data_received(self, data: bytes) -> None:
+        self.responses.feed(data)
+        if self.responses.unread > _MOST_UNREAD:
+            self.transport.pause_reading()
+        self._wake(True)
+
+    def connection_lost(self, error: Exception | None) -> None:
+        if error:
+            self.responses.fail(http.dropped(error))
+        self.eof_received()
+
+    def eof_received(self) -> None:
+        self.responses.feed(b"")
+        self._wake(True)
+
+    async def wait(self, seconds: float) -> None:
+        self.transport.resume_reading()
+        loop = asyncio.get_running_loop()
+        self._news = loop.create_future()
+        timer = loop.call_later(seconds, self._wake, False)
+        try:
+            if not await self._news:
+                raise http.stalled()
+        finally:
+            timer.cancel()
+
+    def _wake(self, heard: bool) -> None:
+        if self._news and not self._news.done():
+            self._news.set_result(heard)
+
+
+class SocketLine(http.Line):
+    _receiver: _Receiver
+
+    async def send(self, send: Send) -> Head:
+        request = request_bytes(send)
+        if self.socket and (not self._receiver.responses.reusable or self.has_lapsed()):
+            await self.close()
+        if self.socket:
+            self._receiver.responses.expect()
+        else:
+            await self._connect()
+        receiver, self._stall = self._receiver, send.stall
+        receiver.transport.write(request)
+        while not (head := receiver.responses.take_head()):
+            await receiver.wait(send.stall)
+        return head
+
+    async def read(self, stall: float | None) -> bytes:
+        while (data := self._receiver.responses.take_body()) is None:
+            await self._receiver.wait(min(stall or math.inf, self._stall))
+        return data
+
+    async def finish(self) -> None:
+        # A server may answer before it has read the whole request.
+        if self.socket and (
+            not self._receiver.responses.reusable or self._receiver.transport.get_write_buffer_size()
+        ):
+            await self.close()
+
+    async def close(self) -> None:
+        if self.socket:
+            self.socket = None
+            self._receiver.transport.abort()
+
+    async def _connect(self) -> None:
+        address, loop, receiver = self.address, asyncio.get_running_loop(), _Receiver()
+        context = http.tls() if address.scheme == "https" else None
+        name = address.host if context else None
+        try:
+            async with asyncio.timeout(http.CONNECT_SECONDS):
+                if address.unix_socket:
+                    await loop.create_unix_connection(
+                        lambda: receiver, address.unix_socket, ssl=context, server_hostname=name
+                    )
+                else:
+                    # uvloop has no such option.
+                    racing: Any = _RACING if isinstance(loop, asyncio.BaseEventLoop) else {}
+                    await loop.create_connection(
+                        lambda: receiver, address.host, address.port, ssl=context, **racing
+                    )
+        except (OSError, UnicodeError) as error:
+            raise http.unreachable(error) from None
+        self._receiver, self.socket = receiver, receiver.transport.get_extra_info("socket")
+
+
+def _line(address: http.Address, proxy: str | None) -> _Line:
+    if not proxy:
+        return SocketLine(address)
+    from treadle.drivers.httpx_lines import AsyncClientLine
+
+    return AsyncClientLine(address, proxy)
+
+
+async def _pool() -> http.Pool[_Line]:
     """A connection belongs to one event loop, so each loop has a pool."""
     loop = asyncio.get_running_loop()
     if loop not in _pools:
         for closed in [other for other in list(_pools) if other.is_closed()]:
             _pools.pop(closed, None)
-        pool = http.Pool(httpx2.AsyncHTTPTransport)
+        pool = http.Pool(_line)
         closer = _close_with_loop(loop, pool)
         _pools[loop] = pool, closer
         await anext(closer)
     return _pools[loop][0]
 
 
-async def _close_with_loop(loop: asyncio.AbstractEventLoop, pool: _Pool) -> AsyncGenerator[None, None]:
+async def _close_with_loop(
+    loop: asyncio.AbstractEventLoop, pool: http.Pool[_Line]
+) -> AsyncGenerator[None, None]:
     # A loop closes its async generators as it shuts down, and offers no other hook for that moment.
     try:
         yield
     finally:
         _pools.pop(loop, None)
         for line in [line for lines in pool.idle.values() for line in lines]:
-            await line.transport.aclose()
+            await line.close()
 
 
 class Connection:
     def __init__(self) -> None:
-        self._line: http.Line[httpx2.AsyncHTTPTransport] | None = None
-        self._pool: _Pool
-        self._response: httpx2.Response | None = None
-        self._chunks: AsyncIterator[bytes]
+        self._line: _Line | None = None
+        self._pool: http.Pool[_Line] | None = None
         self._ended = False
-        self._watchdog = Watchdog(None, asyncio.get_running_loop().call_later)
 
     async def send(self, send: Send) -> Head:
-        client = http.own_client(send, httpx2.AsyncClient)
-        request = http.request(send, client, math.inf)
-        try:
-            if client:
-                response = await client.send(request, stream=True)
-            else:
-                self._pool = await _pool()
-                self._line = self._pool.take(send)
-                response = await self._line.transport.handle_async_request(request)
-        except http.ERRORS as error:
-            raise http.disconnected(error) from None
-        self._response = response
-        # An HTTP/2 socket carries others' requests too.
-        if response.http_version != "HTTP/2" and (stream := response.extensions.get("network_stream")):
-            self._watchdog.socket = stream.get_extra_info("socket")
-        plain = client is None and "content-encoding" not in response.headers
-        self._chunks = aiter(response.stream) if plain else response.aiter_bytes()  # type: ignore[arg-type]
-        return Head(response.status_code, response.headers)
+        if send.client is None:
+            self._pool = await _pool()
+            self._line = self._pool.take(send)
+        else:
+            from treadle.drivers.httpx_lines import AsyncClientLine
+
+            self._line = AsyncClientLine(http.split(send.url)[0], None)
+        return await self._line.send(send)
 
     async def read(self, stall: float | None) -> bytes:
-        if stall:
-            self._watchdog.start(stall)
-        try:
-            async for chunk in self._chunks:
-                if chunk:
-                    return chunk
-        except http.ERRORS as error:
-            raise http.disconnected(error) from None
-        finally:
-            if stall:
-                self._watchdog.stop()
-        self._ended = True
-        return b""
+        data = await self._line.read(stall) if self._line else b""
+        self._ended = not data
+        return data
 
     async def drain(self) -> None:
-        with contextlib.suppress(TimeoutError, *http.ERRORS):
+        with contextlib.suppress(TimeoutError, TransportError):
             async with asyncio.timeout(http.DRAIN_SECONDS):
-                async for _ in self._chunks:
+                while await self.read(None):
                     pass
-            self._ended = True
 
     async def close(self) -> None:
-        self._watchdog.socket = None
-        if self._response:
-            await self._response.aclose()
-        if self._line:
-            for line in self._pool.put_back(self._line) if self._ended else [self._line]:
-                await line.transport.aclose()
+        if line := self._line:
+            await line.finish()
+            for spare in self._pool.put_back(line) if self._ended and self._pool else [line]:
+                await spare.close()
