@@ -325,9 +325,9 @@ def test_a_providers_own_call_reaches_a_client_with_its_reply(serve, provider):
 
 
 @pytest.mark.slow
-def test_a_chat_in_postgres_is_paused_renamed_found_and_deleted(serve, stack, provider, paid):
+def test_a_chat_in_postgres_is_paused_renamed_found_and_deleted(serve, provider, paid):
     provider.script(use("pay", amount=5), "Payé.")
-    client = serve(options={"store": stack.enter_context(server())})
+    client = serve(options={"store": server().new_database()})
     (asked,) = interrupts(client.run(said("Pay")))
     assert text(client.run(resume=[answer(asked["id"])])) == "Payé." and paid == [5]
     client.post("act?thread=t", json={"do": "rename", "title": "Bills"})
