@@ -169,6 +169,39 @@ def test_no_server_outside_is_reached(kind):
         receive()
 
 
+def test_a_chats_commands_share_a_loopback_that_nobody_else_reaches():
+    with socket.create_server(("127.0.0.1", 0)) as outside:
+        taken = outside.getsockname()[1]
+        serve = "import socket, time; s = socket.create_server(('127.0.0.1', %d)); open('up', 'w'); time.sleep(60)"
+        reach = python(f"import socket; socket.create_connection(('127.0.0.1', {taken}))")
+        tries = call("run_shell", command=reach)
+        start = call("run_shell", command=python(serve % taken), background=True)
+        waits = call("run_shell", command=f"until [ -e up ]; do sleep 0.05; done; {reach}")
+        confining = agent(tries, start, waits, "Done.", tries)
+        chat = confining.chat()
+        assert [each.error for each in chat.run("Go.").calls] == ["Exit code 1", None, None]
+        assert "refused" in confining.run("Another chat.").calls[0].content
+        chat.close()
+        outside.setblocking(False)
+        pytest.raises(BlockingIOError, outside.accept)
+
+
+def test_where_no_loopback_can_be_shared_each_command_has_its_own(tmp_path, monkeypatch):
+    write("../bin/nsenter", "#!/bin/sh\nexit 1")
+    os.chmod("../bin/nsenter", 0o755)
+    monkeypatch.setenv("PATH", f"{os.path.abspath('../bin')}:{os.environ['PATH']}")
+    assert "another's server" in toolbox.sandboxed_shell()[0].description
+    [ran] = agent(call("run_shell", command="readlink /proc/self/ns/net")).run("Go.").calls
+    assert ran.content.startswith("net:") and ran.content != os.readlink("/proc/self/ns/net")
+
+
+def test_the_users_skills_can_be_run_but_their_secrets_not_read(home):
+    write(home / ".agents/skills/tidy/run.sh", "echo tidied")
+    write(home / ".agents/skills/tidy/.env", "plum")
+    printed = confined("cd ~/.agents/skills/tidy; sh run.sh; cat .env; touch new")
+    assert "tidied" in printed and "plum" not in printed and "Read-only" in printed
+
+
 def test_a_command_has_its_own_loopback_and_its_python_environment(folder):
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", ".venv"], check=True)
     code = """import asyncio, socket, sys

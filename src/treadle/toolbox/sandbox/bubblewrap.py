@@ -10,6 +10,7 @@ from contextlib import ExitStack, contextmanager
 from treadle import Retry
 from treadle.toolbox.processes import LEFT_RUNNING, Launch
 from treadle.toolbox.sandbox.git import index_without, settings_without_passwords
+from treadle.toolbox.sandbox.loopback import Loopback
 from treadle.toolbox.sandbox.paths import is_within
 from treadle.toolbox.sandbox.survey import Survey
 from treadle.toolbox.sandbox.view import private_settings, readable
@@ -29,7 +30,9 @@ _IO_URING = 425  # It can open sockets without `socket`.
 
 
 @contextmanager
-def launch(program: str, survey: Survey, command: str, environment: dict[str, str]) -> Iterator[Launch]:
+def launch(
+    program: str, survey: Survey, command: str, environment: dict[str, str], loopback: Loopback | None
+) -> Iterator[Launch]:
     with ExitStack() as stack:
         descriptors: list[int] = []
 
@@ -40,6 +43,8 @@ def launch(program: str, survey: Survey, command: str, environment: dict[str, st
             return str(handle)
 
         arguments = [program, "--unshare-all", "--cap-drop", "ALL", "--die-with-parent"]
+        if loopback:
+            arguments = [*loopback.entering, *arguments, "--share-net"]
         arguments += ["--seccomp", passed(_filter()), *_mounts(survey)]
         index = index_without(survey.hidden, survey.folder, survey.top) if survey.git_folders else ()
         for path, data in (*settings_without_passwords(survey.git_folders), *index):

@@ -23,7 +23,9 @@ _SYSTEM += [
 
 
 @contextmanager
-def launch(program: str, survey: Survey, command: str, environment: dict[str, str]) -> Iterator[Launch]:
+def launch(
+    program: str, survey: Survey, command: str, environment: dict[str, str], loopback: object
+) -> Iterator[Launch]:
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as made:
         scratch = os.path.realpath(made)
         arguments = [program, "-p", profile(survey, scratch), "/bin/bash", "-c", command]

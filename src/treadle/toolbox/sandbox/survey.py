@@ -9,11 +9,14 @@ import stat
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import lru_cache
 
 from treadle.toolbox.sandbox.git import git
 from treadle.toolbox.sandbox.ours import our_code, our_folders, shadows
 from treadle.toolbox.sandbox.paths import forms_of, holds_home, is_within, listed
 from treadle.toolbox.workspace import VERSION_CONTROL, has_secret_name, looks_secret
+
+HOME_SKILLS = ".agents/skills"
 
 _OBEYED = {"agents.md", "agents.override.md", "claude.md", ".agents", ".pre-commit-config.yaml", ".mcp.json"}
 _NAMED = VERSION_CONTROL | _OBEYED | {".envrc"}
@@ -40,6 +43,7 @@ class Survey:
             self._trust([*protected, *our_code(folder), *filter(os.path.isabs, os.get_exec_path())])
             self._trust(path for repository in self._repositories for path in self._run_by_git(repository))
             self._trust(own := our_folders())
+            self.hidden |= set(_secrets_in(os.path.expanduser(f"~/{HOME_SKILLS}")))
             self.hidden |= self.unlisted | {path for path in own if is_within(path, self.top)}
             self.read_only |= {*map(os.path.realpath, self.trusted), *self.environments, *self._shared()}
             self.read_only = {p for p in self.read_only if is_within(p, folder) and os.path.exists(p)}
@@ -68,30 +72,32 @@ class Survey:
                 self.read_only |= {folder} - {self.folder}
             if "pyvenv.cfg" in entries and folder != self.folder:
                 self.environments.add(folder)
-            for name, entry in entries.items():
-                is_folder = entry.is_dir(follow_symlinks=False)
-                if name.lower() in _NAMED:
-                    self._trust([entry.path])
-                if name == ".git":
-                    self._repositories.add(folder)
-                if not trusted_only:
-                    self._look_at(entry, is_folder)
-                if is_folder and name.lower() not in VERSION_CONTROL:
-                    folders.append(entry.path)
+            if ".git" in entries:
+                self._repositories.add(folder)
+            self._trust(entry.path for name, entry in entries.items() if name.lower() in _NAMED)
+            folders += [
+                entry.path
+                for name, entry in entries.items()
+                if entry.is_dir(follow_symlinks=False) and name.lower() not in VERSION_CONTROL
+            ]
+            for entry in () if trusted_only else entries.values():
+                self._look_at(entry)
 
-    def _look_at(self, entry: os.DirEntry[str], is_folder: bool) -> None:
-        with suppress(FileNotFoundError):
+    def _look_at(self, entry: os.DirEntry[str]) -> None:
+        try:
             status = entry.stat(follow_symlinks=False)
-            if is_folder:
-                if has_secret_name(f"{entry.name}/") or entry.path.endswith("/.config/gcloud"):
-                    self.hidden.add(entry.path)
-            elif stat.S_ISFIFO(status.st_mode):  # A program outside may be listening.
+        except FileNotFoundError:
+            return
+        if stat.S_ISDIR(status.st_mode):
+            if has_secret_name(f"{entry.name}/") or entry.path.endswith("/.config/gcloud"):
                 self.hidden.add(entry.path)
-            elif _is_secret(entry.path):
-                if is_within(real := os.path.realpath(entry.path), self.top) and os.path.isfile(real):
-                    self.hidden.add(real)
-            elif status.st_nlink > 1:
-                self._links[status.st_dev, status.st_ino, status.st_nlink].append(entry.path)
+        elif stat.S_ISFIFO(status.st_mode):  # A program outside may be listening.
+            self.hidden.add(entry.path)
+        elif _is_secret(entry.path):
+            if is_within(real := os.path.realpath(entry.path), self.top) and os.path.isfile(real):
+                self.hidden.add(real)
+        elif status.st_nlink > 1:
+            self._links[status.st_dev, status.st_ino, status.st_nlink].append(entry.path)
 
     def _shared(self) -> Iterator[str]:
         """Files that have a name elsewhere too, as a package manager's have in its store."""
@@ -125,8 +131,20 @@ class Survey:
                 yield from filter(os.path.isfile, named)
 
 
+def _secrets_in(top: str) -> Iterator[str]:
+    for folder, folders, files in (level for form in set(forms_of(top)) for level in os.walk(form)):
+        found = [name for name in folders if has_secret_name(f"{name}/")]
+        found += [name for name in files if _is_secret(f"{folder}/{name}")]
+        yield from (path for name in found if not os.path.islink(path := f"{folder}/{name}"))
+
+
+@lru_cache(maxsize=2**17)  # Each command asks about every file.
+def _is_named_as_secret(path: str) -> bool:
+    return has_secret_name("/".join(path.rsplit("/", 2)[1:]))
+
+
 def _is_secret(path: str) -> bool:
-    if not has_secret_name("/".join(path.rsplit("/", 2)[1:])):
+    if not _is_named_as_secret(path):
         return False
     if path.endswith(".pem") and os.path.isfile(path):  # Many are only certificates, which programs need.
         with suppress(OSError), open(path, errors="replace") as file:

@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path
 
 from treadle.toolbox.sandbox.paths import is_within, system_path
-from treadle.toolbox.sandbox.survey import Survey
+from treadle.toolbox.sandbox.survey import HOME_SKILLS, Survey
 
 _SYSTEM = "usr bin sbin lib lib32 lib64 libx32 etc opt sys nix gnu snap var/cache/fontconfig"
 _OF_A_PREFIX = "bin lib lib64 libexec include pkg src api go.env VERSION conf release pyvenv.cfg"
@@ -27,7 +27,7 @@ def readable(survey: Survey) -> list[str]:
     prefixes = {os.path.dirname(folder) for folder in programs if os.path.basename(folder) == "bin"}
     paths = {
         *(f"/{name}" for name in _SYSTEM.split()),
-        *(f"{home}/{name}" for name in _AT_HOME.split()),
+        *(f"{home}/{name}" for name in [*_AT_HOME.split(), HOME_SKILLS]),
         *programs,
         *(os.path.join(prefix, name) for prefix in prefixes - {home} for name in _OF_A_PREFIX.split()),
         *survey.git_folders,
