@@ -13,7 +13,7 @@ import pytest
 
 from treadle import Agent, ChatBusy, ToolProgress, UsageError, tool, toolbox
 from treadle.folders import data_folder
-from treadle.snapshots import scan, versions
+from treadle.snapshots import recorder, scan, versions
 from treadle.store import open_store
 from treadle.testing import ScriptedModel, call
 from treadle.undo import Undo
@@ -24,6 +24,7 @@ pytestmark = pytest.mark.skipif(os.name != "posix" or not shutil.which("git"), r
 @pytest.fixture(autouse=True, params=[0, 10**6], ids=["watched", "listed"])
 def work(tmp_path, monkeypatch, request):
     monkeypatch.setattr(scan, "WATCHED_FROM", request.param)
+    monkeypatch.setattr(recorder, "SLOW_SECONDS", 10**6)
     (tmp_path / "work").mkdir()
     monkeypatch.chdir(tmp_path / "work")
 
@@ -352,6 +353,55 @@ def test_a_background_job_is_covered_while_it_is_waited_for():
         )
 
     assert turn(start, wait).undo(["a"]).removed == ["a"]
+
+
+@pytest.mark.parametrize("closed", [False, True])
+def test_what_a_job_does_after_the_last_call_is_named(closed):
+    sh("echo 0 >a; mkfifo ../go ../done")
+    job = call("run_shell", command="read _ <../go; echo 1 >a; echo >../done; sleep 60", background=True)
+    chat, undo = opened(job, "Started.", write("b", "1"))
+    chat.run("Start")
+    chat.run("Write")
+    sh("echo >../go; cat ../done")
+    if closed:
+        chat.close()
+        sh("echo mine >later")
+    assert undo.undo().removed == ["b"]
+    report = undo.undo()
+    assert (list(report.left), report.doubtful, report.complete, text("a")) == (["a"], ["a"], False, "1")
+    assert (undo.undo(["a"]).restored, text("a")) == (["a"], "0")
+    assert undo.last is None
+    chat.close()
+
+
+def test_a_fork_undoes_the_turns_that_it_was_made_with_and_no_later_one():
+    chat, undo = opened(write("a", "1"), "Done.", write("b", "1"))
+    chat.run("First")
+    twig = chat.fork("branch").fork("twig")
+    chat.run("Second")
+    forked = Undo(twig)
+    assert twig.log[forked.last.position].typed == "First"
+    report = forked.undo()
+    assert (report.message, report.removed, forked.last, undo.last.paths) == ("First", ["a"], None, ["b"])
+
+
+def test_what_may_have_been_saved_during_a_long_command_is_pointed_out(monkeypatch):
+    monkeypatch.setattr(recorder, "SLOW_SECONDS", -1)
+    undo = turn(shell("echo 1 >a"), write("b", "1"))
+    assert undo.undo().remarks == ["Changed while a command ran. If by you, redo brings it back: a"]
+
+
+def test_a_turn_that_only_fills_caches_is_passed_over():
+    turn(write("a", "1"))
+    assert turn(shell("mkdir __pycache__ .pytest_cache; echo 1 >__pycache__/a.pyc")).undo().removed == ["a"]
+
+
+def test_a_named_folder_stands_for_its_files_and_a_file_that_became_one_is_listed():
+    sh("mkdir d; echo 0 | tee d/x f other")
+    undo = turn(shell("rm f; mkdir f; echo 1 | tee d/x f/y other"))
+    assert "?" not in turn(shell("ln -s f link"), name="other").diff()
+    report = undo.undo(["d/", "f"])
+    assert (report.restored, report.removed, text("other")) == (["d/x", "f"], ["f/y"], "1")
 
 
 def test_with_no_git_the_call_runs_and_undo_says_why_it_cannot(monkeypatch):

@@ -140,6 +140,28 @@ def test_own_commands_and_editing_the_last_message(terminal, model, provider):
     assert "nto" not in said(provider)
 
 
+def test_a_fork_keeps_jobs_and_undo_and_the_model_hears_what_a_lost_turn_left(
+    terminal, model, provider, workspace
+):
+    job = "echo 1 >a; until [ -e ../go ]; do sleep 0.05; done; echo >../alive"
+    provider.script(use("run_shell", command=job, background=True), "Started.", "Again.", "Anew.")
+    screen = terminal(*model, "-t", "shell", "--yes")
+    for line, shown in [
+        ("Go", "Started."),
+        ("/fork", "in a copy"),
+        ("/retry", "Again."),
+        ("/edit New", "Anew."),
+    ]:
+        screen.say(line)
+        screen.wait_for(shown)
+        assert ("they stay so: a" in said(provider)) == (line in ("/retry", "/edit New"))
+    assert "they stay so" not in "".join(screen.lines)
+    screen.say("/undo")
+    screen.wait_for("Removed: a")
+    screen.say("!touch ../go; until [ -e ../alive ]; do sleep 0.05; done; echo $((6 * 7))x")
+    screen.wait_for("42x")
+
+
 def test_compact_and_fork(terminal, treadle, model, provider):
     provider.script("Long ago. " * 20, "Lately.", Status(401, "No key."), "The gist.", "Forked.")
     screen = terminal(*model, "--chat", "trunk")

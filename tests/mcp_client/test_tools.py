@@ -47,6 +47,10 @@ def test_read_only_is_believed_only_of_a_trusted_server(server):
         assert all(tool.approval is True and not tool.read_only for tool in stranger.tools())
 
 
+def test_undo_covers_the_tools_of_a_local_server_that_may_write(server):
+    assert [tool.name for tool in server.tools() if not tool.changes_files] == ["search"]
+
+
 def test_only_picks_tools_and_catches_a_misspelling():
     with MCP(AWKWARD, only=["pid"]) as server:
         assert [tool.name for tool in server.tools()] == ["pid"]

@@ -172,10 +172,10 @@ def test_no_server_outside_is_reached(kind):
 def test_a_chats_commands_share_a_loopback_that_nobody_else_reaches():
     with socket.create_server(("127.0.0.1", 0)) as outside:
         taken = outside.getsockname()[1]
-        serve = "import socket, time; s = socket.create_server(('127.0.0.1', %d)); open('up', 'w'); time.sleep(60)"
+        serve = "import socket, time; s = socket.create_server(('127.0.0.1', %d)); open('up', 'w')"
         reach = python(f"import socket; socket.create_connection(('127.0.0.1', {taken}))")
         tries = call("run_shell", command=reach)
-        start = call("run_shell", command=python(serve % taken), background=True)
+        start = call("run_shell", command=python(f"{serve % taken}; time.sleep(60)"), background=True)
         waits = call("run_shell", command=f"until [ -e up ]; do sleep 0.05; done; {reach}")
         confining = agent(tries, start, waits, "Done.", tries)
         chat = confining.chat()
@@ -183,10 +183,11 @@ def test_a_chats_commands_share_a_loopback_that_nobody_else_reaches():
         assert "refused" in confining.run("Another chat.").calls[0].content
         chat.close()
         outside.setblocking(False)
-        pytest.raises(BlockingIOError, outside.accept)
+        with pytest.raises(BlockingIOError):
+            outside.accept()
 
 
-def test_where_no_loopback_can_be_shared_each_command_has_its_own(tmp_path, monkeypatch):
+def test_where_no_loopback_can_be_shared_each_command_has_its_own(monkeypatch):
     write("../bin/nsenter", "#!/bin/sh\nexit 1")
     os.chmod("../bin/nsenter", 0o755)
     monkeypatch.setenv("PATH", f"{os.path.abspath('../bin')}:{os.environ['PATH']}")

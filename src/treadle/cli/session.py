@@ -8,6 +8,7 @@ import shutil
 import sys
 import warnings
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 from treadle import Agent, Call, Chat, ChatBusy, Reply, Result, Said, StoreError, UsageError
@@ -26,6 +27,7 @@ from treadle.cli.unsaved import Unsaved
 from treadle.cli.view import View
 from treadle.store import open_store
 from treadle.undo import Undo
+from treadle.undo.report import listed
 
 
 class Session:
@@ -80,8 +82,10 @@ class Session:
             raise UsageError("This chat is not saved, so a fork would leave no way back to it.")
         name = name or self._fresh_name()
         self.chat.fork(name)
-        self.chat.close()
-        self._open(self.chat.agent, name)
+        original = self.chat
+        self._open(original.agent, name)
+        original._journal.resources().hand_over(self.chat._journal.resources())  # Its jobs go on.
+        original.close()
 
     def switch_model(self, model: str, base_url: str | None) -> None:
         settings = layered(self.settings, {"model": model, "base_url": base_url})
@@ -136,12 +140,24 @@ class Session:
     def retry(self) -> Exit:
         self._check_can_go_on()
         self.chat.rewind()
+        self._note_what_stays(next(m for m in reversed(self.chat.transcript) if isinstance(m, Said)))
         self._save_settings()
         return self._turn(None)
 
     def take_back(self) -> Said:
         self._last_turn_is_ours = False
-        return self.chat.take_back()
+        self._note_what_stays(message := self.chat.take_back())
+        return message
+
+    def _note_what_stays(self, message: Said) -> None:
+        """The model no longer sees what was done for this message, and would trust what it read before."""
+        with suppress(StoreError):
+            if (turn := self.undo.last) and turn.paths and self.chat.log[turn.position] is message:
+                changed = listed(turn.paths)
+                self.chat.note(
+                    f"An attempt that was set aside changed these files, and they stay so: {changed}"
+                )
+                self.screen.note(plain(f"Still changed: {changed}. /undo puts them back."))
 
     @property
     def partial(self) -> str:

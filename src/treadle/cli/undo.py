@@ -36,6 +36,8 @@ def command(paths: tuple[str, ...], diff: bool, redo: bool, name: str | None) ->
         raise UsageError("Give files, --diff or --redo, but only one of them.")
     store = open_store()
     name = name or last_chat(store, paths, undone=redo)
+    if name is None and paths:
+        raise UsageError(f"No one turn changed {', '.join(paths)} here, so there is nothing to undo.")
     if name is None:
         raise UsageError(f"There is nothing to {'redo' if redo else 'undo'} in this directory.")
     undo = Undo(Agent().chat(name, store=store))

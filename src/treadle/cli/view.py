@@ -52,7 +52,7 @@ class View:
         for moment in moments:
             if isinstance(moment.what, CallRecord):
                 self._remarks[moment.what.call.id] = moment.what.remarks
-            elif isinstance(moment.what, Said) and moment.what.sent:
+            elif isinstance(moment.what, Said) and moment.what.sent and moment.what.by != "treadle":
                 self.end_text()
                 self.screen.note(self.screen.style(f"> {one_line(labels.typed(moment.what), 300)}", dim=True))
 

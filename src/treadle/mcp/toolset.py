@@ -176,11 +176,13 @@ class MCP(Toolset):
             return await link.call(offer.name, arguments)
 
         description = offer.description or offer.title or ""
+        only_reads = bool(offer.annotations and offer.annotations.read_only_hint)
         made = Tool.from_schema(
             {"name": offer.name, "description": description, "parameters": offer.input_schema},
             call,
             approval=not self.trusted,
-            read_only=self.trusted and bool(offer.annotations and offer.annotations.read_only_hint),
+            read_only=self.trusted and only_reads,
+            changes_files=not (only_reads or self.is_remote),
             timeout=self._timeout,
         )
         made.returns = offer.output_schema

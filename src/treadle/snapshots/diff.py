@@ -20,8 +20,9 @@ def describe(path: str, change: Change, read: Callable[[str], bytes]) -> Iterato
     name = path if path.isprintable() else ascii(path)
     yield f"--- a/{name}" if old.copy else "--- /dev/null"
     yield f"+++ b/{name}" if new.copy else "+++ /dev/null"
-    if old.mode != new.mode and ((old.mode and new.mode) or stat.S_ISLNK(old.mode | new.mode)):
-        yield f"Mode: {stat.filemode(old.mode)} to {stat.filemode(new.mode)}"
+    modes = [version.mode for version in (old, new) if version.mode]
+    if len(set(modes)) > 1 or stat.S_ISLNK(modes[0]):
+        yield f"Mode: {' to '.join(dict.fromkeys(map(stat.filemode, modes)))}"
     contents = [read(version.copy) if version.copy else b"" for version in (old, new)]
     if old.copy == new.copy:
         return

@@ -13,7 +13,7 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-_ALWAYS_IGNORED = "node_modules/ __pycache__/ .venv/ .tox/ .mypy_cache/ .pytest_cache/ .ruff_cache/"
+_ALWAYS_IGNORED = "node_modules/ .venv/ .tox/"
 
 
 class Unavailable(Exception):

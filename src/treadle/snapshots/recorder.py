@@ -6,7 +6,7 @@ import os
 import subprocess
 import time
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -14,14 +14,16 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from treadle.folders import data_folder
-from treadle.snapshots.git import TooLarge
+from treadle.snapshots.git import TooLarge, Unavailable
 from treadle.snapshots.scan import Scanner
 from treadle.snapshots.snapshot import Snapshot, folders_above
 from treadle.snapshots.turns import Change, Turn
 from treadle.snapshots.vault import Vault
 from treadle.snapshots.versions import existed_before
 
-_BETWEEN_CALLS = "changed between calls, by you or a background job"
+SLOW_SECONDS = 2
+
+_OUTSIDE_CALLS = "changed between or after calls, by you or a background job"
 _OTHER_CHAT = "another chat was at work here too"
 _MOVED_IN = "moved here from where undo cannot put it back"
 _AFTER_DEATH = "may have changed after the turn was cut off"
@@ -37,10 +39,7 @@ class Recorder:
         self._too_large = ""  # Finding that out again would take a second for each command.
         self._step: dict[str, Any] | None = None
         self._alive = ExitStack()
-        self._last_step: tuple[str, Snapshot] = (
-            "",
-            Snapshot(),
-        )  # its turn, and how it left the whole directory
+        self._last_turn, self._last_snapshot = "", Snapshot()  # of the last call that could change any file
 
     @property
     def is_open(self) -> bool:
@@ -50,15 +49,17 @@ class Recorder:
         """`path` is the only file that the call can change; with None, it may be any."""
         self.vault.git.create()
         self.settle()
+        if path is None:
+            self.catch_up(last_time=True)
         paths = None if path is None else [path, *folders_above(path)]
-        if self._last_step[0] != turn.id:
+        if self._last_turn != turn.id:
             self._scanner.start_afresh()
         before = self._snapshot(paths)
         turn = self.vault.turn(turn.id) or turn
         if paths is None:
-            if self._last_step[0] == turn.id:
-                for each, old, new in self._last_step[1].differences(before):
-                    turn.changes.setdefault(each, Change(old, new, _BETWEEN_CALLS))
+            if self._last_turn == turn.id:
+                for each, old, new in self._last_snapshot.differences(before):
+                    turn.changes.setdefault(each, Change(old, new, _OUTSIDE_CALLS))
             turn.unwatched = sorted(each for each, version in before.uncovered().items() if version.is_folder)
         self.vault.save_turn(turn)
         step = {"turn": turn.id, "paths": paths, "snapshot": before.folders}
@@ -68,11 +69,39 @@ class Recorder:
         if paths is None and os.name == "posix":
             self._mark_our_death(self.vault.folder / f"{name}.died")
 
-    def end(self) -> None:
+    def end(self, jobs_go_on: Callable[[], bool]) -> None:
         step, self._step = self._step, None
         with self._alive:
             if step:
                 self._close(step, died=None)
+                if step["paths"] is None and jobs_go_on():
+                    self.vault.save("tail", {"turn": step["turn"], "snapshot": self._last_snapshot.folders})
+
+    def catch_up(self, last_time: bool = False) -> None:
+        """Add what has changed since a call that left a job running to that call's turn."""
+        if not (tail := self.vault.load("tail")):
+            return
+        file = self.vault.folder / "tail"
+        since = file.stat().st_mtime_ns
+        file.unlink()
+        if (turn := self.vault.turn(tail["turn"])) is None:
+            return
+        before = Snapshot(tail["snapshot"])
+        after = self._snapshot(None, since=before)
+        others = [other for other in self.vault.turns(since=since) if other.id != turn.id]
+        for path, old, new in before.differences(after):
+            earlier = turn.changes.get(path)
+            is_open = earlier is None or (earlier.doubt == _OUTSIDE_CALLS and not earlier.undone)
+            if is_open and not any(path in other.changes for other in others):
+                turn.add(path, Change(old, new, _OUTSIDE_CALLS))
+        self.vault.save_turn(turn)
+        if not last_time:
+            self.vault.save("tail", tail | {"snapshot": after.folders})
+
+    def after_jobs(self) -> None:
+        """Unlike the other methods, this holds the vault itself."""
+        with suppress(Unavailable, OSError), self.vault.held():
+            self.catch_up(last_time=True)
 
     def settle(self) -> list[str]:
         """Close the steps of processes that died. Gives the turns whose steps are still under way."""
@@ -109,6 +138,7 @@ class Recorder:
             return
         before = Snapshot(step["snapshot"])
         began = (self.vault.folder / name).stat().st_mtime_ns
+        slow = step["paths"] is None and time.time() - began / 1e9 > SLOW_SECONDS
         try:
             after = self._snapshot(step["paths"], since=before)
         except Exception:  # Not for Ctrl-C, which leaves the step to be settled later.
@@ -127,11 +157,11 @@ class Recorder:
                 doubt = _OTHER_CHAT
             elif new.copy and not old.mode and existed_before(f"{self.directory}/{path}", began):
                 doubt = "" if new.copy in copies() else _MOVED_IN
-            turn.add(path, Change(old, new, doubt))
+            turn.add(path, Change(old, new, doubt, slow=slow))
         self.vault.save_turn(turn)
         self._remove(name)
         if step["paths"] is None:
-            self._last_step = turn.id, after
+            self._last_turn, self._last_snapshot = turn.id, after
 
     def _remove(self, name: str) -> None:
         for suffix in ("", ".died", ".alive"):
@@ -149,7 +179,7 @@ class Recorder:
             return self._scanner.only(paths)
         if self._too_large:
             raise TooLarge(self._too_large)
-        latest = self.vault.load("latest") or {"snapshot": {}, "rules": None}
+        latest = self.vault.latest() or {"snapshot": {}, "rules": None}
         rules = latest["rules"]
         try:
             snapshot = self._scanner.everything(since or Snapshot(latest["snapshot"]))
@@ -161,5 +191,5 @@ class Recorder:
             self._too_large = str(problem)
             raise
         if (now := {"snapshot": snapshot.folders, "rules": rules}) != latest:
-            self.vault.save("latest", now)
+            self.vault.save_latest(now)
         return snapshot

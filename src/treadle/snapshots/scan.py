@@ -33,6 +33,8 @@ WATCHED_FROM = 20  # folders. A user may have only so many watchers, so a small 
 Listing = dict[str, os.stat_result]
 
 _VERSION_CONTROL = {".git", ".hg", ".svn", ".jj"}
+# Running the tests changes these, which is no reason for undo to stop at that turn.
+_CACHES = {"__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache"}
 _stamp = attrgetter("st_ctime_ns", "st_mtime_ns", "st_size", "st_ino", "st_mode")
 _SECOND = 10**9
 
@@ -123,6 +125,8 @@ class Scanner:
         notices = self._notices
         if notices is None or before is None:
             return self._list(folder)
+        if not before[2] and notices.unchanged.get(folder) == before[0]:
+            return before[0], {}
         notable = {path: Version(*fields) for path, fields in before[2].items()}
         # A write through a hard link is announced only in that link's folder.
         if notices.unchanged.get(folder) == before[0] and not any(v.shared_inode for v in notable.values()):
@@ -156,7 +160,7 @@ class Scanner:
             entry = known.get(path := prefix + name)
             if entry and entry[0] == _stamp(status) and not (entry[1][2] or stat.S_ISDIR(status.st_mode)):
                 kept[path] = entry
-            elif f"{self._directory}/{path}" != self._own_folder:
+            elif name not in _CACHES and f"{self._directory}/{path}" != self._own_folder:
                 fresh[path] = status
         return kept, fresh
 

@@ -15,6 +15,7 @@ class Change(NamedTuple):
     doubt: str = ""  # why it may be someone else's; it is then undone only by name
     partial: bool = False  # Someone else edited the file between two calls, and `before` has their edit.
     undone: bool = False
+    slow: bool = False  # It came in a call that lasted long enough for the user to have saved it.
 
     @property
     def uncovered(self) -> str:
@@ -39,7 +40,8 @@ class Turn:
         return sorted(
             path
             for path, change in self.changes.items()
-            if not (change.uncovered or change.doubt or (change.before.is_folder or change.after.is_folder))
+            if (change.before.copy or change.after.copy)
+            and not (change.uncovered or change.doubt or change.undone)
         )
 
     def add(self, path: str, change: Change) -> None:
@@ -49,6 +51,8 @@ class Turn:
                 change = change._replace(before=earlier.before, partial=earlier.partial)
             else:
                 change = change._replace(partial=True)
+        if earlier and earlier.slow and not (earlier.undone or change.partial):
+            change = change._replace(slow=True)
         if not change.before.matches(change.after):
             self.changes[path] = change
 

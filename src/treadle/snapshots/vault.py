@@ -2,6 +2,7 @@
 
 git/            contents
 latest          the last snapshot, so that the next reads only what has changed
+tail            the snapshot after the last call, if that left a background job running
 turns/ID        a `Turn`
 steps/ID        a call that is under way, or was when its process died
 """
@@ -33,6 +34,7 @@ class Vault:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.git = Git(folder / "git")
+        self._latest: tuple[object, Any] = None, None  # its file's stamp, and what that held
 
     @classmethod
     def of(cls, directory: Path) -> Vault:
@@ -75,6 +77,22 @@ class Vault:
     def save(self, name: str, value: Any) -> None:
         self._write(name, marshal.dumps(value))
 
+    def latest(self) -> Any:
+        """Each call needs it twice, so it is read again only if another process has written it."""
+        if self._latest[0] != (stamp := self._stamp_of_latest()):
+            self._latest = stamp, self.load("latest")
+        return self._latest[1]
+
+    def save_latest(self, value: Any) -> None:
+        self.save("latest", value)
+        self._latest = self._stamp_of_latest(), value
+
+    def _stamp_of_latest(self) -> object:
+        with suppress(FileNotFoundError):
+            status = (self.folder / "latest").stat()
+            return status.st_ino, status.st_mtime_ns, status.st_size
+        return None
+
     def _write(self, name: str, data: bytes) -> None:
         draft, target = self.folder / "draft", self.folder / name
         target.parent.mkdir(parents=True, exist_ok=True)
@@ -97,7 +115,7 @@ class Vault:
             return
         changes = [change for turn in turns for change in turn.changes.values()]
         needed = {version.copy for change in changes for version in (change.before, change.after)}
-        for name in ("latest", *self.steps()):
+        for name in ("latest", "tail", *self.steps()):
             needed |= Snapshot((self.load(name) or {}).get("snapshot")).copies()
         with suppress(Unavailable):  # Without git, they wait for the day that the whole vault goes.
             self.git.keep_only(needed)

@@ -99,6 +99,25 @@ class Process:
         return bool(data)
 
 
+class Jobs:
+    """A chat's commands. Those in the foreground are here too, so that closing it waits for them."""
+
+    def __init__(self) -> None:
+        self.numbered: dict[int, Process] = {}
+        self.others: set[Process] = set()
+        self.when_closed: set[Callable[[], object]] = set()
+
+    @property
+    def running(self) -> list[int]:
+        return [number for number, job in self.numbered.items() if not job.ended.done()]
+
+    def close(self) -> None:
+        for process in [*self.numbered.values(), *self.others]:
+            process.close()
+        for callback in self.when_closed:
+            callback()
+
+
 def _watcher(group: int) -> subprocess.Popen[bytes]:
     """Kills the process group when we die, even by `kill -9`: it waits on a pipe that then closes."""
     return subprocess.Popen(

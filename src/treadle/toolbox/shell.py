@@ -18,7 +18,7 @@ from treadle import (
     tool,
 )
 from treadle.secrets import safe_environment
-from treadle.toolbox.processes import MOST_BYTES, Launch, Launcher, Process, with_notes
+from treadle.toolbox.processes import MOST_BYTES, Jobs, Launch, Launcher, Process, with_notes
 
 MAX_SECONDS = 3_600
 MAX_JOBS = 20  # running at once in a chat
@@ -39,18 +39,6 @@ UNATTENDED = {
     "TERM": "dumb",
     "PYTHONUNBUFFERED": "1",
 }
-
-
-class _Jobs:
-    """A chat's commands. Those in the foreground are here too, so that closing it waits for them."""
-
-    def __init__(self) -> None:
-        self.numbered: dict[int, Process] = {}
-        self.others: set[Process] = set()
-
-    def close(self) -> None:
-        for process in [*self.numbered.values(), *self.others]:
-            process.close()
 
 
 def check_timeout(timeout: int) -> None:
@@ -106,7 +94,7 @@ async def run(launcher: Launcher, command: str, timeout: int, background: bool, 
         raise Retry("A command cannot hold a NUL.")
     if background:
         return await _start_job(launcher, chat)
-    running = chat.get(_Jobs).others if chat else set()
+    running = chat.get(Jobs).others if chat else set()
     running.add(process := Process(launcher))
     process.ended.add_done_callback(lambda _: running.discard(process))
     try:
@@ -118,17 +106,16 @@ async def run(launcher: Launcher, command: str, timeout: int, background: bool, 
     result = await _report(process, 0)
     if process.stopped:
         advice = "Give a longer timeout, or use background=true."
-        raise OutcomeUnknown(
-            Printout(f"The command was stopped after {timeout} s. {advice} Its output so far:\n{result}")
-        )
+        told = f"The command was stopped after {timeout} s. {advice} Its output so far:\n{result}\n[Stopped]"
+        raise OutcomeUnknown(Printout(told))
     return result
 
 
 async def _start_job(launcher: Launcher, chat: ChatResources) -> str:
     if chat is None:
         raise UsageError("A background job belongs to a chat, so only an agent can start one.")
-    jobs = chat.get(_Jobs).numbered
-    if len(running := [number for number, job in jobs.items() if not job.ended.done()]) >= MAX_JOBS:
+    jobs = chat.get(Jobs).numbered
+    if len(running := chat.get(Jobs).running) >= MAX_JOBS:
         raise Retry(f"Too many jobs are running. Stop one of these first: {running}")
     # Not 1, 2, 3: in a reopened chat, the number of a job that is gone must not come to mean another.
     while (number := 1000 + int.from_bytes(os.urandom(2)) % 9000) in jobs:
@@ -139,7 +126,7 @@ async def _start_job(launcher: Launcher, chat: ChatResources) -> str:
 
 
 def _job(number: int, chat: ChatResources) -> Process:
-    jobs = chat.get(_Jobs).numbered if chat else {}
+    jobs = chat.get(Jobs).numbered if chat else {}
     if number not in jobs:
         known = ", ".join(map(str, jobs)) or "none"
         raise Retry(f"There is no job {number}. Jobs end when a chat is closed. The jobs are: {known}.")

@@ -28,6 +28,10 @@ class Resources:
         held: T = self._held[make] if make in self._held else self._held.setdefault(make, make())
         return held
 
+    def hand_over(self, heir: Resources) -> None:
+        heir._held.update(self._held)
+        self._held.clear()
+
     def close(self) -> None:
         _close(self._held)
 

@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Set
 from contextlib import contextmanager
-from pathlib import Path
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Any
 
 from treadle.core.errors import ChatBusy, StoreError, UsageError
 from treadle.core.messages import Said
 from treadle.undo.report import Report, listed, remarks_on
-from treadle.undo.watcher import CallWatcher, relative
+from treadle.undo.watcher import CallWatcher, recorder_for, relative
 
 if TYPE_CHECKING:
     from treadle.chat import Chat
+    from treadle.snapshots.recorder import Recorder
     from treadle.snapshots.turns import Turn
     from treadle.store import Store
 
@@ -36,7 +38,8 @@ class Undo:
     def last(self) -> Turn | None:
         """The turn that `undo` would take back: its `position` in `chat.log`, and its `paths`."""
         with self._turns() as turns:
-            return _last(turns)
+            turn = _last(turns)
+            return turn and replace(turn, position=self._watcher.position(turn) or 0)
 
     def diff(self) -> str:
         """What that turn changed, as a unified diff with secrets masked. Empty if there is none."""
@@ -59,13 +62,11 @@ class Undo:
         """Put back the files of the last turn that changed any, or just these. The model is told."""
         named = _named(self._watcher.directory, paths)
         with self._turns(idle=True) as turns:
-            if named:
-                turns = [turn for turn in turns if named <= _still_done(turn)]
-            turn = turns[-1] if named and turns else _last(turns)
+            turn = _last(turns, named)
             if turn is None:
                 what = f"No one turn changed {listed(sorted(named))}" if named else "No turn changed files"
                 raise UsageError(f"{what} here, so there is nothing to undo.")
-            return self._move(turn, named or _still_done(turn), back=True, by_name=bool(named))
+            return self._move(turn, _chosen(turn, named), back=True, by_name=bool(named))
 
     def redo(self) -> Report:
         """Take back the last undo."""
@@ -78,21 +79,15 @@ class Undo:
 
     @contextmanager
     def _turns(self, idle: bool = False) -> Iterator[list[Turn]]:
-        from treadle.snapshots.git import Unavailable
-
         self._watcher.finish_call()
         if not self._watcher.recorder.vault.folder.exists():
             yield []
             return
-        try:
-            with self._watcher.recorder.vault.held():
-                under_way = self._watcher.recorder.settle()
-                turns = self._watcher.own_turns()
-                if idle and any(turn.id in under_way for turn in turns):
-                    raise ChatBusy("A call of this chat is still running. Stop it, or wait for it.")
-                yield turns
-        except (Unavailable, OSError) as error:
-            raise StoreError(f"The snapshots cannot be used: {error}.") from error
+        with _settled(self._watcher.recorder) as under_way:
+            turns = self._watcher.turns()
+            if idle and any(turn.id in under_way for turn in turns):
+                raise ChatBusy("A call of this chat is still running. Stop it, or wait for it.")
+            yield turns
 
     def _move(self, turn: Turn, paths: set[str], back: bool, by_name: bool) -> Report:
         from treadle.snapshots.restore import restore
@@ -118,11 +113,15 @@ class Undo:
         remarks = remarks_on(turn) if back else []
         if back and (partial := [path for path in done if changes[path].partial]):
             remarks.append(f"Only back to an edit that was made between two calls: {listed(partial)}")
-        # A folder is named only if no file in it is.
+        if back and (slow := [path for path in done if changes[path].slow]):
+            remarks.append(f"Changed while a command ran. If by you, redo brings it back: {listed(slow)}")
+        # What was and is no file is named only if no file in it is.
         parents = {str(folder) for path in done for folder in Path(path).parents}
-        shown = {path: new for path, (_, new) in done.items() if path not in parents}
-        log = self._chat.log
-        said = log[turn.position] if turn.position < len(log) else None
+        shown = {
+            path: new for path, (old, new) in done.items() if path not in parents or old.copy or new.copy
+        }
+        log, position = self._chat.log, self._watcher.position(turn) or 0
+        said = log[position] if position < len(log) else None
         report = Report(
             said.typed if isinstance(said, Said) else "",
             restored=[path for path, new in shown.items() if new.mode],
@@ -139,28 +138,49 @@ class Undo:
 
 
 def _named(directory: Path, paths: Iterable[str]) -> set[str]:
-    return {relative(directory, *os.path.split(path)) or path for path in paths}
+    return {relative(directory, *os.path.split(os.path.normpath(path))) or path for path in paths}
 
 
 def last_chat(store: Store, paths: Iterable[str] = (), undone: bool = False) -> str | None:
     """The name of the chat that last changed files in the working directory, or last had that undone."""
-    from treadle.snapshots.vault import Vault
-
-    directory = Path(os.path.realpath("."))
-    vault = Vault.of(directory)
-    with vault.held():
-        turns = [turn for turn in vault.turns() if turn.store == store.database.location]
-        unsettled = vault.steps()
+    recorder = recorder_for(directory := Path(os.path.realpath(".")))
+    with _settled(recorder) as under_way:
+        turns = [turn for turn in recorder.vault.turns() if turn.store == store.database.location]
     if undone:
         turns = sorted((turn for turn in turns if turn.undone), key=lambda turn: turn.undone)
-    elif named := _named(directory, paths):
-        turns = [turn for turn in turns if named <= _still_done(turn) or f"steps/{turn.id}" in unsettled]
     else:
-        turns = [turn for turn in turns if _last([turn]) or f"steps/{turn.id}" in unsettled]
+        turns = [turn for turn in turns if _last([turn], _named(directory, paths)) or turn.id in under_way]
     return turns[-1].chat if turns else None
 
 
-def _last(turns: list[Turn]) -> Turn | None:
+@contextmanager
+def _settled(recorder: Recorder) -> Iterator[list[str]]:
+    """Holds the vault, with its turns up to date. Gives those that have a call under way."""
+    from treadle.snapshots.git import Unavailable
+
+    try:
+        with recorder.vault.held():
+            if not (under_way := recorder.settle()):
+                recorder.catch_up()
+            yield under_way
+    except (Unavailable, OSError) as error:
+        raise StoreError(f"The snapshots cannot be used: {error}.") from error
+
+
+def _chosen(turn: Turn, named: Set[str]) -> set[str]:
+    """A folder stands for what is in it, but what may be someone else's must be named itself."""
+    return {
+        path
+        for path in _still_done(turn)
+        if not named
+        or path in named
+        or (not turn.changes[path].doubt and not named.isdisjoint(map(str, PurePosixPath(path).parents)))
+    }
+
+
+def _last(turns: list[Turn], named: Set[str] = frozenset()) -> Turn | None:
+    if named:
+        return next((t for t in reversed(turns) if all(_chosen(t, {name}) for name in named)), None)
     return next((t for t in reversed(turns) if not t.closed and (_still_done(t) or t.failure)), None)
 
 

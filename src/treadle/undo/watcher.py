@@ -9,10 +9,11 @@ import warnings
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from treadle.core.entries import Entry, Stopped, StopReason
+from treadle.core.entries import Entry, Forked, Stopped, StopReason
 from treadle.core.messages import Call, Said
 
 if TYPE_CHECKING:
@@ -86,7 +87,16 @@ class CallWatcher:
         with self._lock:
             if self._made and self._made.is_open:
                 with self._never_failing(), self._made.vault.held():
-                    self._made.end()
+                    self._made.end(self._follow_jobs)
+
+    def _follow_jobs(self) -> bool:
+        """Whether any are running. If so, what they do is recorded until the chat is closed."""
+        from treadle.toolbox.processes import Jobs
+
+        jobs = self._chat._journal.resources().get(Jobs)
+        if running := bool(jobs.running):
+            jobs.when_closed.add(self.recorder.after_jobs)
+        return running
 
     @contextmanager
     def _never_failing(self) -> Iterator[None]:
@@ -105,18 +115,32 @@ class CallWatcher:
 
     @property
     def recorder(self) -> Recorder:
-        if self._made is None:
-            from treadle.snapshots.recorder import Recorder
-            from treadle.toolbox.workspace import has_secret_name
-
-            self._made = Recorder(self.directory, has_secret_name)
+        self._made = self._made or recorder_for(self.directory)
         return self._made
 
     def _newest(self) -> Turn | None:
-        return next(reversed(self.own_turns()), None)
+        return next((turn for turn in reversed(self.turns()) if turn.chat == self._key[1]), None)
 
-    def own_turns(self) -> list[Turn]:
-        return [turn for turn in self.recorder.vault.turns() if (turn.store, turn.chat) == self._key]
+    def turns(self) -> list[Turn]:
+        """This chat's, and those that it was forked with."""
+        return [turn for turn in self.recorder.vault.turns() if self.position(turn) is not None]
+
+    def position(self, turn: Turn) -> int | None:
+        """Where its message is in this chat's log. Each fork has put one entry ahead of it."""
+        if (turn.store, turn.chat) == self._key:
+            return turn.position
+        forks = takewhile(lambda entry: isinstance(entry, Forked), self._chat.log)
+        for depth, fork in enumerate(forks if turn.store == self._key[0] else (), 1):
+            if isinstance(fork, Forked) and fork.source == turn.chat and turn.position < fork.length:
+                return turn.position + depth
+        return None
+
+
+def recorder_for(directory: Path) -> Recorder:
+    from treadle.snapshots.recorder import Recorder
+    from treadle.toolbox.workspace import has_secret_name
+
+    return Recorder(directory, has_secret_name)
 
 
 def relative(directory: Path, path: str, name: str = "") -> str:

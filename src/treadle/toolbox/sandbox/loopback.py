@@ -42,4 +42,4 @@ class Loopback:
                     raise OSError("bwrap made no network of its own.")
 
     def close(self) -> None:
-        """It goes with its last user instead, since a command that is starting still needs the descriptors."""
+        """It goes with its last user instead: a command that is starting still needs it."""
