@@ -191,6 +191,17 @@ def test_a_failure_is_stated_from_the_record_and_not_tried_again():
     assert (len(result.calls), result.text) == (1, "I could not complete that. Sorry.")
 
 
+def test_a_query_that_fails_is_written_again_and_no_result_is_made_up():
+    @tool(read_only=True)
+    def query(sql: str):
+        raise LookupError("no such column")
+
+    plan = [f'query(sql="SELECT {column} FROM sales")' for column in "ab"]
+    result = Agent(SmallModel("information", plan, "It is 5.", json="{}").model, tools=[query]).run("Total?")
+    assert len(result.calls) == 2
+    assert result.text.startswith("I could not complete that.")
+
+
 def test_an_order_that_only_a_lookup_can_meet_gets_its_answer():
     model = SmallModel("action", ["orders()"], "Two orders.")
     assert Agent(model.model, tools=[orders]).run("Count my orders").text == "Two orders."

@@ -49,6 +49,8 @@ def begin(step: Step) -> Flow[Words]:
         return Words(label, f" {phrases.nothing_done}")
     if not step.turn.calls:
         return Words(label)
+    if step.turn.calls[-1].error is not None:  # It would make up what the lookup was to find.
+        return Words(label, f" {phrases.failed}")
     shares = yield from step.next_line()
     if shares["Done"] > shares["Reply"]:  # It would say that it has looked, and not what it found.
         label = f"Reply in {notes.language}, saying what the results hold:"

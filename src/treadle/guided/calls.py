@@ -11,9 +11,9 @@ from treadle.guided.drafts import Draft, draft_call, pick_record, with_doubt
 from treadle.guided.signatures import is_choice, parameters
 from treadle.guided.step import Step
 from treadle.guided.transcript import call_line
-from treadle.guided.values import Source, leaves
+from treadle.guided.values import Source, is_prose, leaves
 
-_MOST_AT_ONCE = 12
+_MOST_AT_ONCE, _MENDS = 12, 2
 _NOTHING = ("[]", "{}", "null", "")  # results
 # How likely a call must be, its tool included, for it to be made.
 EAGER, _READY, _EVEN = 0.05, 0.3, 0.5
@@ -108,6 +108,10 @@ def _after_dead_end(step: Step) -> Flow[Draft | None]:
     recoveries = [step.tools[call.name].recover_with if call.error is not None else None for call in calls]
     if not calls:
         return None
+    if _is_worth_mending(step, calls) and recoveries[-1] is None:
+        draft = yield from draft_call(step, calls[-1].name)
+        if not (draft.missing or draft.is_among(calls)):
+            return draft
     if recoveries[-1] in _unused(step):
         names = [str(recoveries[-1])]
     elif recoveries[-2:-1] == [calls[-1].name] and calls[-2].name in step.lookups:
@@ -118,6 +122,13 @@ def _after_dead_end(step: Step) -> Flow[Draft | None]:
         return None
     draft = yield from _choose(step, names, 1.0, _EVEN)
     return None if draft is None or draft.missing or draft.is_among(calls) else draft
+
+
+def _is_worth_mending(step: Step, calls: Sequence[Call]) -> bool:
+    """A query of the model's own making has failed, and the error may well say how to write it."""
+    last, failures = calls[-1], sum(call.error is not None for call in calls)
+    composed = any(map(is_prose, leaves(last.arguments)))
+    return last.name in step.lookups and last.error is not None and composed and failures <= _MENDS
 
 
 def _found_nothing(step: Step, call: Call) -> bool:

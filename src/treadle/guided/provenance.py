@@ -81,7 +81,7 @@ def _for_id(step: Step, value: Value, confidence: float) -> Origin:
 
 def _for_lookup(step: Step, written: Written, value: Value, confidence: float) -> Kind:
     """A lookup does no harm, so only made-up figures and ids are held back: they lead to wrong answers."""
-    figures = step.known.lacks_numbers(str(value))
+    figures = [] if is_prose(value) else step.known.lacks_numbers(str(value))
     if any(written.confidence(figure) < _GUESS for figure in figures):
         return "missing"
     made_up = is_code(value) and any(map(str.isdigit, str(value))) and confidence < _CERTAIN

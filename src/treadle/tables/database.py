@@ -110,7 +110,8 @@ class _Database:
                 answer = _fetch(cursor, query.on(views), limit)
             except (duckdb.ProgrammingError, duckdb.DataError, duckdb.NotSupportedError) as error:
                 outlines = [self.outline(cursor, self.tables[source]) for source in tables[:4]]
-                raise UsageError("\n".join([wording.problem(error), *outlines])) from None
+                examples = wording.examples(self.tables[tables[0]]) if tables else []
+                raise UsageError("\n".join([wording.problem(error), *outlines, *examples])) from None
             for source in tables:
                 answer.notes.extend(wording.notes(self.tables[source], used[source]))
             if answer.total <= 1 and not any(cell is not None for row in answer.rows for cell in row):

@@ -104,7 +104,7 @@ def _parse(sql: str) -> Node:
     if tree["error"] and "`" in sql:  # as MySQL quotes a name
         return _parse(sql.replace("`", '"'))
     if tree["error"] and tree["error_type"] == "parser":
-        raise UsageError(f"{tree['error_message']}. Write DuckDB's SQL, as in: SELECT * FROM 'sales.csv'")
+        raise UsageError(f"{tree['error_message']}. To see a file's columns, SELECT * from it.")
     if tree["error"] or len(tree["statements"]) != 1:
         raise UsageError(_READ_ONLY + " PIVOT needs its values listed with IN." * ("pivot" in sql.lower()))
     return tree

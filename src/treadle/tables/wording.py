@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from typing import Any
 
-from treadle.tables.sql import quoted
+from treadle.tables.sql import quoted, text
 from treadle.tables.table import Column, Table
 
 FIRST_ROWS = 3
@@ -49,6 +49,20 @@ def outline(table: Table, rows: Sequence[Sequence[Any]]) -> str:
     more = f" and {len(table.columns) - _COLUMNS:,} more" if table.columns[_COLUMNS:] else ""
     heading = f"'{table.label}' has {table.rows:,} rows. Columns: {', '.join(columns)}{more}."
     return "\n".join([heading + " First rows:" * bool(rows), *(line(row[:_COLUMNS], 60) for row in rows)])
+
+
+def examples(table: Table) -> list[str]:
+    """A small model mends a query from one that works far better than from an error."""
+    numbers = [column for column in table.columns if is_number(column.type)]
+    if not numbers:
+        return []
+    amount = max(reversed(numbers), key=lambda column: "INT" not in column.type)
+    total = f"sum({_name(amount.name)}) FROM {text(table.label)}"
+    days = [_name(column.name) for column in table.columns if column.type in ("DATE", "TIMESTAMP")]
+    monthly = (
+        f"SELECT strftime({day}, '%Y-%m') AS month, {total} GROUP BY ALL ORDER BY ALL" for day in days[:1]
+    )
+    return ["Queries that work:", f"SELECT {total}", *monthly]
 
 
 def notes(table: Table, columns: Iterable[Column]) -> list[str]:
