@@ -197,7 +197,9 @@ def test_a_query_that_fails_is_written_again_and_no_result_is_made_up():
         raise LookupError("no such column")
 
     plan = [f'query(sql="SELECT {column} FROM sales")' for column in "ab"]
-    result = Agent(SmallModel("information", plan, "It is 5.", json="{}").model, tools=[query]).run("Total?")
+    result = Agent(
+        SmallModel("information", plan, "It is 5.", json='{"sql": null}').model, tools=[query]
+    ).run("Total?")
     assert len(result.calls) == 2
     assert result.text.startswith("I could not complete that.")
 

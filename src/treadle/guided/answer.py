@@ -9,6 +9,7 @@ from treadle.core.events import Text
 from treadle.guided.phrases import ENGLISH, PHRASES, Phrases
 from treadle.guided.step import Step, logger
 from treadle.guided.sums import evaluate
+from treadle.guided.transcript import readable
 from treadle.guided.values import Source
 from treadle.models.control_tokens import restore
 from treadle.models.selfhosted.completion import Completion
@@ -51,10 +52,11 @@ def begin(step: Step) -> Flow[Words]:
         return Words(label)
     if step.turn.calls[-1].error is not None:  # It would make up what the lookup was to find.
         return Words(label, f" {phrases.failed}")
-    shares = yield from step.next_line()
-    if shares["Done"] > shares["Reply"]:  # It would say that it has looked, and not what it found.
-        label = f"Reply in {notes.language}, saying what the results hold:"
     start = yield from _write(step, label)
+    found = Source(*map(readable, step.turn.calls)).terms - Source(step.turn.said).terms
+    if found and found.isdisjoint(Source(start.text).terms):  # It tells only that it has looked.
+        label = f"Reply in {notes.language}, saying what the results hold:"
+        start = yield from _write(step, label)
     return Words(label, start.text, not start.cut_off, unfounded=bool(step.known.lacks_numbers(start.text)))
 
 

@@ -13,7 +13,7 @@ import jsonschema_rs
 
 from treadle.core.effects import Flow
 from treadle.core.messages import Call
-from treadle.guided.signatures import parameters
+from treadle.guided.signatures import default, parameters
 from treadle.guided.step import Step, logger
 from treadle.guided.sums import evaluate
 from treadle.guided.values import leaves
@@ -66,7 +66,11 @@ def write_call(step: Step, name: str) -> Flow[Written]:
     call = make_call(
         "", name, restore(written.text) if arguments is None else arguments, cut_off=written.cut_off
     )
-    given = {key: value for key, value in call.arguments.items() if value is not None or key in required}
+    given = {
+        key: value
+        for key, value in call.arguments.items()
+        if key in required or value not in (None, default(step.tools[name], key))
+    }
     return Written(replace(call, arguments=given), written.tokens, written.text)
 
 

@@ -109,9 +109,9 @@ def _after_dead_end(step: Step) -> Flow[Draft | None]:
     if not calls:
         return None
     if _is_worth_mending(step, calls) and recoveries[-1] is None:
-        draft = yield from draft_call(step, calls[-1].name)
-        if not (draft.missing or draft.is_among(calls)):
-            return draft
+        mended = yield from draft_call(step, calls[-1].name)
+        if not (mended.missing or mended.is_among(calls)):
+            return mended
     if recoveries[-1] in _unused(step):
         names = [str(recoveries[-1])]
     elif recoveries[-2:-1] == [calls[-1].name] and calls[-2].name in step.lookups:

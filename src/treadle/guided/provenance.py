@@ -30,8 +30,6 @@ def trace(step: Step, written: Written) -> dict[str, Origin]:
         schema = properties[key] if isinstance(properties.get(key), dict) else {}
         if argument is None:
             parts = [Origin("missing")]
-        elif argument == schema.get("default"):
-            parts = []
         elif isinstance(argument, bool):
             parts = [Origin("given" if written.chance_of(str(argument)) >= _CERTAIN else "inferred")]
         else:
@@ -46,7 +44,8 @@ def _trace(step: Step, written: Written, key: str, value: Value, listed: bool) -
         return _for_id(step, value, confidence)
     if step.told.supports(value):
         # Lacking a value, the model may fill its place with any other from the message.
-        misplaced = name in step.actions and " " not in str(value) and 0 < confidence < _MISPLACED
+        least = _MISPLACED if step.notes.action > _LIKELY else _LIKELY
+        misplaced = name in step.actions and " " not in str(value) and 0 < confidence < least
         return Origin("missing" if misplaced else "given")
     if name not in step.actions:
         return Origin("given" if step.known.holds(value) else _for_lookup(step, written, value, confidence))

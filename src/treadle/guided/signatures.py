@@ -20,6 +20,11 @@ def parameters(tool: ToolSpec) -> Schema:
     return schema
 
 
+def default(tool: ToolSpec, key: str) -> Any:
+    schema = parameters(tool)["properties"].get(key)
+    return schema.get("default") if isinstance(schema, dict) else None
+
+
 def is_choice(schema: Any) -> bool:
     """Whether a parameter takes only values that its schema lists."""
     if not isinstance(schema, dict):
@@ -36,16 +41,13 @@ def signature(tool: ToolSpec) -> str:
     declared, notes = [], [tool.description]
     for name, part in schema["properties"].items():
         declared.append(
-            f"{name}: {_type(part)}" + ("" if name in schema.get("required", ()) else _default(part))
+            f"{name}: {_type(part)}"
+            + ("" if name in schema.get("required", ()) else f" = {default(tool, name)!r}")
         )
         if isinstance(part, dict) and part.get("description"):
             notes.append(f"{name}: {part['description']}")
     docstring = "\n    ".join(" ".join(note.split()) for note in notes if note)
     return defuse(f'def {tool.name}({", ".join(declared)}):\n    """{docstring}"""')
-
-
-def _default(schema: Any) -> str:
-    return f" = {schema.get('default') if isinstance(schema, dict) else None!r}"
 
 
 def _type(schema: Any) -> str:
