@@ -14,6 +14,7 @@ from treadle.core.errors import Failure, UsageError
 from treadle.core.messages import Reply
 from treadle.core.request import Request
 from treadle.core.secrets import remember_url
+from treadle.core.usage import load_prices_meanwhile
 from treadle.models.addresses import parse_name
 from treadle.models.base import LanguageModel
 from treadle.models.clouds import locate
@@ -119,6 +120,8 @@ class Model(LanguageModel):
             self.window = chosen
         server.window = self.window
         server.warn_of_losses(request)
+        if request.is_saved and server.priced_as and not (server.price or server.vendor.reports_cost):
+            load_prices_meanwhile()
         attached = filter(None, map(attrgetter("attachments"), request.messages))
         if any(file.kind != "image" for files in attached for file in files):
             from treadle.models.attachments import Fitter

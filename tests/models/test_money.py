@@ -177,6 +177,17 @@ def test_a_saved_cost_does_not_follow_the_price_list(provider, tmp_path, monkeyp
     assert agent.chat("a", store=store).usage.cost == cost > 0
 
 
+@pytest.mark.parametrize("saved", [True, False])
+def test_the_price_list_loads_during_a_request_only_if_the_reply_is_saved(
+    provider, tmp_path, monkeypatch, saved
+):
+    loads = []
+    monkeypatch.setattr("treadle.model.load_prices_meanwhile", lambda: loads.append(len(provider.requests)))
+    agent = Agent(provider.script("Hi.").model("responses", "gpt-5.6-sol"))
+    (agent.chat("a", store=open_store(tmp_path / "chats.db")) if saved else agent).run("Hello")
+    assert loads == [0] * saved
+
+
 def test_a_chat_saved_without_costs_is_priced_as_of_its_saving(provider, tmp_path):
     agent, store = Agent(provider.script("Hi.").model()), open_store(tmp_path / "chats.db")
     agent.chat("a", store=store).run("Hello")

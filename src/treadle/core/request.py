@@ -37,5 +37,6 @@ class Request:
     settings: Mapping[str, Any] = field(default_factory=dict)
     # To be run on each call that looks complete while the reply is still streaming, in call order.
     on_call: Callable[[Call], Flow[None]] | None = None
+    is_saved: bool = field(default=False, repr=False, compare=False)  # If so, the reply is priced at once.
     # A model adds what each response reports, however it ends. The loop logs what the reply leaves out.
     spent: list[Usage] = field(default_factory=list, repr=False, compare=False)

@@ -2,13 +2,23 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from functools import cached_property
+from functools import cache, cached_property
+from importlib import import_module
 
 # Google's tiers are in proportion for every model, but the list has them only for some.
 _UNLISTED_TIERS = {("google", "priority"): 1.8, ("google", "flex"): 0.5}
+
+
+@cache
+def load_prices_meanwhile() -> None:
+    """The list is slow to load, so that is done while a model thinks. The delay lets the request go first."""
+    timer = threading.Timer(0.2, import_module, ["genai_prices.data"])
+    timer.daemon = True
+    timer.start()
 
 
 @dataclass(frozen=True)

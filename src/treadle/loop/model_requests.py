@@ -242,7 +242,8 @@ class ModelRequests:
         on_call = self._calls.start_early if may_call and catalog.has_readers and not run.by_hand else None
         messages, self._offered = [*state.window.messages, *unsaved], offer.specs
         schema = agent.output.schema if agent.output else None
-        return Request(instructions, messages, offer.specs, may_call, schema, agent.settings, on_call)
+        saved = run.journal.root.store is not None
+        return Request(instructions, messages, offer.specs, may_call, schema, agent.settings, on_call, saved)
 
     def _cannot_fit(self, detail: str) -> Failure:
         problem = f"The message, instructions and tools are too long for {self._run.model.name}"
