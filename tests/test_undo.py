@@ -374,6 +374,15 @@ def test_what_a_job_does_after_the_last_call_is_named(closed):
     chat.close()
 
 
+def test_a_job_of_an_earlier_turn_casts_no_doubt_on_a_later_command():
+    job = call("run_shell", command="echo 1 >a; sleep 60", background=True)
+    chat, undo = opened(job, "Started.", meanwhile("echo 1 >b", shell("echo 2 >a")))
+    chat.run("Start")
+    chat.run("Change")
+    chat.close()
+    assert (undo.undo().restored, text("a"), text("b")) == (["a"], "1", "1")
+
+
 def test_a_fork_undoes_the_turns_that_it_was_made_with_and_no_later_one():
     chat, undo = opened(write("a", "1"), "Done.", write("b", "1"))
     chat.run("First")

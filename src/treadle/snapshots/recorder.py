@@ -89,12 +89,14 @@ class Recorder:
         before = Snapshot(tail["snapshot"])
         after = self._snapshot(None, since=before)
         others = [other for other in self.vault.turns(since=since) if other.id != turn.id]
+        known = dict(turn.changes)
         for path, old, new in before.differences(after):
             earlier = turn.changes.get(path)
             is_open = earlier is None or (earlier.doubt == _OUTSIDE_CALLS and not earlier.undone)
             if is_open and not any(path in other.changes for other in others):
                 turn.add(path, Change(old, new, _OUTSIDE_CALLS))
-        self.vault.save_turn(turn)
+        if turn.changes != known:  # Saving would put off its expiry.
+            self.vault.save_turn(turn)
         if not last_time:
             self.vault.save("tail", tail | {"snapshot": after.folders})
 
@@ -144,7 +146,7 @@ class Recorder:
         except Exception:  # Not for Ctrl-C, which leaves the step to be settled later.
             self._remove(name)
             raise
-        others = [other for other in self.vault.turns(since=began) if other.id != turn.id]
+        others = [t for t in self.vault.turns(since=began) if (t.store, t.chat) != (turn.store, turn.chat)]
         crowded = step["paths"] is None and any(
             other != name and self._is_alive(other) for other in self.vault.steps()
         )
