@@ -2,6 +2,7 @@
 
 import asyncio
 import gzip
+import json
 import shutil
 import signal
 import socket
@@ -16,6 +17,7 @@ from contextlib import suppress
 import httpx2
 import pytest
 
+from treadle import Agent, Model, Text
 from treadle.core.effects import READ, RELEASE, Read, Send, TransportError
 from treadle.core.errors import UsageError
 from treadle.drivers import http, tasks, threads
@@ -264,6 +266,15 @@ def test_a_certificate_for_another_name_is_refused(server, driver):
     server.url = server.url.replace("127.0.0.1", "localhost")
     with pytest.raises(TransportError, match="CERTIFICATE_VERIFY_FAILED"):
         drive(driver, fetch(server.post()))
+
+
+@pytest.mark.parametrize("server", ["straight"], indirect=True)
+def test_a_cancel_stops_text_that_came_in_the_same_read(server, driver):
+    event = b"data: %b\n\n" % json.dumps({"choices": [{"delta": {"content": "word "}}]}).encode()
+    server.script.append([CHUNKED + b"%x\r\n%b\r\n" % (len(event), event) * 50])
+    chat = Agent(Model("chat:m", base_url=server.url)).chat()
+    events = driver.stream(chat, "Go.", lambda event: chat.cancel())
+    assert [event.text for event in events if isinstance(event, Text)] == ["word "]
 
 
 @pytest.mark.parametrize(

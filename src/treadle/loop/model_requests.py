@@ -110,6 +110,7 @@ class ModelRequests:
 
     def _show(self, event: RunEvent) -> RunEvent | list[RunEvent]:
         if type(event) is Text:
+            self._run.control.check()  # One read may hold hundreds of pieces.
             self._shown.append(event.text)
             if self._partial and (output := self._partial.feed(event.text)) is not None:
                 return [event, Partial(output)]
