@@ -14,7 +14,7 @@ Json = dict[str, Any]
 Price = tuple[float, float] | tuple[float, float, float] | tuple[float, float, float, float]
 """Dollars for a million tokens: of input, of output and, if they differ, of cache reads and cache writes."""
 
-_REPORTS = ("usage", "usageMetadata", "response", "output", "x_groq", "done")
+_REPORTS = frozenset(("usage", "usageMetadata", "response", "output", "x_groq", "done"))
 _OTHER_TIERS = ("priority", "fast", "ultrafast", "flex")  # those that the price list tells apart
 _REGIONS = {"us": 1.1}  # what Anthropic charges for keeping to one
 _TICKS_TO_A_DOLLAR = 1e10
@@ -32,7 +32,7 @@ class Meter:
         """Counts are cumulative, and a later document may leave some out."""
         if document.get("type") == "message_start":
             document = _object(document, "message")
-        elif not any(map(document.get, _REPORTS)):
+        elif _REPORTS.isdisjoint(document) or not any(map(document.get, _REPORTS)):
             return
         report = _object(document, "response") or _object(document, "x_groq") or document
         counts = _object(report, "usage") or _object(document, "usage") or _object(report, "usageMetadata")

@@ -5,6 +5,8 @@ from __future__ import annotations
 from treadle.core.messages import Message, Results
 from treadle.core.request import Request
 
+_SHAPE = bytes(ord(" " if chr(code).isspace() else "x") for code in range(256))
+
 
 def fewest_tokens(request: Request) -> int:
     return _fewest(request.instructions) + sum(map(fewest_in, request.messages))
@@ -21,5 +23,6 @@ def fewest_in(message: Message) -> int:
 
 
 def _fewest(text: str) -> int:
-    words = text.split()
-    return max(len(words), sum(map(len, words)) // 6)
+    shape = text.encode("ascii", "replace").translate(_SHAPE)  # This is quicker than making the words.
+    words = shape.count(b" x") + shape.startswith(b"x")
+    return max(words, shape.count(b"x") // 6)

@@ -58,7 +58,8 @@ class Holdback:
         if self._opening and (verdict := self._is_bare_call(text)) is not False and (verdict or growing):
             return self._keep(text, 0, verdict)
         seen, first = 0, len(text) - len(text.lstrip()) if self._opening else None
-        for start in (found.start() for found in re.finditer(STARTS, text)):
+        for found in re.finditer(STARTS, text):
+            start = found.start()
             on_new_line = start == first or (text[start - 1] == "\n" if start else self._on_new_line)
             head = text[start : start + REACH]
             sign = sign_of_call(head, self._tools, on_new_line=on_new_line, growing=growing)

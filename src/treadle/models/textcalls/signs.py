@@ -36,12 +36,14 @@ _OTHER_WORDS = (
 )
 _ARGUMENT_WORDS = ("arguments", "args", "parameters", "params", "input", "with")
 _STOCK = frozenset((*_CALL_WORDS, *_OTHER_WORDS, *_ARGUMENT_WORDS))
+_STOCK_STARTS = frozenset(word[:length] for word in _STOCK for length in range(len(word) + 1))
 _HTML = (
     r"(?i)[!?].*|html|head|body|title|meta|link|script|style|main|nav|header|footer|section|article|div|span|p|a"
     r"|h\d|[uod]l|li|d[td]|table|t[rdh]|form|input|button|label|select|textarea|details|svg|img|[bi]|em|strong"
     r"|code|pre|kbd|samp|blockquote"
 )
-_MARKDOWN = r"""[-+>] |[*#|`"'\u201c]|\[\s*[{"\d]|\s\s|\t"""
+_WORD_OR_MARKDOWN = r"""([A-Za-z]+)|[-+>] |[*#|`"'\u201c\t]"""
+_LIST_OR_INDENT = r"""\[\s*[{"\d]|\s\s"""
 _RECIPIENT = r"(?:<\|channel\|>\w+ to=|[a-z ]*=functions\.)[\w.-]+\s*(?:json|code)?\s*[<{]"
 _MAY_BE_RECIPIENT = r"(?:<\|channel\|>\w+ to|(?:[a-z ]*to)?)=[\w.-]*\s*[a-z]*\s*"
 _MOST_WORDS = 12  # before the tool's name
@@ -62,7 +64,8 @@ _NO = Sign(False)
 
 def sign_of_call(head: str, tools: Mapping[str, ToolSpec], *, on_new_line: bool, growing: bool) -> Sign:
     """`head` is the text from a possible start, and is `growing` if more may follow."""
-    if (word := re.match(r"[A-Za-z]+", head)) and not _may_become(word[0], [word[0].lower()], tools):
+    usual = re.match(_WORD_OR_MARKDOWN, head)
+    if usual and not (usual[1] and _may_become(usual[1], [usual[1].lower()], tools)):
         return _NO  # nearly every line
     head, growing = head[:REACH], growing and len(head) < REACH
     undecided = Sign(None) if growing else _NO
@@ -89,7 +92,7 @@ def sign_of_call(head: str, tools: Mapping[str, ToolSpec], *, on_new_line: bool,
             or not (on_new_line or tag.is_framing or tag.name in tools)
         ):
             return _NO
-    elif re.match(_MARKDOWN, head) or not on_new_line:
+    elif not on_new_line or re.match(_LIST_OR_INDENT, head):
         return _NO
     return _read_words(head, tools, tag, undecided)
 
@@ -139,5 +142,5 @@ def _read_words(head: str, tools: Mapping[str, ToolSpec], first: Tag | None, und
 
 def _may_become(word: str, pieces: list[str], tools: Mapping[str, ToolSpec]) -> bool:
     *whole, last = pieces or [""]
-    stock = _STOCK.issuperset(whole) and any(one.startswith(last) for one in _STOCK)
-    return stock or any(name.startswith(word) for name in tools)
+    stock = _STOCK.issuperset(whole) and last in _STOCK_STARTS
+    return stock or f"\n{word}" in "\n".join(["", *tools])  # A tool's name starts so.
