@@ -81,6 +81,13 @@ def chunk(entrant):
     return {"chunk": (many - few) / 1000 * 1e6}
 
 
+def paced(entrant):
+    # As a real model sends them. Each takes a wake-up and a read of its own, which `chunk` shares out.
+    few = entrant.typical_run(Script(), at_least=0.1, tools=0)
+    many = entrant.typical_run(Script(chunks=1005, rate=500), at_least=0, tools=0)
+    return {"paced": (many - few) / 1000 * 1e6}
+
+
 def early(entrant):
     script = Script(steps=2, calls=4, gap=0.3, piece=16)
     return {"early": entrant.typical_run(script, at_least=0, clock=time.perf_counter, first_takes=1.2)}

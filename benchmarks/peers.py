@@ -1,8 +1,8 @@
 """Measures Treadle beside other agent libraries, against one scripted server, and prints a table.
 
-python benchmarks/peers.py [--only treadle,agno,llm] [--work start,chunk] [--rounds 3]
+python benchmarks/peers.py [--closest] [--only treadle,agno,llm] [--work start,chunk] [--rounds 3]
 
-Each contender has an environment of its own, which uv makes under .tools/. Every measurement is a fresh
+Each contender has an environment of its own, which uv makes once under .tools/. Each measurement is a fresh
 process whose answers and tool calls are checked. The first round tries both the sync and the async API.
 Later rounds repeat those that could still be the best, and each contender's lowest median counts. Peers
 stream only where the work calls for it, since it costs them more.
@@ -47,35 +47,30 @@ CONTENDERS = {
 
 class Workload(NamedTuple):
     methods: tuple[str, ...]
+    closest: str  # the peer that does best when all are measured
     tries_each: bool = True  # or only the first that the contender has
     share_of_rounds: float = 1
 
 
 WORKLOADS = {
-    "start": Workload(("run", "arun"), tries_each=False, share_of_rounds=2),
-    "short": Workload(("run", "arun")),
-    "long": Workload(("run", "arun")),
-    "chunk": Workload(("stream", "astream")),
-    "crowd": Workload(("arun",)),
-    "early": Workload(("run", "arun"), tries_each=False, share_of_rounds=0.3),
+    "start": Workload(("run", "arun"), "llm", tries_each=False, share_of_rounds=2),
+    "short": Workload(("run", "arun"), "agno"),
+    "long": Workload(("run", "arun"), "agno"),
+    "chunk": Workload(("stream", "astream"), "llm"),
+    "paced": Workload(("stream", "astream"), "llm"),
+    "crowd": Workload(("arun",), "agno"),
+    "early": Workload(("run", "arun"), "agno", tries_each=False, share_of_rounds=0.2),
 }
-
-
-class Row(NamedTuple):
-    label: str
-    times_better: float = 0
-    at_most: float = 0
-
-
 ROWS = {
-    "start": Row("Process start to first answer, one tool call (ms CPU)", times_better=2.5),
-    "short": Row("A step of a 10-step run; 10 tools, 2 KB results (ms CPU)", times_better=2),
-    "long": Row("A step of a 200-step run (ms CPU)", times_better=5),
-    "chunk": Row("A streamed chunk (µs CPU)", times_better=3),
-    "crowd": Row("200 five-step runs at once (s CPU)", times_better=2),
-    "memory": Row("Peak memory of those runs (MB)", at_most=60),
-    "early": Row("Four calls streamed 300 ms apart, the first taking 1.2 s (s wall)", at_most=1.3),
-    "packages": Row("Packages installed", at_most=25),
+    "start": "Process start to first answer, one tool call (ms CPU)",
+    "short": "A step of a 10-step run; 10 tools, 2 KB results (ms CPU)",
+    "long": "A step of a 200-step run (ms CPU)",
+    "chunk": "A streamed chunk (µs CPU)",
+    "paced": "A streamed chunk that comes alone, at 500 a second (µs CPU)",
+    "crowd": "200 five-step runs at once (s CPU)",
+    "memory": "Peak memory of those runs (MB)",
+    "early": "Four calls streamed 300 ms apart, the first taking 1.2 s (s wall)",
+    "packages": "Packages installed",
 }
 
 
@@ -89,10 +84,12 @@ def install(name):
     def uv(*arguments):
         return subprocess.check_output(["uv", "--quiet", *arguments], text=True)
 
-    python = python_of(name)
-    if not python.exists():
-        uv("venv", "--python", sys.executable, ENVIRONMENTS / name)
-    uv("pip", "install", "--python", python, "--compile-bytecode", *CONTENDERS[name].requirements)
+    python, requirements = python_of(name), CONTENDERS[name].requirements
+    receipt = ENVIRONMENTS / name / "installed.txt"
+    if name == "treadle" or not receipt.exists() or receipt.read_text().splitlines() != requirements:
+        uv("venv", "--clear", "--python", sys.executable, ENVIRONMENTS / name)
+        uv("pip", "install", "--python", python, "--compile-bytecode", *requirements)
+        receipt.write_text("\n".join(requirements))
     return len(uv("pip", "freeze", "--python", python).splitlines())
 
 
@@ -132,45 +129,46 @@ def compete(names, work, rounds, server):
     return {name: medians[name, method] for name, method in sorted(costs, key=costs.get, reverse=True)}
 
 
-def comparison(row, medians):
-    """The cells for the best peer, how many times better Treadle is, and the target."""
+def comparison(medians):
+    """The cells for the best peer, and how many times better Treadle is."""
     ours = medians.get("treadle")
-    best = min((name for name in medians if name in PEERS), key=medians.get, default=None)
-    ratio = medians[best] / ours if best and ours else None
-    target = f"{row.times_better}x" if row.times_better else f"at most {row.at_most}"
-    if row.times_better and ratio:
-        target += ": met" if ratio >= row.times_better else ": **missed**"
-    elif row.at_most and ours:
-        target += ": met" if ours <= row.at_most else ": **missed**"
-    return best or "", f"{ratio:.2f}x" if ratio else "", target
+    best = min((name for name in medians if name in PEERS and medians[name]), key=medians.get, default=None)
+    return best or "", f"{medians[best] / ours:.2f}x" if best and ours else ""
 
 
 def report(names, table):
-    print_header("Work", *names, "Best peer", "Ratio", "Target")
-    for key, row in ROWS.items():
+    """A figure is None where the contender failed, and absent where it was not entered."""
+    print_header("Work", *names, "Best peer", "Ratio")
+    for key, label in ROWS.items():
         if key in table:
-            cells = [figure(table[key][name]) if name in table[key] else "failed" for name in names]
-            print_row(row.label, *cells, *comparison(row, table[key]))
+            cells = {name: "failed" if value is None else figure(value) for name, value in table[key].items()}
+            print_row(label, *(cells.get(name, "") for name in names), *comparison(table[key]))
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     add_choices(parser, "--only", CONTENDERS)
     add_choices(parser, "--work", WORKLOADS)
+    parser.add_argument("--closest", action="store_true", help="only Treadle and each row's closest peer")
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     if options.rounds < 1:
         parser.error("--rounds must be at least 1")
-    table = {"packages": {name: install(name) for name in options.only}}
+    entered = {
+        work: ["treadle", WORKLOADS[work].closest] if options.closest else options.only
+        for work in options.work
+    }
+    names = list(dict.fromkeys(name for each in entered.values() for name in each))
+    table = {"packages": {name: install(name) for name in names}}
     with scripted_server() as server:
         for work in options.work:
-            table[work] = {}
+            table[work] = dict.fromkeys(entered[work])
             rounds = math.ceil(options.rounds * WORKLOADS[work].share_of_rounds)
-            for name, figures in compete(options.only, work, rounds, server).items():
+            for name, figures in compete(entered[work], work, rounds, server).items():
                 for row, value in figures.items():
                     table.setdefault(row, {})[name] = value
-    report(options.only, table)
-    sys.exit(any(row.keys() != set(options.only) for row in table.values()))
+    report(names, table)
+    sys.exit(any(None in row.values() for row in table.values()))
 
 
 if __name__ == "__main__":
