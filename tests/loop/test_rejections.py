@@ -50,7 +50,7 @@ def test_a_rejection_after_an_outage_costs_no_other_message(provider):
         assert chat.run("next").ok and sent(provider) == ["next"]
 
 
-@pytest.mark.filterwarnings("ignore:The provider failed")
+@pytest.mark.filterwarnings("ignore:The model could not be given")
 def test_the_models_own_reply_can_be_the_cause(provider):
     chat = objecting(provider.script("ok", "BAD"), 400)
     assert chat.run("one").ok and chat.run("two").ok
@@ -67,7 +67,7 @@ def test_an_outage_leaves_nothing_out(provider):
     assert chat.run("four").ok and sent(provider) == ["one", "ok", "two", "three", "four"]
 
 
-@pytest.mark.filterwarnings("ignore:The provider failed")
+@pytest.mark.filterwarnings("ignore:The model could not be given")
 def test_a_write_whose_result_is_left_out_is_not_repeated_unasked(provider):
     provider.script(use("pay", amount=5), Status(400, "No."), use("pay", amount=5))
     chat = Agent(provider.model(), tools=[tool(lambda amount: "paid", name="pay")]).chat()

@@ -17,6 +17,7 @@ from treadle.drivers.http import proxy_for
 from treadle.local.gguf_files import choose_gguf
 from treadle.models import schemas
 from treadle.models.addresses import find_address
+from treadle.models.refusals.causes import Refused
 
 
 def twice(provider, protocol, refuses, refusal, **options):
@@ -391,3 +392,31 @@ def test_a_side_file_is_never_taken_for_the_model():
         "imatrix.gguf",
     ]
     assert choose_gguf([*sides, "m-MTP-mxfp4.gguf"], None) == ["m-MTP-mxfp4.gguf"]
+
+
+@pytest.mark.parametrize(
+    ("words", "limit"),
+    [
+        ("max_tokens is too large: 9,000. This model supports at most 4,096 completion tokens.", 4096),
+        ("The range of max_tokens is [1,512]", 512),
+        (
+            "`inputs` tokens + `max_new_tokens` must be <= 8193. Given: 20 "
+            "`inputs` tokens and 9000 `max_new_tokens`",
+            4096,
+        ),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:.*is lowered")
+def test_a_limit_is_read_however_it_is_written(provider, words, limit):
+    body = twice(
+        provider,
+        "chat",
+        lambda body: body["max_tokens"] > limit,
+        Status(400, words),
+        settings={"max_tokens": 9000},
+    )
+    assert body["max_tokens"] == limit
+
+
+def test_a_window_with_a_comma_is_read_whole():
+    assert Refused(400, {}, "This model's maximum context length is 128,000 tokens.").window == 128_000

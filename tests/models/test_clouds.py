@@ -252,7 +252,7 @@ def test_a_token_is_masked_in_results(provider):
 
 @pytest.mark.parametrize(
     ("first", "fix"),
-    [(OSError("Not signed in."), "Not signed in"), (None, "return the token"), (3, "a string")],
+    [(OSError("Not signed in."), "Not signed in"), (None, "return only the token"), (3, "a string")],
 )
 def test_a_function_that_fails_leaves_the_chat_usable(provider, first, fix):
     given = iter([first, TOKEN])
@@ -267,3 +267,19 @@ def test_a_function_that_fails_leaves_the_chat_usable(provider, first, fix):
     with pytest.raises(ModelError, match=fix):
         chat.run("Hi")
     assert chat.resume().text == "Hello."
+
+
+@pytest.mark.parametrize(
+    ("token", "fix"),
+    [("Bearer stale-token", "sign in again"), ("WARNING\ntoken", "more than a token"), (b"x", "wrong type")],
+)
+def test_a_bad_token_names_the_fix(provider, token, fix):
+    provider.default = lambda seen: Status(401, "Expired.")
+    with pytest.raises(ModelError, match=fix):
+        Agent(provider.model(api_key=lambda: token)).run("?")
+    assert all(seen.headers["authorization"] == token for seen in provider.requests)
+
+
+def test_another_makers_model_on_vertex_names_the_fix():
+    with pytest.raises(UsageError, match="chat:meta/llama"):
+        Model("vertex:meta/llama-4-maas")

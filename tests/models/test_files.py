@@ -6,7 +6,7 @@ import pytest
 from fakes.documents import TABLE, docx, pdf, xlsx
 from fakes.provider import PROTOCOLS, Status, use
 
-from treadle import Agent, File, ModelError, Said
+from treadle import Agent, File, ModelError, Said, UsageError
 from treadle.models.attachments import Fitter
 
 SOUND = File(b"RIFF\x24\0\0\0WAVEfmt \0\0", name="memo.wav")
@@ -188,3 +188,32 @@ def test_history_carries_files_out_and_in(provider, report):
     assert (first, second.data, second.media_type) == (report, SOUND.data, "audio/wav")
     bare = {"type": "input_file", "filename": "a.pdf", "file_data": base64.b64encode(report.data).decode()}
     assert agent.chat(history=[{"role": "user", "content": [bare]}]).transcript.attachments[0].kind == "pdf"
+
+
+def test_a_workbook_is_known_without_its_name(provider):
+    provider.script("Yes.")
+    Agent(provider.model()).run([File(xlsx(Sales=[["city"], ["Oslo"]])), "Any?"])
+    assert b"Oslo" in provider.requests[0].raw
+
+
+def test_a_picture_of_another_kind_names_the_fix(provider):
+    with pytest.raises(ModelError, match="convert it to PNG"):
+        Agent(provider.model()).run([File(b"\0\0\0\x18ftypheic\0\0\0\0"), "What is it?"])
+
+
+def test_base64_is_read_whole_or_refused():
+    assert {File(f"data:;base64,{text}").data for text in ("+/+/", "-_-_", "+/\n+/", "%2B/%2B/")} == {
+        b"\xfb\xff\xbf"
+    }
+    with pytest.raises(UsageError, match="base64"):
+        File("data:application/pdf;base64,@@")
+
+
+def test_a_history_may_hold_langchains_form_of_a_file(provider, report):
+    def chat_with(part):
+        return Agent(provider.model()).chat(history=[{"role": "user", "content": [part]}])
+
+    chat = chat_with({"type": "file", "base64": report.base64, "mime_type": "application/pdf"})
+    assert chat.transcript[0].attachments[0].data == report.data
+    with pytest.raises(UsageError, match="or file, not 'document'"):
+        chat_with({"type": "document", "source": {}})

@@ -5,9 +5,9 @@ import json
 import pytest
 from fakes.offline import ask, model_for, play
 from fakes.provider import Raw, Status
-from models.histories import TOOLS
+from models.histories import PICTURE, TOOLS
 
-from treadle import Agent, Citation, Hooks, Text, ToolFinished, ToolStarted
+from treadle import Agent, Citation, Hooks, ModelError, Text, ToolFinished, ToolStarted, UsageError
 from treadle.store import to_json
 from treadle.timeline import CallRecord, Timeline, conversation
 
@@ -295,3 +295,33 @@ def test_a_provider_s_tool_is_sent_beside_ours(protocol, own):
     model = model_for(protocol, settings={"tools": [own]})
     ours, theirs = json.loads(play(model, [b""], ask(TOOLS[:1])).sent[0].body)["tools"]
     assert TOOLS[0].name in str(ours) and theirs == own
+
+
+@pytest.mark.parametrize("protocol", ["responses", "gemini"])
+def test_a_picture_alone_is_an_answer(provider, protocol):
+    drawn = {"type": "image_generation_call", "id": "ig_1", "status": "completed", "result": PICTURE.base64}
+    inline = {"inlineData": {"mimeType": PICTURE.media_type, "data": PICTURE.base64}}
+    provider.script(openai(drawn) if protocol == "responses" else gemini(inline))
+    result = Agent(provider.model(protocol)).run("Draw it.")
+    (made,) = result.chat.transcript[-1].hosted_calls
+    assert (result.text, made.attachments[0].data, len(provider.requests)) == ("(file.png)", PICTURE.data, 1)
+
+
+def test_a_providers_request_for_approval_names_the_fix(provider):
+    provider.script(openai({"type": "mcp_approval_request", "id": "a", "name": "roll", "arguments": "{}"}))
+    with pytest.raises(ModelError, match="require_approval"):
+        Agent(provider.model("responses")).run("Roll.")
+
+
+@pytest.mark.parametrize(
+    ("options", "fix"),
+    [
+        ({"settings": {"tools": {"type": "web_search"}}}, "list of dicts"),
+        ({"settings": {"tools": ["web_search"]}}, "list of dicts"),
+        ({"tools": [{"type": "web_search"}]}, "settings="),
+    ],
+)
+def test_a_tool_in_the_wrong_form_or_place_is_refused(provider, options, fix):
+    with pytest.raises(UsageError, match=fix):
+        Agent(provider.model("responses"), **options).run("?")
+    assert not provider.requests

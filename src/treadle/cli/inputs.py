@@ -80,7 +80,10 @@ def _read(file: BinaryIO, name: str, encoding: str | None) -> Part:
         return Image(data)
     # A large table goes whole, so that the model can be sent a summary, and query the rest.
     is_table = whole.media_type in _TABLES and len(data) > _LARGE_TABLE and not encoding
-    if is_table or whole.kind != "other" or kind_of(io.BytesIO(data), name):
+    kind = kind_of(io.BytesIO(data), name)
+    if kind == "workbook" and "." not in name:  # A query finds a table by its suffix.
+        return File(data, name=f"{name}.xlsx")
+    if is_table or whole.kind != "other" or kind:
         return whole
     if len(data) > MAX_TEXT_BYTES:
         raise UsageError(f"{name} is over {MAX_TEXT_BYTES // 2**20} MB. Send a part of it.")

@@ -28,6 +28,7 @@ _SIGNATURES = {
     rb"ID3[\x02-\x04]\x00|\xff[\xe3\xf2\xf3\xfa\xfb]": "audio/mpeg",
     rb"fLaC[\x00\x80]": "audio/flac",
     rb"OggS\x00": "audio/ogg",
+    rb"\x00...ftyphei[cx]": "image/heic",
     rb"\x00...ftypM4A": "audio/mp4",
     rb"\x00...ftyp(isom|mp4)": "video/mp4",
 }
@@ -164,9 +165,11 @@ def _types() -> dict[str, str]:
 def _from_url(url: str) -> tuple[bytes, str]:
     header, _, encoded = url.removeprefix("data:").partition(",")
     try:
-        data = base64.b64decode(encoded) if header.endswith(";base64") else unquote_to_bytes(encoded)
+        data = unquote_to_bytes(encoded)
+        if header.endswith(";base64"):  # By default, what is not of the alphabet would be dropped.
+            data = base64.b64decode(b"".join(data.split()), b"-_", validate=True)
     except ValueError:
-        raise UsageError("That data: URL is not valid base64.") from None
+        raise UsageError("That data: URL is not valid base64. Encode it again, or pass the bytes.") from None
     return data, header
 
 

@@ -152,11 +152,17 @@ def _part(part: Any) -> str | File:
             return File(f"data:audio/{part['input_audio']['format']};base64,{part['input_audio']['data']}")
         case "file" | "input_file":
             file = part.get("file", part)
+            if inline := file.get("base64") or file.get("data"):  # LangChain's
+                return File(f"data:{file.get('mime_type', '')};base64,{inline}", name=file.get("filename"))
             if not (data := file.get("file_data")):
                 raise ValueError("a file must come as file_data, since an id or an address cannot be read")
             return File(
                 data if data.startswith("data:") else f"data:;base64,{data}", name=file.get("filename")
             )
+    if "text" not in part:
+        raise ValueError(
+            f"a part must be of the type text, image_url, input_audio or file, not {part['type']!r}"
+        )
     return encodable(part["text"])
 
 

@@ -86,7 +86,7 @@ class Journal:
         if self.state.left_out is not left_out and (places := sorted(self.state.left_out - left_out)):
             numbers = ", ".join(str(place + 1) for place in places)
             warnings.warn(
-                f"The provider failed on message {numbers} of this chat, so the model goes without it. "
+                f"The model could not be given message {numbers} of this chat, so it goes without it. "
                 "If the cause was something else, send the text again.",
                 stacklevel=1,
             )

@@ -140,9 +140,13 @@ class Fitter(NamedTuple):
 
     def _table(self, file: File, room: int | None) -> str | None:
         """A long table as a summary, and a short workbook whole. None for what is read as any other file."""
-        if file.kind != "other" or not is_table(file.name):
+        if file.kind != "other":
             return None
         kind = kind_of(io.BytesIO(file.data), file.name)
+        if kind == "workbook" and not is_table(file.name):
+            file = File(file.data, name=f"{file.name}.xlsx")
+        if not is_table(file.name):
+            return None
         is_text = kind is None
         room = room or min(_LONGEST_TABLE, (self.window or 2 * _LONGEST_TABLE) // 2)
         if is_text and (len(file.data) <= room * BYTES_PER_TOKEN or file.media_type == "application/json"):
@@ -161,6 +165,10 @@ class Fitter(NamedTuple):
         return f"{file.name} is attached. This is only a summary, and not all of its rows:\n{about}"
 
     def _text(self, file: File) -> str:
+        if file.media_type.startswith("image/") and file.media_type != "image/svg+xml":
+            raise UsageError(
+                f"{self.model} cannot take {file.name} ({file.media_type}): convert it to PNG or JPEG."
+            )
         if file.kind in _INSTEAD:
             fix = f"send at most {MAX_INLINE_BYTES // 2**20} MB" if self._takes(file) else _INSTEAD[file.kind]
             raise UsageError(f"{self.model} cannot take {file.name} ({file.media_type}): {fix}.")

@@ -64,6 +64,14 @@ def _bedrock(model: str, base_url: str | None) -> tuple[SplitResult, Vendor]:
 
 def _vertex(model: str, base_url: str | None) -> tuple[SplitResult, Vendor]:
     vertex, claude = VENDORS["vertex"], "claude" in model
+    if (
+        not claude
+        and "/" in model
+        and not model.startswith(("google/", "models/", "publishers/", "projects/"))
+    ):
+        raise UsageError(
+            f'"vertex:" is for Gemini and Claude: use "chat:{model}", with its endpoint as base_url.'
+        )
     vendor = _like("anthropic" if claude else "google", vertex)
     vendor = vendor._replace(dialect=vendor.dialect._replace(vertex=True, mark_on_body=False))
     # Where both are set, each model goes by the variables that its maker's SDK reads.

@@ -35,6 +35,7 @@ class Endpoint:
         self.place = f"{url.scheme}://{url.netloc.rpartition('@')[2]}{url.path}"  # safe to show and to save
         self.host = url.hostname
         self.stall = stall
+        self.has_token = key.is_token
         self.has_answered = False
         self._query, self._socket, self._client = url.query, socket, client
         self._headers = {"content-type": "application/json", "user-agent": "treadle"}

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import threading
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import Any
 
 from treadle.core import secrets
@@ -23,6 +24,10 @@ class Key:
         self._function = source if callable(source) else None
         self.headers = self._headers_for(source) if isinstance(source, str) else {}
         self._asking = threading.Lock()
+
+    @property
+    def is_token(self) -> bool:
+        return self._function is not None
 
     def renew(self, stale: dict[str, str]) -> Flow[bool]:
         """Get headers in place of these, and say whether they differ. Runs that ask at once share them."""
@@ -52,12 +57,14 @@ def _ask(function: KeyFunction) -> Flow[str]:
     except Exception as error:
         cause = " ".join(f"{type(error).__name__}: {error}".split()).rstrip(".")
         raise Failure("setup", f"The api_key function failed ({cause}): sign in, and try again.") from error
-    try:
-        if key := checked_key(given, "what the api_key function returned"):
+    with suppress(UsageError):
+        if key := checked_key(given, "api_key"):
             return key
-    except UsageError as error:
-        raise Failure("setup", str(error)) from None
-    raise Failure("setup", "The api_key function gave nothing: have it return the token, as a string.")
+    what = (
+        "nothing" if given is None or not str(given).strip() else f"the wrong type ({type(given).__name__})"
+    )
+    what = "more than a token" if isinstance(given, str) and given.strip() else what
+    raise Failure("setup", f"The api_key function gave {what}: have it return only the token, as a string.")
 
 
 def checked_key(key: Any, source: str) -> str | None:
@@ -66,7 +73,7 @@ def checked_key(key: Any, source: str) -> str | None:
         return None
     if not isinstance(key, str):
         raise UsageError(f"The key in {source} must be a string, not a {type(key).__name__}.")
-    key = key.strip(" \t\r\n\"'\ufeff\u200b\xa0")
+    key = key.strip(" \t\r\n\"'\ufeff\u200b\xa0").removeprefix("Bearer ")
     secrets.remember(key)
     if not (key.isascii() and key.isprintable()):
         raise UsageError(f"The key in {source} holds a line break or another odd character. Copy it again.")

@@ -158,7 +158,7 @@ class Server:
         return wording.on_disconnection(error, self.vendor, self.endpoint.place, self.endpoint.has_answered)
 
     def _reworded(self, refusal: Refused, settings: Sequence[str] = ()) -> Failure:
-        return wording.on_refusal(refusal, self.vendor, self.endpoint.place, self.model, settings)
+        return wording.on_refusal(refusal, self.vendor, self.endpoint, self.model, settings)
 
     def _overflow(self, refusal: Refused, request: Request) -> Failure | None:
         """No wait helps a prompt that is larger than the whole allowance for a minute."""

@@ -60,6 +60,8 @@ class Tool(Generic[P, R]):
     _by_hand: Mapping[str, Any] | None = None
 
     def __init__(self, function: Callable[P, R], **options: Unpack[Options]) -> None:
+        if isinstance(function, dict) and function.get("type", "function") != "function":
+            raise UsageError(f'Give a provider\'s own tool as settings={{"tools": [{function!r}]}}.')
         if not callable(function):
             raise UsageError(
                 f"A tool must be a function or other callable, not {function!r}. "

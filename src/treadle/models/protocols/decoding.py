@@ -174,6 +174,7 @@ class BaseDecoder(ABC):
             # The reply may have stopped just before any call's arguments, if they came interleaved.
             part.cut_off |= self.finish != "stop" and not part.ready
         calls = {part: part.call() for part in self.calls}
+        self._name_pictures()
         texts = [part for part in self.parts if part.kind == "text"]
         if texts and self._written_thoughts.active:
             self.write(texts[-1], self._without_thoughts(texts[-1], "", last=True))
@@ -186,6 +187,18 @@ class BaseDecoder(ABC):
             if part.kind == "call" or part.text or part.native or part.hosted or part.citations or part.resume
         ]
         return (*parts, *written)
+
+    def _name_pictures(self) -> None:
+        """A picture alone is an answer, but a history cannot hold a reply that has no text."""
+        made = [file.name for part in self.parts if part.hosted for file in part.hosted.attachments]
+        if (
+            made
+            and self.finish == "stop"
+            and not any(
+                part.kind == "call" or (part.kind == "text" and part.text.strip()) for part in self.parts
+            )
+        ):
+            self.write(self.current("text"), f"({', '.join(made)})")
 
     def _without_thoughts(self, part: Part, text: str, last: bool = False) -> str:
         thought, text = self._written_thoughts.feed(text, last)

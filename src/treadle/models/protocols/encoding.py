@@ -101,8 +101,13 @@ class BaseEncoder(ABC):
             caching.add_marks(self.model, self.dialect.mark_on_body, key, request, fields, tools, history)
         # What may differ from step to step comes last, so that each request starts with the same bytes.
         last = {name: fields.pop(name) for name in _BY_STEP if name in fields}
+        theirs = fields.pop("tools", ())
+        if not (isinstance(theirs, list | tuple) and all(isinstance(tool, Mapping) for tool in theirs)):
+            raise UsageError(
+                "The setting tools must be a list of dicts, each a tool in the provider's own form."
+            )
         try:
-            hosted_tools = [dump(tool) for tool in fields.pop("tools", ())]
+            hosted_tools = [dump(tool) for tool in theirs]
             start = dump(fields)[:-1] + b"," if fields else b"{"
             end = b"]," + dump(last)[1:] if last else b"]}"
         except (TypeError, ValueError) as error:

@@ -170,6 +170,11 @@ class Decoder(BaseDecoder):
         elif end := piece.get("codeExecutionResult"):
             failed = end.get("outcome", "OUTCOME_OK") != "OUTCOME_OK"
             self.finish_hosted(part, self.running(end.get("id")), end.get("output"), failed)
+        elif (blob := piece.get("inlineData")) and not piece.get("thought"):
+            if files := hosted.made(blob.get("data"), blob.get("mimeType")):
+                self.finish_hosted(
+                    part, self.start_hosted(part, None, "file", {}), files[0].name, files=files
+                )
         elif call := piece.get("toolCall"):
             name = call.get("toolName") or str(call.get("toolType") or "").lower()
             self.start_hosted(part, call.get("id"), name, call.get("args"))

@@ -41,14 +41,19 @@ def item_arguments(item: dict[str, Any]) -> Any:
 
 
 def item_outcome(item: dict[str, Any]) -> tuple[Any, tuple[File, ...]]:
-    if item.get("type") == "image_generation_call":
-        with suppress(UsageError):
-            picture = File(f"data:;base64,{item.get('result') or ''}")
-            if picture.data:
-                return picture.name, (picture,)
+    if item.get("type") == "image_generation_call" and (files := made(item.get("result"))):
+        return files[0].name, files
     action = item.get("action")
     sources = action.get("sources") if isinstance(action, dict) else None
     return next((item[key] for key in _OUTCOMES if item.get(key)), sources or item.get("status")), ()
+
+
+def made(encoded: Any, media_type: Any = "") -> tuple[File, ...]:
+    """The file that a provider sent in base64, if it can be read."""
+    with suppress(UsageError):
+        if _text(encoded):
+            return (File(f"data:{_text(media_type)};base64,{encoded}"),)
+    return ()
 
 
 def readable(outcome: Any) -> str:
@@ -109,7 +114,11 @@ def supported(supports: Iterable[Any], sources: list[dict[str, Any]]) -> list[tu
     for support in supports:
         with suppress(AttributeError, LookupError, TypeError):
             claim = (support.get("segment") or {}).get("text", "")
-            found += [(sources[index], _text(claim)) for index in support["groundingChunkIndices"]]
+            found += [
+                (sources[index], _text(claim))
+                for index in support["groundingChunkIndices"]
+                if index < len(sources)
+            ]
     return found or [(source, "") for source in sources]
 
 

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 from treadle.core.attachments import File
+from treadle.core.errors import Failure
 from treadle.core.messages import Call, Passage, Reply, Results
 from treadle.core.request import Request, ToolSpec
 from treadle.core.text import safe_name
@@ -204,6 +205,11 @@ class Decoder(BaseDecoder):
     def _add_hosted(self, part: Part, item: Json) -> None:
         """An item with a `call_id` has its outcome in another. Any other call holds its own."""
         kind, call = str(item.get("type")), None
+        if kind == "mcp_approval_request":
+            fix = (
+                'set "require_approval": "never" on that tool, or give the server to the agent, which can ask'
+            )
+            raise Failure("setup", f"The provider wants approval for an MCP call: {fix}.")
         if kind.endswith("_output"):
             call = self.running(item.get("call_id"))
         elif kind.endswith("_call") or item.get("call_id"):

@@ -109,6 +109,7 @@ RULES = (
     Rule(r"can only afford (?P<limit>\d{1,9})", _ANY, _named_limit, "quota"),
     Rule(rf"length is (?P<window>\d{{1,9}}).*?{_PROMPT_SHARE}", _LIMITED, _rest_of_window, "overflow"),
     Rule(r"(?P<prompt>\d{1,9}) \+ \d+ > (?P<window>\d{1,9})", _LIMITED, _rest_of_window, "overflow"),
+    Rule(r"<= (?P<window>\d{1,9})\W+given: (?P<prompt>\d{1,9})", _LIMITED, _rest_of_window, "overflow"),
     # The history
     Rule(r"must alternate|unexpected role .{0,3}user|alternat\w+ .{0,20}roles", _ANY, {"alternate": True}),
     Rule(r"(?:call[ _]?id|\.id\b).{0,80}(?:length|too long|pattern|must be a-z)", _ANY, {"short_ids": True}),

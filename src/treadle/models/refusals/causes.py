@@ -18,7 +18,7 @@ _OVERFLOW = (
     r"|(?:exceed|longer than|greater than|overflow).{0,60}context[ _](?:length|window|size|limit)"
     r"|context (?:length|window|size).{0,30}exceed|input token count.{0,20}exceeds"
     r"|reduce the length of the messages|exceeded model token limit|n_keep\W.{0,20}n_ctx"
-    r"|context length of (?:only )?\d+ tokens"
+    r"|context length of (?:only )?\d+ tokens|inputs\W{1,3}tokens \+ "
 )
 # Other words for it. They count only in a plain refusal, since a rate limit is worded in the same way.
 _TOO_MUCH = (
@@ -31,6 +31,7 @@ _TOO_MUCH = (
     r"|(?:输入|上下文|prompt).{0,20}(?:超长|超过|超出|过长)"
 )
 OUTPUT_LIMIT = r"max_?(?:completion_|output_?|new_)?tokens|num_predict"
+_GROUPED = r"(?<![\[\d.,])\d{1,3}(?:,\d{3})+(?!\d)"  # 128,000, but not the range [1,512]
 _WINDOW = (
     r'n_ctx[\\":( ]+(\d+)|> (\d+) maximum|maximum \w+ length (?:is|of) (\d+)|tokens allowed \(?(\d+)'
     r"|(\d+) maximum context length|context (?:size|length|window)(?: of| is)?(?: only)? \(?(\d+)"
@@ -93,6 +94,7 @@ class Refused(Failure):
         # Codes and wording are searched together, as vendors agree on the place of neither.
         self.evidence = (body if isinstance(body, str) else dump(body).decode())[:8000].lower()
         self.evidence = re.sub(r'"failed_generation":"(?:[^"\\]|\\.)*', "", self.evidence)
+        self.evidence = re.sub(_GROUPED, lambda number: number[0].replace(",", ""), self.evidence)
         self.cause = self._cause()
         # Redacted first: a key that was cut in half would no longer be recognised.
         self.words = shorten(" ".join(redact(encodable(_message(body)[:8000])).split()), 500)

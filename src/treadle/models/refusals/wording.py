@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from treadle.core.effects import TransportError
 from treadle.core.errors import Failure
+from treadle.models.endpoint import Endpoint
 from treadle.models.refusals.causes import Refused
 from treadle.models.vendors import Vendor
 
@@ -27,10 +28,12 @@ def quoted(refusal: Refused, place: str) -> str:
     return f"{place} answered {refusal.status}: {refusal.words or 'no reason given'}"
 
 
-def on_refusal(refusal: Refused, vendor: Vendor, place: str, model: str, settings: Sequence[str]) -> Failure:
+def on_refusal(
+    refusal: Refused, vendor: Vendor, endpoint: Endpoint, model: str, settings: Sequence[str]
+) -> Failure:
     if refusal.kind == "slip":  # It is the model that is told, and the server's words are enough.
         return refusal
-    said = quoted(refusal, place)
+    said = quoted(refusal, endpoint.place)
     key = " or ".join([*vendor.key_variables[:1], "api_key (--key-from in the command)"])
     find_model = vendor.if_no_model.format(model)
     or_chat = ', or try "chat:"' if vendor.protocol == "responses" else ""
@@ -47,4 +50,6 @@ def on_refusal(refusal: Refused, vendor: Vendor, place: str, model: str, setting
         "access": f"check that the key in {key} may use {model}",
         "address": f"{find_model}, and see that base_url is right (many end in /v1){or_chat}",
     }.get(refusal.cause)
+    if endpoint.has_token and refusal.cause in ("key", "access"):
+        fix = f"sign in again, and check that the token from api_key (--key-command) may use {model}"
     return refusal.reworded(f"{said.rstrip('.')}; {fix}." if fix else said)

@@ -23,7 +23,7 @@ _LISTING = r"<tools>|(?:<[^<>]+>\s*){1,3}<description>"  # of tools, and no call
 MOST_QUOTED = 50  # Reading a marker can take a pass over the whole text, so failures are rationed.
 # After a colon, a question or half a sentence, markup may as well be shown or proposed as meant.
 _FULL_STOP = r"""[.!\u2026\u3002\uff01\uff0e\u0964\u06d4\u0589\u1362]["')*_\u201d\u00bb\u300d]*"""
-_BREAK = rf"(?:\A|{_FULL_STOP}|</think>)(?:\s|<\|\w+\|>|assistant|commentary)*\Z"
+_BREAK = rf"(?:\A|{_FULL_STOP}|</think>)(?:\s|<\|\w+\|>|assistant|commentary(?: to)?)*\Z"
 
 
 class Prose:
