@@ -158,7 +158,8 @@ class Server:
         return wording.on_disconnection(error, self.vendor, self.endpoint.place, self.endpoint.has_answered)
 
     def _reworded(self, refusal: Refused, settings: Sequence[str] = ()) -> Failure:
-        return wording.on_refusal(refusal, self.vendor, self.endpoint, self.model, settings)
+        place, has_token = self.endpoint.place, self.endpoint.has_token
+        return wording.on_refusal(refusal, self.vendor, place, self.model, settings, has_token)
 
     def _overflow(self, refusal: Refused, request: Request) -> Failure | None:
         """No wait helps a prompt that is larger than the whole allowance for a minute."""

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 
 from treadle.core.effects import TransportError
 from treadle.core.errors import Failure
-from treadle.models.endpoint import Endpoint
 from treadle.models.refusals.causes import Refused
 from treadle.models.vendors import Vendor
 
@@ -29,11 +28,11 @@ def quoted(refusal: Refused, place: str) -> str:
 
 
 def on_refusal(
-    refusal: Refused, vendor: Vendor, endpoint: Endpoint, model: str, settings: Sequence[str]
+    refusal: Refused, vendor: Vendor, place: str, model: str, settings: Sequence[str], has_token: bool
 ) -> Failure:
     if refusal.kind == "slip":  # It is the model that is told, and the server's words are enough.
         return refusal
-    said = quoted(refusal, endpoint.place)
+    said = quoted(refusal, place)
     key = " or ".join([*vendor.key_variables[:1], "api_key (--key-from in the command)"])
     find_model = vendor.if_no_model.format(model)
     or_chat = ', or try "chat:"' if vendor.protocol == "responses" else ""
@@ -50,6 +49,6 @@ def on_refusal(
         "access": f"check that the key in {key} may use {model}",
         "address": f"{find_model}, and see that base_url is right (many end in /v1){or_chat}",
     }.get(refusal.cause)
-    if endpoint.has_token and refusal.cause in ("key", "access"):
+    if has_token and refusal.cause in ("key", "access"):
         fix = f"sign in again, and check that the token from api_key (--key-command) may use {model}"
     return refusal.reworded(f"{said.rstrip('.')}; {fix}." if fix else said)
