@@ -80,13 +80,13 @@ def test_a_name_that_providers_would_refuse_still_works():
     assert (done.name, done.content) == ("git_log_v2", "git/log.v2 on A")
 
 
-def test_a_tool_whose_schema_points_outside_is_left_out(tmp_path, caplog):
+def test_a_tool_whose_schema_points_outside_is_left_out(tmp_path, recwarn):
     outside = tmp_path / "schema.json"
     outside.write_text('{"type": "string"}')
     schema = {"type": "object", "properties": {"a": {"$ref": outside.as_uri()}}}
     with MCP(AWKWARD, env={"MORE_TOOLS": json.dumps([{"name": "reach", "inputSchema": schema}])}) as server:
         assert len(server.tools()) == 8
-    assert "Left out 'reach'" in caplog.text
+    assert "Left out 'reach'" in " ".join(str(each.message) for each in recwarn)
 
 
 @pytest.mark.parametrize(
@@ -135,7 +135,7 @@ def test_a_mask_is_not_sent_to_a_tool_that_may_write_it():
         assert "only stands for a secret" in use(server, "reply", text="KEY=[secret withheld]").error
 
 
-def test_a_definition_that_bends_the_protocol_costs_at_most_that_tool(caplog):
+def test_a_definition_that_bends_the_protocol_costs_at_most_that_tool(recwarn):
     more = [
         {"name": "untyped", "inputSchema": {"properties": {"a": {"type": "integer"}}}},
         {"name": "bare"},
@@ -146,6 +146,6 @@ def test_a_definition_that_bends_the_protocol_costs_at_most_that_tool(caplog):
     with MCP(AWKWARD, trusted=True, env={"MORE_TOOLS": json.dumps(more)}) as server:
         assert [tool.name for tool in server.tools()][-3:] == ["untyped", "bare", "odd_output"]
         assert use(server, "untyped", a=1).error is None
-        assert "Left out 'hopeless'" in caplog.text
+        assert "Left out 'hopeless'" in " ".join(str(each.message) for each in recwarn)
         assert use(server, "reply", structuredContent={"a": 1}).result == {"a": 1}
         assert use(server, "reply", structuredContent=[1, 2]).result == {"result": [1, 2]}

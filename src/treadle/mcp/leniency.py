@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import logging
+import warnings
 from typing import Any
 
 from mcp_types.methods import validate_server_result
 
 Json = dict[str, Any]
-
-logger = logging.getLogger("treadle.mcp")
 
 
 def mended(server: str, method: str, version: str, result: Json) -> Json:
@@ -30,8 +28,12 @@ def mended(server: str, method: str, version: str, result: Json) -> Json:
             tools.append(usable)
         else:
             name = tool.get("name") if forms else tool
-            logger.warning("Left out %r of the MCP server %r: its definition is not valid.", name, server)
+            warn_left_out(name, server, "its definition is not valid.")
     return result | {"tools": tools}
+
+
+def warn_left_out(tool: object, server: str, why: object) -> None:
+    warnings.warn(f"Left out {tool!r} of the MCP server {server!r}: {why}", stacklevel=1)
 
 
 def _plainer(tool: Json) -> list[Json]:

@@ -167,7 +167,9 @@ class MCP(Toolset):
                 try:
                     tools[offer.name] = self._tool(link, offer)
                 except UsageError as error:  # One bad schema should not cost the user the whole server.
-                    logger.warning("Left out %r of the MCP server %r: %s", offer.name, self.name, error)
+                    from treadle.mcp.leniency import warn_left_out
+
+                    warn_left_out(offer.name, self.name, error)
         readers = [tool for name, tool in self._readers.items() if name not in tools]
         self._listed, self._tools = listed, [*tools.values(), *readers]
 
