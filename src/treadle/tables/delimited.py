@@ -13,15 +13,14 @@ from treadle.tables import dates, numbers, staging
 from treadle.tables.columns import Plain, Plan, plan
 from treadle.tables.layout import unused
 from treadle.tables.numbers import Numbers
-from treadle.tables.sorting import Row, Sorting
+from treadle.tables.sorting import Sorting
 from treadle.tables.source import Source
 from treadle.tables.sql import cited, quoted
+from treadle.tables.suspects import Suspects
 from treadle.tables.table import Column, Table
 from treadle.tables.totals import Totals
 from treadle.tables.watch import Watch
 
-EVERY_ROW = 5_000  # In a longer table, only rows of a rare shape and the last can be totals.
-_RARE_CELLS = 150_000
 _PASSES = 6
 _MISFITS = 500  # of each column, in one pass
 
@@ -156,12 +155,10 @@ class _Loading:
 
     def _sort_out(self, made: Plan, rows: int, filled: list[int]) -> list[str]:
         """Deletes the rows that are not records."""
-        measures = {at: reading for at, reading in enumerate(made.readings) if isinstance(reading, Numbers)}
-        found = self._suspects(
-            list(measures), rows, is_uniform=set(filled) <= {0, rows} and not self._has_misfits
-        )
+        suspects = Suspects(self._db, self._relation, made.readings)
+        found = suspects.fetch(rows, is_uniform=set(filled) <= {0, rows} and not self._has_misfits)
         usual = [count > 0 and 2 * count >= max(filled) for count in filled]
-        steps = [10.0**-reading.scale for reading in measures.values()]
+        steps = [10.0**-reading.scale for reading in made.readings if isinstance(reading, Numbers)]
         sorting = Sorting(found, usual, self._staged.layout.header)
         if self._staged.width > 1:
             Totals(sorting, steps).leave_out()
@@ -170,40 +167,4 @@ class _Loading:
                 f"DELETE FROM {self._relation} WHERE rowid IN (SELECT unnest(?::BIGINT[])) OR rowid >= ?",
                 [sorted(sorting.left_out), sorting.end],
             )
-        return sorting.notes
-
-    def _suspects(self, measures: list[int], rows: int, is_uniform: bool) -> list[Row]:
-        sums = [f"sum(v{at}) OVER (ROWS UNBOUNDED PRECEDING)" for at in measures]
-        if rows <= EVERY_ROW:
-            which = "true"
-        elif is_uniform:
-            which, sums = (
-                f"place = {rows - 1}",
-                [f"(SELECT sum(v{at}) FROM {self._relation})" for at in measures],
-            )
-        else:
-            which = self._unlike_records(measures, rows)
-        running = "".join(f", {each} AS s{at}" for each, at in zip(sums, measures, strict=True))
-        values = ", ".join(f"v{at}" for at in self._columns)
-        amounts = ", ".join(f"coalesce(v{at}, 0)::DOUBLE" for at in measures)
-        above = ", ".join(f"coalesce(s{at} - coalesce(v{at}, 0), 0)::DOUBLE" for at in measures)
-        found = self._all(
-            f"SELECT place, row({values}), written, [{amounts}], [{above}] "
-            f"FROM (SELECT rowid AS place, *{running} FROM {self._relation}) WHERE {which} ORDER BY 1"
-        )
-        return [Row(*row) for row in found]
-
-    def _unlike_records(self, measures: list[int], rows: int) -> str:
-        """SQL for the last rows, the empty ones, and rare shapes that have no numbers or large ones."""
-        shape = f"hash({', '.join(f'v{at} IS NULL' for at in self._columns)})"
-        sizes = ", ".join(f"coalesce(avg(abs(v{at}::DOUBLE)), 0)" for at in measures)
-        *others, (_, _, usual) = self._all(
-            f"SELECT {shape}, count(*), [{sizes}] FROM {self._relation} GROUP BY 1 ORDER BY 2"
-        )
-        listed, room = ["NULL"], _RARE_CELLS // self._staged.width
-        for each, count, own in others:
-            if count <= room and (not any(own) or any(a > 1.5 * b for a, b in zip(own, usual, strict=True))):
-                listed.append(str(each))
-                room -= count
-        empty = " AND ".join(f"v{at} IS NULL" for at in self._columns)
-        return f"place >= {rows - 20} OR ({empty}) OR {shape} IN ({', '.join(listed)})"
+        return sorting.notes + suspects.notes

@@ -149,6 +149,8 @@ class Numbers:
                 f"Group by {quoted(name + '_unit')}."
             )
         elif self.units == ("%",):
+            if bare := next((cell for cell in cells if "%" not in cell and cell.strip("0.,")), ""):
+                notes.append(f"Ambiguous: in {column}, {bare} has no % sign, and was read as {bare}%.")
             notes.append(f"{column} is in percent: 12% is 12.")
         elif self.units:
             notes.append(f"{column} is in {self.units[0]}.")

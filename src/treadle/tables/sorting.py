@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import datetime
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from treadle.tables.labels import Label, label_of
 from treadle.tables.sql import cited
 
 
@@ -36,6 +39,14 @@ class Row:
     def filled(self) -> int:
         return len(self.cells) - self.cells.count(None)
 
+    @cached_property
+    def label(self) -> Label:
+        return label_of(self.cells)
+
+    @property
+    def is_dated(self) -> bool:
+        return any(isinstance(value, datetime.date) for value in self.values)
+
     @property
     def is_words(self) -> bool:
         return all(value is None or isinstance(value, str) for value in self.values)
@@ -55,7 +66,7 @@ class Sorting:
         self.left_out.update(row.position for row in rows if not row.filled)
         self.blank = set(self.left_out)
         self.left_out.update(r.position for r in rows if header[1:] and [c or "" for c in r.cells] == header)
-        self._cut_at_next_table()
+        self._cut_at_next_table(header)
         if len(usual) > 1:
             self.leave_out(self._remarks(), "row(s) of remarks")
 
@@ -71,16 +82,23 @@ class Sorting:
     def is_odd(self, row: Row) -> bool:
         return any(usual and not filled for usual, filled in zip(self._usual, row.shape, strict=True))
 
-    def _cut_at_next_table(self) -> None:
+    def _cut_at_next_table(self, header: list[str]) -> None:
         is_apart = False
+        seen = Counter(cell for row in self.rows for cell in row.misfits)
         for row in self.kept()[1:-1]:
             is_apart = row.position - 1 in self.blank or (is_apart and row.position - 1 in self.lone)
+            if not (is_apart and row.is_words and row.filled > 1):
+                continue
             is_narrower = any(usual and not cell for usual, cell in zip(self._usual, row.cells, strict=True))
-            if is_apart and row.is_words and row.filled > 1 and len(row.misfits) + is_narrower > 1:
+            if len(row.misfits) + is_narrower > 1 or row.misfits.intersection(header):
                 self.end = row.position
                 self.rows = [each for each in self.rows if each.position < row.position]
                 self.notes.append(f"Left out what looks like another table, from {cited(row.cells)} on.")
                 return
+            if any(seen[cell] == 1 and cell[:3].isalpha() for cell in row.misfits):  # unlike n/a
+                self.notes.append(
+                    f"Ambiguous: {cited(row.cells)} may start another table. The rows below it are counted."
+                )
 
     @cached_property
     def lone(self) -> set[int]:

@@ -1,33 +1,28 @@
 """Finds a table's totals and subtotals.
 
-A total is known by adding up and by its shape, so its label may be in any language. Small round numbers add
-up by chance, so evidence is counted, mostly in the digits that agree. A doubtful row stays, and is reported.
+A total is known by adding up, by its shape and by its label. Small round numbers add up by chance, so
+evidence is counted. No row goes without a note, and none that is called just Total stays without one.
 """
 
 from __future__ import annotations
 
-import datetime
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from typing import NamedTuple
+from math import isclose
 
+from treadle.tables.labels import Label, label_of
 from treadle.tables.sorting import Row, Sorting
 from treadle.tables.sql import cited
+from treadle.tables.sums import DOUBTFUL, SURE, Match, Sums
 
-_SURE, _DOUBTFUL = 4, 2  # evidence
-_STARTS = 20  # how many earlier groups a total may span, short of all of them
 _TRIES = 12
-
-
-class Match(NamedTuple):
-    evidence: int
-    rows: int  # that add up to it
+_FOOT = 5  # rows
 
 
 def _are_convincing(matches: Collection[Match]) -> bool:
     """For rows that look like records: most must be real sums, with more digits than chance gives."""
     sums = [match.evidence for match in matches if match.rows > 1]
-    return len(sums) > 1 and 2 * len(sums) >= len(matches) and sum(sums) >= _DOUBTFUL * len(sums)
+    return len(sums) > 1 and 2 * len(sums) >= len(matches) and sum(sums) >= DOUBTFUL * len(sums)
 
 
 def _has_digits(cell: object) -> bool:
@@ -36,52 +31,49 @@ def _has_digits(cell: object) -> bool:
 
 class Totals:
     def __init__(self, table: Sorting, steps: Sequence[float]) -> None:
-        """`steps` say how precise each column of numbers is."""
-        self._table, self._steps = table, steps
+        self._table, self._sums = table, Sums(table, steps)
+        self._rows = [row for row in table.kept() if any(row.amounts)]
+        self._totals: set[int] = set()
+        self._doubts: list[Row] = []
 
     def leave_out(self) -> None:
-        rows = [row for row in self._table.kept() if any(row.amounts)]
-        if not rows:
+        if not self._rows:
             return
-        totals, doubts = self._by_shape(rows)
-        has_all = len(self._table.rows) == self._table.rows[-1].position + 1
-        alike = self._by_structure(rows) if has_all else set()
-        if alike >= totals:
-            totals = alike
-        totals = totals or (self._over_groups(rows) if has_all else set())
-        if not totals and (top := [row for row in rows[:3] if self._sums_the_rest(row, rows)]):
-            totals = {top[0].position}
-            doubts += rows[: rows.index(top[0])]
-        if totals:  # What follows the last total and is no record, such as an average, goes with it.
-            after = [row for row in rows if row.position > max(totals)]
-            totals |= (
-                {row.position for row in after}
-                if len(after) < 5 and all(map(self._table.is_odd, after))
-                else set()
-            )
-        self._table.leave_out([row for row in rows if row.position in totals], "total row(s)")
-        last = rows[-1]
-        if last.position not in totals and self._may_be_total(last):
-            doubts.append(last)
-        if doubts := [row for row in doubts if row.position not in totals]:
+        self._by_shape()
+        if len(self._table.rows) == self._table.rows[-1].position + 1:
+            alike = self._by_structure()
+            self._totals = (alike if alike >= self._totals else self._totals) or self._over_groups()
+        self._by_label()
+        self._over_all()
+        self._below_totals()
+        stale = [row for row in self._records()[-1:] if self._is_stale(row)]
+        self._table.leave_out([row for row in self._rows if row.position in self._totals], "total row(s)")
+        self._table.leave_out(stale, "total row(s) that the others do not add up to")
+        doubted = {row.position for row in self._doubts}
+        kept = [row for row in self._rows if row.position not in self._table.left_out]
+        if doubts := [row for row in kept if row.position in doubted or self._may_be_total(row)]:
+            more = f", as may {len(doubts) - 1:,} more" if doubts[1:] else ""
             self._table.notes.append(
-                f"Ambiguous: the row {cited(doubts[-1].cells)} is counted, but may be a total of others. "
-                "If it is, leave out such rows with WHERE."
+                f"Ambiguous: the row {cited(doubts[-1].cells)} is counted, but may be a total of others"
+                f"{more}. If it is, leave out such rows with WHERE."
             )
 
-    def _by_shape(self, rows: list[Row]) -> tuple[set[int], list[Row]]:
+    def _records(self) -> list[Row]:
+        return [row for row in self._rows if row.position not in self._totals]
+
+    def _by_shape(self) -> None:
         """Rows that lack the same cells stand or fall together. The last row is a case of its own."""
+        rows = self._rows
         groups: dict[object, list[Row]] = defaultdict(list)
         for row in rows:
             if self._table.is_odd(row) or row is rows[-1]:
                 groups[row.shape].append(row)
-        totals: set[int] = set()
-        doubts: list[Row] = []
-        body = max(
-            (row.position for row in rows[-5:] if not self._table.is_odd(row)), default=rows[-5:][0].position
-        )
+        last = rows[-_FOOT:]
+        body = max((row.position for row in last if not self._table.is_odd(row)), default=last[0].position)
         for _ in range(_TRIES):
-            found = self._walk({row.position for group in groups.values() for row in group}, totals)
+            found = self._sums.walk(
+                {row.position for group in groups.values() for row in group}, self._totals
+            )
             # One verdict at a time, since each changes the sums below it.
             first = next((row for row in rows if row.position in found), None)
             if first is None:
@@ -98,53 +90,50 @@ class Totals:
                 if foot := [row for row in group if row.position in found and row.position > body][:1]:
                     groups[first.shape] = foot
                 continue
-            evidence = sum(found[row.position].evidence for row in matched) + self._looks(group[-1], rows)
-            if evidence >= _SURE:
-                totals.update(row.position for row in group)
-            elif evidence >= _DOUBTFUL:
-                doubts += matched
-        return totals, doubts
+            evidence = sum(found[row.position].evidence for row in matched) + self._looks(group[-1])
+            if evidence >= SURE:
+                self._totals.update(row.position for row in group)
+            elif evidence >= DOUBTFUL or (sums and rows[-1] in matched and not rows[-1].is_dated):
+                self._doubts += matched
 
-    def _looks(self, row: Row, rows: list[Row]) -> int:
+    def _looks(self, row: Row) -> int:
         """The evidence that is not arithmetic."""
+        is_odd = self._table.is_odd(row)
         labels = [(column, value) for column, value in enumerate(row.values) if isinstance(value, str)]
-        others = [other for other in rows if other.shape != row.shape or not self._table.is_odd(row)]
-        is_new = any(
-            all(o.values[column] != label for o in others if o is not row) for column, label in labels
-        )
+        others = [o for o in self._rows if o is not row and (o.shape != row.shape or not is_odd)]
         # Such as a word below 2026-01 and 2026-02, or below product codes.
         is_word = any(
-            all(_has_digits(other.values[column]) for other in others if other is not row)
+            all(_has_digits(other.values[column]) for other in others)
             for column, label in labels
             if not _has_digits(label)
         )
-        is_dated = any(isinstance(value, datetime.date) for value in row.values)
-        is_odd = self._table.is_odd(row)
+        is_named = row.label >= Label.MENTION or bool(row.misfits)
         signs = (
             2 * (is_odd or is_word)
-            + bool(row.misfits)
-            + (row is rows[-1])
+            + is_named
+            + (row is self._rows[-1])
             + 2 * (row.position - 1 in self._table.blank)
         )
-        return signs - 2 * is_dated - 2 * (not is_new and not row.misfits and bool(labels or not is_odd))
+        return signs - 2 * row.is_dated - 2 * (not is_named and bool(labels or not is_odd))
 
-    def _by_structure(self, rows: list[Row]) -> set[int]:
+    def _by_structure(self) -> set[int]:
         """Subtotals that look like any other row must account for the whole table."""
+        rows = self._rows
         labelled = {row.position for row in rows if self._table.is_odd(row) or str in map(type, row.values)}
         for fewest in ((1, 1), (2, 1), (2, 2)):
-            found = self._walk(labelled, set(), fewest)
+            found = self._sums.walk(labelled, set(), fewest)
             if rows[-1].position in found and _are_convincing(found.values()):
                 return set(found)
         return set()
 
-    def _over_groups(self, rows: list[Row]) -> set[int]:
+    def _over_groups(self) -> set[int]:
         """Subtotals that stand above their records, as in a pivot table. They too must account for all."""
-        heads, matches, at = [], [], 0
+        rows, heads, matches, at = self._rows, [], [], 0
         while at < len(rows) - 1:
-            head, sums = rows[at], [0.0] * len(self._steps)
+            head, sums = rows[at], [0.0] * len(rows[at].amounts)
             for count, row in enumerate(rows[at + 1 :], 1):
                 sums = [a + b for a, b in zip(sums, row.amounts, strict=True)]
-                if match := self._match(head, sums, count):
+                if match := self._sums.match(head, sums, count):
                     break
             else:
                 return set()
@@ -154,72 +143,84 @@ class Totals:
         grand = [sum(column) for column in zip(*(head.amounts for head in heads), strict=True)]
         if not _are_convincing(matches):
             return set()
-        if rows[at:] and not self._match(rows[at], grand, len(heads)):
+        if rows[at:] and not self._sums.match(rows[at], grand, len(heads)):
             return set()
         return {row.position for row in [*heads, *rows[at:]]}
 
-    def _sums_the_rest(self, row: Row, rows: list[Row]) -> bool:
-        if str not in map(type, row.values) and not row.misfits:
+    def _by_label(self) -> None:
+        """A row that calls itself a total has only to add up: with any average above it, or else without."""
+        namesakes: dict[object, list[Row]] = defaultdict(list)
+        for row in self._rows:
+            if row.label >= Label.MENTION:
+                namesakes[next(cell for cell in row.cells if label_of([cell]) is row.label)].append(row)
+        named = {row.position for group in namesakes.values() for row in group}
+        statistics = {row.position for row in self._rows[-_FOOT:] if row.label is Label.STATISTIC}
+        for aside in (set(), statistics):
+            found = self._sums.walk(named, self._totals | aside, (1, 1))
+            for group in namesakes.values():  # Purchases at a Total station add up only now and then.
+                matched = [row for row in group if row.position in found]
+                is_sum = any(found[row.position].rows > 1 or not row.is_dated for row in matched)
+                if is_sum and 5 * sum(row.position not in self._totals for row in group) <= 8 * len(matched):
+                    self._totals.update(row.position for row in matched)
+                    self._totals.update(position for position in aside if position < matched[-1].position)
+
+    def _over_all(self) -> None:
+        """A total that is not below its records, such as World among countries."""
+        if not (records := self._records()):
+            return
+        columns = range(len(records[0].amounts))
+        largest = {max(records, key=lambda row: abs(row.amounts[at])).position for at in columns}
+        for row in records[:-1]:
+            if row.position in largest and any(isinstance(cell, str) for cell in row.cells):
+                match = self._sums.match(row, *self._sums.without(self._totals | {row.position}))
+                evidence = match.evidence + self._looks(row) if match and match.rows > 1 else 0
+                is_named = row.label >= Label.MENTION and not row.is_dated
+                if evidence >= SURE or (is_named and match and match.rows > 1):
+                    self._totals.add(row.position)
+                    self._doubts += records[:1] if row in records[1:3] else []
+                elif evidence > DOUBTFUL:
+                    self._doubts.append(row)
+
+    def _below_totals(self) -> None:
+        """Averages and counts, and what follows the last total and is no record."""
+        foot = [row for row in self._rows[-_FOOT:] if row.position not in self._totals]
+        statistics = [row for row in foot if row.label is Label.STATISTIC]
+        after = [row for row in foot if self._totals and row.position > max(self._totals)]
+        if len(after) < _FOOT and all(self._table.is_odd(row) or row in statistics for row in after):
+            self._totals.update(row.position for row in after)
+        elif len(after) == 1 and not after[0].is_dated:  # such as a profit
+            self._doubts += after
+        sums, count = self._sums.without(self._totals | {row.position for row in statistics})
+        for row in statistics if count > 2 else ():
+            pairs = zip(row.amounts, sums, strict=True)
+            if any(
+                own and (own == count or isclose(own, total / count, rel_tol=1e-3)) for own, total in pairs
+            ):
+                self._totals.add(row.position)
+            elif self._table.is_odd(row) or statistics[1:]:
+                self._doubts.append(row)
+
+    def _is_stale(self, last: Row) -> bool:
+        """A total that was rounded, or typed before the last change."""
+        others = self._records()[:-1]
+        if last.label is not Label.TOTAL or last.is_dated or any(row.label is Label.TOTAL for row in others):
             return False
-        last = rows[-1]
-        ends = zip(last.above, last.amounts, row.above, row.amounts, strict=True)
-        match = self._match(row, [a + b - c - d for a, b, c, d in ends], last.position - row.position)
-        return bool(match and match.rows > 1 and match.evidence + self._looks(row, rows) > _SURE)
+        sums, count = self._sums.without(self._totals | {last.position})
+        return bool(last.misfits) or any(
+            all(abs(row.amounts[at]) < abs(own) for row in others)
+            and (count > 1 if self._table.is_odd(last) else count > 2 and isclose(own, total, rel_tol=0.25))
+            for at, (own, total) in enumerate(zip(last.amounts, sums, strict=True))
+        )
 
-    def _may_be_total(self, last: Row) -> bool:
-        """It does not add up, but it is shaped like a total and is large, or it is one over subtotals."""
-        if self._table.is_odd(last) and not any(isinstance(value, datetime.date) for value in last.values):
-            pairs = zip(last.amounts, last.above, strict=True)
-            return bool(last.position > 2 and any(0.6 * above < own < 1.5 * above for own, above in pairs))
-        match = self._match(last, [above / 2 for above in last.above], last.position)
-        return bool(match and match.rows > 3 and match.evidence >= _SURE)
-
-    def _walk(
-        self, suspects: Collection[int], known: Collection[int], fewest: tuple[int, int] = (2, 1)
-    ) -> dict[int, Match]:
-        """The suspects that are the sum of the records since the top, or since a break in the table.
-
-        `fewest` is how many records make a sum: at first, and once there is a sign that the table has any.
-        """
-        found: dict[int, Match] = {}
-        removed, gone = [0.0] * len(self._steps), 0
-        starts = [(0, removed)]
-        last_odd = starts[0]
-        for row in self._table.rows:
-            is_out = row.position in self._table.left_out or row.position in known
-            if not (is_out or row.position in suspects or row.position in self._table.lone):
-                continue
-            count, sums = row.position - gone, [a - b for a, b in zip(row.above, removed, strict=True)]
-            if not is_out:
-                spans = [starts[0], last_odd, *starts[-_STARTS:]]
-                matches = [
-                    self._match(row, [a - b for a, b in zip(sums, before, strict=True)], count - earlier)
-                    for earlier, before in spans
-                    if count - earlier >= fewest[bool(found) or self._table.is_odd(row)]
-                ]
-                if best := max(filter(None, matches), default=None):
-                    found[row.position], is_out = best, True
-            if is_out:
-                removed, gone = [a + b for a, b in zip(removed, row.amounts, strict=True)], gone + 1
-                starts.append((count, sums))
-            elif self._table.is_odd(row):  # It may be a subtotal that is out of date.
-                last_odd = (count + 1, [a + b for a, b in zip(sums, row.amounts, strict=True)])
-        return found
-
-    def _match(self, row: Row, sums: Sequence[float], count: int) -> Match | None:
-        digits, misses = set(), 0
-        for own, total, step in zip(row.amounts, sums, self._steps, strict=True):
-            # Rounded figures need not add up to their rounded total.
-            may_round = count > 5 or (count > 1 and self._table.is_odd(row))
-            rounding = min((step if total % 1 else 1) * count**0.5, abs(own) / 1000) if may_round else 0
-            if own and abs(own - total) <= rounding + abs(own) * 1e-10:
-                digits.add("" if abs(own) < 10 and own % 1 == 0 else f"{abs(own):.11e}"[:13].rstrip("0."))
-            elif own:
-                misses += 1
-        if not digits or (count == 1 and misses):
-            return None
-        agreeing = sum(len(each.replace(".", "")) for each in digits)
-        evidence = agreeing + 2 * (count > 2) + (count > 5) if count > 1 else min(agreeing, 1)
-        evidence -= min(misses, 3)  # A total has averages and rates too.
-        is_telling = len(digits - {""}) >= misses or agreeing - min(misses, 3) >= _DOUBTFUL
-        return Match(evidence, count) if is_telling else None
+    def _may_be_total(self, row: Row) -> bool:
+        """It does not add up. But it is called one, is shaped like one and is large, or is over subtotals."""
+        is_odd = self._table.is_odd(row)
+        if row.label is Label.TOTAL or (row.label is Label.MENTION and not row.is_dated):
+            return True
+        if row is not self._rows[-1]:
+            return False
+        if is_odd and not row.is_dated:
+            pairs = zip(row.amounts, row.above, strict=True)
+            return row.position > 2 and any(0.6 * above < own < 1.5 * above for own, above in pairs)
+        match = self._sums.match(row, [above / 2 for above in row.above], row.position)
+        return bool(match and match.rows > 3 and match.evidence >= SURE)
