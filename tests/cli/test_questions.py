@@ -3,6 +3,7 @@ import os
 import signal
 import socket
 import subprocess
+import sys
 
 import pytest
 from fakes.provider import Say, Stall, Status, use
@@ -143,6 +144,13 @@ def test_binary_input_is_refused(treadle, model):
     code, _, err = treadle(*model, "What?", stdin=b"\x7fELF\0\0\0\x01\x81")
     assert code == 2
     assert "The piped input is binary" in err
+
+
+def test_a_question_about_a_spreadsheet_names_the_missing_extra(treadle, model, provider, monkeypatch):
+    provider.script("Ok.", "Ok.")
+    assert "extra" not in treadle(*model, "Sum up Sales.xlsx").err
+    monkeypatch.setitem(sys.modules, "duckdb", None)
+    assert 'Working with .xlsx files needs the "data" extra' in treadle(*model, "Sum up Sales.xlsx").err
 
 
 def test_only_typed_mentions_attach_files(treadle, model, provider, workspace):

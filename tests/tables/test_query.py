@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import signal
 import threading
 from pathlib import Path
@@ -186,3 +187,63 @@ def test_an_attached_file_belongs_to_its_chat():
 def test_the_model_is_shown_only_the_sql():
     assert list(query_data.parameters["properties"]) == ["sql"]
     assert query_data.read_only
+
+
+ORDERS = "Order Date,Region,Amount (EUR),Month,Cost\n2026-01-15,North,10.5,1,20\n2026-02-20,Cost,20,2,5\n"
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "SELECT SUM(<Amount (EUR)>), count(DISTINCT <region>), max(<Cost>) FROM {}",
+        "SELECT <Order Date>, count(*) FROM {} GROUP BY <Order Date> ORDER BY <Order Date> DESC",
+        "SELECT <Region>, sum(<Cost> * <Amount (EUR)>) AS t FROM {} GROUP BY 1 ORDER BY <t>",
+        "SELECT strftime('%Y-%m', <Order Date>) AS m, round(sum(<Cost>), 1) FROM {} GROUP BY <m> ORDER BY 1",
+        "SELECT date_trunc('month', <Order Date>), extract(month FROM <Order Date>::DATE) FROM {}",
+        "SELECT <Cost> FROM {} WHERE <Region> = 'Cost'",
+        "SELECT <Cost> FROM {} WHERE <Region> IN ('Cost', 'x') AND <Region> LIKE 'C%' AND <Month> NOT NULL",
+        "SELECT <Cost> FROM {} WHERE <Cost> > <Amount (EUR)> AND '2026-01-01' < <Order Date>",
+        "SELECT <Cost> FROM {} WHERE lower(<Region>) = 'cost' AND <Cost> BETWEEN 1 AND 9",
+        "SELECT sum(<Cost>) OVER (PARTITION BY <Region>) FROM {} ORDER BY 1",
+        "SELECT sum(CASE WHEN <Region> = 'North' THEN <Cost> ELSE 0 END) FROM {}",
+        "SELECT 'Cost', sum(<Cost>) FROM {}",
+        "SELECT 'Cost' AS kind, count(*) FROM {} WHERE Cost > 9",
+        "SELECT <Region> || ' ' || <Month>, greatest(<Cost>, <Amount (EUR)>) FROM {}",
+        "SELECT <Region> FROM {} UNION SELECT <Region> FROM {} ORDER BY 1",
+        "SELECT replace(Region, 'Cost', 'Month') FROM {}",
+        "SELECT 'Cost' AS kind, Cost FROM {} UNION ALL SELECT 'Month', Month FROM {} ORDER BY ALL",
+        "SELECT CASE WHEN Cost > 9 THEN 'Cost' ELSE 'Month' END, 'Region' || Region FROM {}",
+    ],
+)
+def test_a_name_in_single_quotes_is_the_column(ask, sql):
+    right, _ = ask(ORDERS, re.sub(r"<(\w[^<>]*)>", r'"\1"', sql))
+    rows, notes = ask(ORDERS, re.sub(r"<(\w[^<>]*)>", r"'\1'", sql))
+    assert rows == right != []
+    assert "was taken as" in notes
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "SELECT count(DISTINCT 'Place') FROM {}",
+        "SELECT count(*) FROM {} WHERE 'Place' = 'North'",
+        "SELECT 'Place', count(*) FROM {} GROUP BY 'Place'",
+        "SELECT Order Date FROM {}",
+        "SELECT extract(month FROM Order Date) FROM t.csv WHERE",
+    ],
+)
+def test_a_wrong_name_or_syntax_gets_the_real_columns(ask, sql):
+    with pytest.raises(Retry, match='Columns: "Order Date" DATE, Region VARCHAR'):
+        ask(ORDERS, sql)
+
+
+def test_a_count_of_none_shows_what_there_is(ask):
+    assert "North" in "".join(ask(ORDERS, "SELECT count(*) FROM {} WHERE Region = 'north'")[0])
+
+
+def test_a_cover_sheet_is_passed_over(ask):
+    book = xlsx(About=[["Sales"], ["Exported on Monday"]], Rows=[["amount"], [2], [5]])
+    rows, notes = ask(book, name="b.xlsx")
+    assert rows == ["7|2"]
+    assert "'b.xlsx#About'" in notes
+    assert ask(book, "SELECT count(*) FROM 'b.xlsx#About'", "b.xlsx")[0] == ["1"]

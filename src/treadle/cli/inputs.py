@@ -8,9 +8,10 @@ import re
 import select
 import stat
 import sys
+from importlib.util import find_spec
 from typing import BinaryIO
 
-from treadle import File, Image, UsageError, toolbox
+from treadle import File, Image, UsageError, needs_extra, toolbox
 from treadle.cli.sanitise import one_line
 from treadle.cli.screen import Screen
 from treadle.documents import kind_of
@@ -21,6 +22,7 @@ PATIENCE_SECONDS = 3.0
 _TABLES = ("text/csv", "text/tab-separated-values")
 _LARGE_TABLE = 40_000  # bytes
 _MENTION = re.compile(r"""(?<![^\s(])@(?:"([^"\n]+)"|(\S+))""")
+_NEEDS_DATA = re.compile(r"(?i)\w(\.(?:csv|tsv|xls[xm]?|ods|parquet|pdf|docx))\b")
 
 Part = str | File
 
@@ -31,6 +33,8 @@ def prompt_from(typed: str, screen: Screen, encoding: str | None, piped: Part | 
     for name in _mentioned(typed, screen):
         parts.append(_attachment(name, encoding))
         screen.note(screen.style(f"+ {one_line(name)}", dim=True))
+    if (table := _NEEDS_DATA.search(typed)) and not find_spec("duckdb"):
+        screen.note(screen.style(str(needs_extra("data", f"Working with {table[1]} files")), fg="yellow"))
     sent = [mask(part, labelled=True) if isinstance(part, str) else part for part in parts]
     if sent != parts or mask(typed) != typed:
         screen.note(screen.style("What looks like a secret in that is not sent or saved.", fg="yellow"))

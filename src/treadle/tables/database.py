@@ -10,16 +10,16 @@ import os
 import tempfile
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import duckdb
 
-from treadle.core.errors import UsageError
+from treadle.core.errors import Retry, UsageError
 from treadle.tables import delimited, structured, wording
-from treadle.tables.query import CLOSED, LOCK, Query, Reference
+from treadle.tables.query import CLOSED, LOCK, BadSyntax, Query, Reference, loosely_named
 from treadle.tables.screening import screen
 from treadle.tables.source import Source
 from treadle.tables.sql import quoted, text
@@ -39,6 +39,9 @@ _WRITE_ONCE = (
 _KEPT = 3  # databases
 
 
+Find = Callable[[Reference], Sequence[Source]]
+
+
 class Answer(NamedTuple):
     names: list[str]
     types: list[str]
@@ -47,9 +50,13 @@ class Answer(NamedTuple):
     notes: list[str]
 
 
-def run(sql: str, find: Callable[[Reference], Sequence[Source]], limit: int, watch: Watch) -> Answer:
+def run(sql: str, find: Find, limit: int, watch: Watch) -> Answer:
     """`find` gives the files that a name stands for. Any failure is a `UsageError`, worded for a model."""
-    query = Query(sql)
+    try:
+        query = Query(sql)
+    except BadSyntax as error:
+        advice = watch.aside(lambda: _advice(sql, find, watch))
+        raise UsageError(f"{error}\n{advice}") from None
     named = {reference: find(reference) for reference in query.references}
     sources = frozenset(source for sources in named.values() for source in sources)
     return watch.aside(lambda: _database(sources).answer(query, named, limit, watch))
@@ -62,6 +69,16 @@ def describe(source: Source, watch: Watch) -> str:
         return "\n".join(
             [database.outline(cursor, table), *map(wording.note, wording.notes(table, table.columns))]
         )
+
+
+def _advice(sql: str, find: Find, watch: Watch) -> str:
+    for reference in loosely_named(sql):
+        with suppress(UsageError, Retry):
+            source = find(reference)[0]
+            database = _database(frozenset([source]))
+            with database.cursor(watch) as cursor:
+                return database.advice(cursor, [source])
+    return "To see a file's columns, SELECT * from it."
 
 
 @lru_cache(maxsize=_KEPT)
@@ -99,7 +116,8 @@ class _Database:
     ) -> Answer:
         with self.cursor(watch) as cursor:
             tables = list(dict.fromkeys(source for sources in named.values() for source in sources))
-            used = {s: [c for c in self.tables[s].columns if query.uses(c.name)] for s in tables}
+            mended = query.mend([column.name for source in tables for column in self.tables[source].columns])
+            used = {source: query.used(self.tables[source].columns) for source in tables}
             views = {reference: f"{PREFIX}view_{number}" for number, reference in enumerate(named)}
             for reference, sources in named.items():
                 selects = [self._select(cursor, self.tables[source], used[source]) for source in sources]
@@ -109,14 +127,19 @@ class _Database:
             try:
                 answer = _fetch(cursor, query.on(views), limit)
             except (duckdb.ProgrammingError, duckdb.DataError, duckdb.NotSupportedError) as error:
-                outlines = [self.outline(cursor, self.tables[source]) for source in tables[:4]]
-                examples = wording.examples(self.tables[tables[0]]) if tables else []
-                raise UsageError("\n".join([wording.problem(error), *outlines, *examples])) from None
+                said = [wording.problem(error), self.advice(cursor, tables)]
+                raise UsageError("\n".join(said).strip()) from None
+            answer.notes.extend(mended)
             for source in tables:
                 answer.notes.extend(wording.notes(self.tables[source], used[source]))
-            if answer.total <= 1 and not any(cell is not None for row in answer.rows for cell in row):
+            if answer.total <= 1 and all(cell in (None, 0) for row in answer.rows for cell in row):
                 answer.notes.extend(self.outline(cursor, self.tables[source]) for source in tables[:4])
             return answer
+
+    def advice(self, cursor: duckdb.DuckDBPyConnection, sources: list[Source]) -> str:
+        tables = [self.tables[source] for source in sources[:4]]
+        examples = wording.examples(tables[0]) if tables else []
+        return "\n".join([*(self.outline(cursor, table) for table in tables), *examples])
 
     def outline(self, cursor: duckdb.DuckDBPyConnection, table: Table) -> str:
         first = _fetch(cursor, f"{self._select(cursor, table, table.columns)} LIMIT {wording.FIRST_ROWS}", 9)

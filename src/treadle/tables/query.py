@@ -6,14 +6,16 @@ import json
 import os
 import re
 import threading
-from collections.abc import Iterator
+from collections.abc import Collection
 from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import duckdb
 
 from treadle.core.errors import UsageError
-from treadle.tables.table import PREFIX
+from treadle.tables import quoting
+from treadle.tables.syntax import Node, nodes
+from treadle.tables.table import PREFIX, Column
 
 MAX_SQL = 100_000  # characters
 CLOSED = {  # No file, no network, no extension, and no variable of the Python program.
@@ -33,8 +35,11 @@ _INTROSPECTIVE = {"stats", "json_serialize_plan", "current_setting", "write_log"
 _NAMING = ("column_names", "using_columns")
 _READ_ONLY = "Only one SELECT can be run: nothing can be written or changed."
 _parsing = threading.Lock()
+_FILE = re.compile(r"""(?i)\b(?:FROM|JOIN)\s+(?:\w+\()?(?:['"`]([^'"`]+)|([\w./-]+))""")
 
-Node = dict[str, Any]
+
+class BadSyntax(UsageError):
+    pass
 
 
 class Reference(NamedTuple):
@@ -46,22 +51,28 @@ class Reference(NamedTuple):
 class Query:
     def __init__(self, sql: str) -> None:
         self._tree = _parse(sql)
-        nodes = list(_nodes(self._tree))
-        own = {entry["key"].lower() for node in nodes for entry in node.get("cte_map", {}).get("map", ())}
+        parts = list(nodes(self._tree))
+        own = {entry["key"].lower() for node in parts for entry in node.get("cte_map", {}).get("map", ())}
         if any(name.startswith(PREFIX) for name in own):
             raise UsageError(f"A name in WITH cannot start with {PREFIX}.")
-        self._tables = [(node, reference) for node in nodes if (reference := _reference(node, own))]
+        self._tables = [(node, reference) for node in parts if (reference := _reference(node, own))]
         self.references = list(dict.fromkeys(reference for _, reference in self._tables))
         for node, reference in self._tables:
             node["alias"] = node["alias"] or reference.sheet or _stem(reference.name)
-        self._words = {word.lower() for node in nodes for key in _NAMING for word in node.get(key, ())}
-        last_words = {node["column_names"][-1].lower() for node in nodes if node.get("column_names")}
-        self._takes_all = any(map(_takes_every_column, nodes)) or any(
-            node["alias"].lower() in last_words for node, _ in self._tables
-        )
 
-    def uses(self, column: str) -> bool:
-        return self._takes_all or column.lower() in self._words
+    def mend(self, columns: Collection[str]) -> list[str]:
+        """Takes text for the names of these columns where it must be. Gives the notes."""
+        return quoting.mend(self._tree, columns) if columns else []
+
+    def used(self, columns: list[Column]) -> list[Column]:
+        parts = list(nodes(self._tree))
+        last_words = {node["column_names"][-1].lower() for node in parts if node.get("column_names")}
+        if any(map(_takes_every_column, parts)) or any(
+            n["alias"].lower() in last_words for n, _ in self._tables
+        ):
+            return columns
+        words = {word.lower() for node in parts for key in _NAMING for word in node.get(key, ())}
+        return [column for column in columns if column.name.lower() in words]
 
     def on(self, views: dict[Reference, str]) -> str:
         """The query, with these views in place of its files."""
@@ -71,6 +82,11 @@ class Query:
             node.update(kept, type="BASE_TABLE", table_name=views[reference], schema_name="", catalog_name="")
             node["qualified_name"] = {"path": [views[reference]]}
         return _ask("SELECT json_deserialize_sql(?)", json.dumps(self._tree))
+
+
+def loosely_named(sql: str) -> list[Reference]:
+    """What may be the files of a query that cannot be parsed."""
+    return [Reference(in_quotes or bare) for in_quotes, bare in _FILE.findall(sql)[:4]]
 
 
 def _takes_every_column(node: Node) -> bool:
@@ -104,21 +120,10 @@ def _parse(sql: str) -> Node:
     if tree["error"] and "`" in sql:  # as MySQL quotes a name
         return _parse(sql.replace("`", '"'))
     if tree["error"] and tree["error_type"] == "parser":
-        raise UsageError(f"{tree['error_message']}. To see a file's columns, SELECT * from it.")
+        raise BadSyntax(f"{tree['error_message']}.")
     if tree["error"] or len(tree["statements"]) != 1:
         raise UsageError(_READ_ONLY + " PIVOT needs its values listed with IN." * ("pivot" in sql.lower()))
     return tree
-
-
-def _nodes(value: Any) -> Iterator[Node]:
-    waiting = [value]
-    while waiting:
-        value = waiting.pop()
-        if isinstance(value, dict):
-            yield value
-            waiting += reversed(value.values())
-        elif isinstance(value, list):
-            waiting += reversed(value)
 
 
 def _reference(node: Node, own: set[str]) -> Reference | None:

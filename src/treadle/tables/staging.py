@@ -104,7 +104,7 @@ def _start(source: Source) -> Iterator[_Start]:
     notes: list[str] = []
     with source.open() as file:
         if source.format() == "workbook":
-            sheet, separator = Sheet(source), ""
+            sheet, separator = Sheet(source, past_cover=True), ""
             rows: Iterator[Row] = ([_cell(cell) for cell in row] for row in sheet.rows())
             notes += sheet.notes
         else:

@@ -177,7 +177,6 @@ class Totals:
                 is_named = row.label >= Label.MENTION and not row.is_dated
                 if evidence >= SURE or (is_named and match and match.rows > 1):
                     self._totals.add(row.position)
-                    self._doubts += records[:1] if row in records[1:3] else []
                 elif evidence > DOUBTFUL:
                     self._doubts.append(row)
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import csv
-import io
 import re
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
@@ -39,9 +37,11 @@ def cell(value: Any, longest: int) -> str:
 
 
 def line(values: Iterable[Any], longest: int) -> str:
-    file = io.StringIO()
-    csv.writer(file, delimiter="|", lineterminator="\n").writerow(cell(value, longest) for value in values)
-    return file.getvalue()[:-1]
+    return "|".join(_fenced(cell(value, longest)) for value in values)
+
+
+def _fenced(shown: str) -> str:
+    return quoted(shown) if re.search(r'^"|[|\r\n]', shown) else shown
 
 
 def outline(table: Table, rows: Sequence[Sequence[Any]]) -> str:

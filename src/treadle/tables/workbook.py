@@ -17,6 +17,7 @@ from treadle.tables.grid import MAX_ROW, reach
 from treadle.tables.source import Source
 
 MAX_CELLS = 50_000_000
+_COVER_ROWS = 10
 _UNSAVED = re.compile(
     rb'<c r="(\w+)"(?![^>]*t="str")[^>]*><f\b[^>]*?(?:/>|>[^<]*</f>)(?:<v ?/>|<v></v>)?</c>'
 )
@@ -27,9 +28,12 @@ class Stored(str):
 
 
 class Sheet:
-    """The sheet that `source` names, or else the first visible one that has anything in it."""
+    """The sheet that `source` names, or else the first visible one that has anything in it.
 
-    def __init__(self, source: Source) -> None:
+    With `past_cover`, a few lone lines of text are passed over for a later sheet that has more.
+    """
+
+    def __init__(self, source: Source, past_cover: bool = False) -> None:
         require("python_calamine", source.name)
         from python_calamine import CalamineError, CalamineWorkbook, PasswordError
 
@@ -40,7 +44,7 @@ class Sheet:
         self._has_merges = not source.name.lower().endswith(".ods")
         try:
             with source.open() as file:
-                self._choose(CalamineWorkbook.from_filelike(file))
+                self._choose(CalamineWorkbook.from_filelike(file), past_cover)
         except PasswordError:
             raise protected(source.name) from None
         except (CalamineError, zipfile.BadZipFile, SyntaxError, KeyError) as error:
@@ -62,7 +66,7 @@ class Sheet:
                     cells[column] = text
             yield cells
 
-    def _choose(self, book: Any) -> None:
+    def _choose(self, book: Any, past_cover: bool) -> None:
         from python_calamine import SheetTypeEnum, SheetVisibleEnum
 
         sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
@@ -72,13 +76,27 @@ class Sheet:
         fitting = [name for name in names if not wanted or name.strip().lower() == wanted.strip().lower()]
         if not fitting:
             raise UsageError(f"{file} has no sheet {wanted!r}. Its sheets: {', '.join(names)}.")
+        covers = []
         for name in fitting:
-            self._inspect(name)
-            self.name, self._sheet = name, book.get_sheet_by_name(name, load_merged_cells=self._has_merges)
-            if self._sheet.height:
+            self._open(book, name)
+            if self._sheet.height and past_cover and self._is_cover():
+                covers.append(name)
+            elif self._sheet.height:
                 break
-        if not wanted and (others := [f"'{file}#{other}'" for other in names if other != name]):
-            self.notes.append(f"This is only the sheet {name}. The others: {', '.join(others)}.")
+        else:
+            self._open(book, (covers or fitting)[0])
+        if not wanted and (others := [f"'{file}#{other}'" for other in names if other != self.name]):
+            self.notes.append(f"This is only the sheet {self.name}. The others: {', '.join(others)}.")
+
+    def _open(self, book: Any, name: str) -> None:
+        self.notes.clear()
+        self._inspect(name)
+        self.name, self._sheet = name, book.get_sheet_by_name(name, load_merged_cells=self._has_merges)
+
+    def _is_cover(self) -> bool:
+        if self._sheet.width > 1 or self._sheet.height > _COVER_ROWS:
+            return False
+        return all(isinstance(value, str) for row in self._sheet.to_python() for value in row)
 
     def _inspect(self, name: str) -> None:
         """Calamine gives a formula with no saved value as empty, and takes memory for every empty cell."""
