@@ -63,14 +63,19 @@ def loop() -> AbstractEventLoop:
         return _threads.loop
 
 
-def on_loop() -> bool:
-    """Whether the caller is running on that loop."""
+def on_loop(other: AbstractEventLoop | None = None) -> bool:
+    """Whether the caller is running on that loop, or on this other one."""
     import asyncio
 
     try:
-        return asyncio.get_running_loop() is _threads.loop
+        return asyncio.get_running_loop() is (other or _threads.loop)
     except RuntimeError:
         return False
+
+
+def call_on(loop: AbstractEventLoop, callback: Callable[..., object], *arguments: object) -> None:
+    """From any thread. Waking a loop takes three system calls, and the running one is awake."""
+    (loop.call_soon if on_loop(loop) else loop.call_soon_threadsafe)(callback, *arguments)
 
 
 def set_alarm(ring: Callable[[], object], when: float) -> None:

@@ -51,6 +51,7 @@ class Responses:
 
     def expect(self) -> None:
         """A request is going out."""
+        self._body.clear()
         self.head: Head | None = None
         self.reusable = False  # the response has ended, and the connection may carry another
         self.unread = 0  # bytes that were fed since the body was last taken

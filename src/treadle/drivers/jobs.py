@@ -62,7 +62,7 @@ class Job:
         try:
             value = self.context.run(self.function)
             if inspect.isawaitable(value):
-                loop().call_soon_threadsafe(self._schedule, value)
+                background.call_on(loop(), self._schedule, value)
                 return
         except BaseException as error:
             self._end(None, error)

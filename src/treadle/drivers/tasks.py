@@ -11,6 +11,7 @@ from collections.abc import AsyncGenerator, Awaitable, Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from treadle.core.effects import Flow, Head, Invoke, Read, Release, Send, Spawn, Wait
+from treadle.drivers import background
 from treadle.drivers.control import Control, Halt
 from treadle.drivers.jobs import Job
 
@@ -29,7 +30,7 @@ def stream(flow: Flow[Any], control: Control) -> AsyncGenerator[Any, None]:
 
 async def _drive(flow: Flow[Any], control: Control) -> AsyncGenerator[Any, None]:
     driver = _Driver(control)
-    control.flow, control.wake = flow, lambda: driver.soon(driver.interrupt)
+    control.flow, control.wake = flow, driver.interrupt_soon
     resume: Callable[[Any], Any] = flow.send
     value: Any = None
     try:
@@ -105,9 +106,10 @@ class _Driver:
             None if when == math.inf else self._loop.call_later(when - time.monotonic(), self.interrupt)
         )
 
-    def soon(self, callback: Callable[[], object]) -> None:
+    def interrupt_soon(self) -> None:
+        """From any thread, or from a signal handler."""
         with contextlib.suppress(RuntimeError):  # The loop has closed.
-            self._loop.call_soon_threadsafe(callback)
+            self._loop.call_soon_threadsafe(self.interrupt)
 
     async def send(self, send: Send) -> Head:
         from treadle.drivers.tasks_http import Connection
@@ -150,8 +152,12 @@ class _Driver:
             if not bell.done():
                 bell.set_result(None)
 
+        def wake() -> None:
+            with contextlib.suppress(RuntimeError):  # The loop has closed.
+                background.call_on(self._loop, ring)
+
         for job in wait.jobs:
-            job.wake = lambda: self.soon(ring)
+            job.wake = wake
         if any(job.done for job in wait.jobs):
             return
         self._control.check()

@@ -27,7 +27,10 @@ class _Receiver(asyncio.Protocol):
 
     def __init__(self) -> None:
         self.responses = Responses()
-        self._news: asyncio.Future[bool] | None = None
+        self._loop = asyncio.get_running_loop()
+        self._news: asyncio.Future[None] | None = None
+        self._timer: asyncio.TimerHandle | None = None
+        self._due = self._timer_due = math.inf
 
     def connection_made(self, transport: Any) -> None:
         self.transport = transport
@@ -36,31 +39,46 @@ class _Receiver(asyncio.Protocol):
         self.responses.feed(data)
         if self.responses.unread > _MOST_UNREAD:
             self.transport.pause_reading()
-        self._wake(True)
+        self._wake()
 
     def connection_lost(self, error: Exception | None) -> None:
+        if self._timer:
+            self._timer.cancel()
         if error:
             self.responses.fail(http.dropped(error))
         self.eof_received()
 
     def eof_received(self) -> None:
         self.responses.feed(b"")
-        self._wake(True)
+        self._wake()
 
-    async def wait(self, seconds: float) -> None:
+    def news(self, seconds: float) -> asyncio.Future[None]:
+        """Done when more has been fed, or the connection has been given up as silent."""
         self.transport.resume_reading()
-        loop = asyncio.get_running_loop()
-        self._news = loop.create_future()
-        timer = loop.call_later(seconds, self._wake, False)
-        try:
-            if not await self._news:
-                raise http.stalled()
-        finally:
-            timer.cancel()
+        self._due = self._loop.time() + seconds
+        # The timer is left to run early, since one for each chunk would cost more than the chunk.
+        if not self._timer or self._timer_due > self._due:
+            self._set_timer()
+        self._news = self._loop.create_future()
+        return self._news
 
-    def _wake(self, heard: bool) -> None:
+    def _set_timer(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+        self._timer, self._timer_due = self._loop.call_at(self._due, self._look), self._due
+
+    def _look(self) -> None:
+        self._timer = None
         if self._news and not self._news.done():
-            self._news.set_result(heard)
+            if self._loop.time() < self._due:
+                self._set_timer()
+            else:
+                self.responses.fail(http.stalled())
+                self._wake()
+
+    def _wake(self) -> None:
+        if self._news and not self._news.done():
+            self._news.set_result(None)
 
 
 class SocketLine(http.Line):
@@ -77,13 +95,17 @@ class SocketLine(http.Line):
         receiver, self._stall = self._receiver, send.stall
         receiver.transport.write(request)
         while not (head := receiver.responses.take_head()):
-            await receiver.wait(send.stall)
+            await receiver.news(send.stall)
         return head
 
     async def read(self, stall: float | None) -> bytes:
         while (data := self._receiver.responses.take_body()) is None:
-            await self._receiver.wait(min(stall or math.inf, self._stall))
+            await self._receiver.news(min(stall or math.inf, self._stall))
         return data
+
+    @property
+    def has_ended(self) -> bool:
+        return self._receiver.responses.reusable
 
     async def finish(self) -> None:
         # A server may answer before it has read the whole request.
@@ -173,6 +195,9 @@ class Connection:
         return data
 
     async def drain(self) -> None:
+        if isinstance(self._line, SocketLine) and self._line.has_ended:  # as it nearly always has
+            self._ended = True
+            return
         with contextlib.suppress(TimeoutError, TransportError):
             async with asyncio.timeout(http.DRAIN_SECONDS):
                 while await self.read(None):
