@@ -1,12 +1,14 @@
 """The pool, certificates and proxies."""
 
+import gc
 import shutil
 import ssl
 import subprocess
+import weakref
 from contextlib import ExitStack
 
 import pytest
-from fakes.provider import FakeProvider
+from fakes.provider import FakeProvider, use
 
 from treadle import Agent, ModelError
 from treadle.drivers import http, threads_http
@@ -20,6 +22,19 @@ def test_connections_to_old_addresses_are_closed(monkeypatch):
             Agent(stack.enter_context(FakeProvider("Hi.")).model()).run("Go.")
             sockets.append(list(threads_http._pool.idle.values())[-1][0].socket)
         assert [sock.fileno() == -1 for sock in sockets] == [True, True, False, False]
+
+
+def test_a_finished_conversation_is_freed_without_the_collector(driver, provider):
+    def look() -> str:
+        return "Blue."
+
+    agent = Agent(provider.script(use("look"), "Blue.").model(), tools=[look])
+    gc.disable()
+    try:
+        call = weakref.ref(driver.run(agent, "Go.").calls[0])
+        assert call() is None
+    finally:
+        gc.enable()
 
 
 @pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl to make a certificate")

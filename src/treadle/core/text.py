@@ -1,6 +1,7 @@
 """Small measures and cuts of text that is bound for a model."""
 
 import re
+from functools import lru_cache
 
 BYTES_PER_TOKEN = 3.5  # A little under what English takes, so that estimates err on the safe side.
 
@@ -24,6 +25,7 @@ def shorten(text: str, length: int) -> str:
     return text if len(text) <= length else text[: length - 1] + "…"
 
 
+@lru_cache(maxsize=256)
 def safe_name(name: str) -> str:
     """A tool's name in a form that every provider accepts."""
     name = re.sub(r"[^A-Za-z0-9_-]", "_", name)

@@ -36,10 +36,14 @@ class ModelRequests:
     def __init__(self, run: Run, calls: ToolCalls) -> None:
         self._run = run
         self._calls = calls
-        self._summaries = Summaries(run, self._attempt)
         self._offered: Sequence[ToolSpec] = ()
         self._shown: list[str] = []  # the text so far of the reply that is streaming
         self._partial: PartialReader | None = None
+
+    @property
+    def _summaries(self) -> Summaries:
+        """Not kept, since that cycle would leave each whole conversation to the garbage collector."""
+        return Summaries(self._run, self._attempt)
 
     def ask(self, may_call: bool) -> Flow[Stopped | None]:
         """Logs a reply. Gives how the run must stop, if it can have none or cannot keep it."""

@@ -44,7 +44,8 @@ class Meter:
         if named := [place[name] for place in (counts, report) for name in names if place.get(name)]:
             tiers = [str(tier).lower().removeprefix("on_demand_") for tier in named]
             self._tier = next((tier for tier in tiers if tier in _OTHER_TIERS), "")
-        self._searches = _searches(report) or self._searches
+        if "output" in report or "candidates" in report:
+            self._searches = _searches(report) or self._searches
 
     def usages(self, priced_as: str | None, price: Price | None, reports_cost: bool) -> list[Usage]:
         """The reply's own comes first. Any others are for work that left nothing in the conversation."""

@@ -98,7 +98,8 @@ class Server:
         verbatim: bool = False,
     ) -> Flow[Reply]:
         """One streamed reply. `extra` are body fields; `verbatim` leaves control tokens in the text."""
-        given, layers = request.messages, (self.defaults, request.settings, extra or {})
+        given = request.messages
+        layers = [layer for layer in (self.defaults, request.settings, extra) if layer]
         usual = self.dialect._replace(defuse=False) if verbatim else self.dialect
         if self._has_stand_ins:
             request = replace(request, messages=[one.wire.get(self.issuer, one) for one in given])
@@ -114,7 +115,7 @@ class Server:
             self._learn(terms.changes, usual, attempt)
         if terms.messages is not request.messages:
             self._keep_stand_ins(given, terms.messages)
-        for loss in fitting.losses(layers, terms.dialect):
+        for loss in fitting.losses(layers, terms.dialect) if layers else ():
             self.warn_once(loss, f"{self.model} {loss}.")
         self._check_all_was_read(request, len(attempt.body), reply.usage)
         return aliases.received(reply, attempt.aliases) if attempt.aliases else reply
