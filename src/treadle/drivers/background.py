@@ -74,8 +74,11 @@ def on_loop(other: AbstractEventLoop | None = None) -> bool:
 
 
 def call_on(loop: AbstractEventLoop, callback: Callable[..., object], *arguments: object) -> None:
-    """From any thread. Waking a loop takes three system calls, and the running one is awake."""
-    (loop.call_soon if on_loop(loop) else loop.call_soon_threadsafe)(callback, *arguments)
+    """From any thread. It is called at once on the loop's own, since waking a loop takes system calls."""
+    if on_loop(loop):
+        callback(*arguments)
+    else:
+        loop.call_soon_threadsafe(callback, *arguments)
 
 
 def set_alarm(ring: Callable[[], object], when: float) -> None:

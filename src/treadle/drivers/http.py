@@ -35,6 +35,7 @@ class Address(NamedTuple):
     port: int
     authority: str  # as the Host header has it
     unix_socket: str | None
+    number: ipaddress.IPv4Address | ipaddress.IPv6Address | None  # the host, unless it is a name
 
 
 class Line:
@@ -117,7 +118,10 @@ def split(url: str, unix_socket: str | None = None) -> tuple[Address, str]:
         raise TransportError("unreachable", str(error)) from None
     usual = _PORTS[parts.scheme]
     authority = (f"[{host}]" if ":" in host else host) + ("" if port in (None, usual) else f":{port}")
-    return Address(parts.scheme, host, usual if port is None else port, authority, unix_socket), path
+    number = None
+    with contextlib.suppress(ValueError):
+        number = ipaddress.ip_address(host)
+    return Address(parts.scheme, host, usual if port is None else port, authority, unix_socket, number), path
 
 
 def unreachable(error: Exception) -> TransportError:
@@ -160,7 +164,7 @@ def _tls(file: str | None, folder: str | None) -> SSLContext:
 
 def proxy_for(url: str) -> str | None:
     address, _ = split(url)
-    if _is_this_machine(address.host):  # What is meant for a local model must not leave by way of a proxy.
+    if _is_this_machine(address):  # What is meant for a local model must not leave by way of a proxy.
         return None
     from urllib.request import getproxies, proxy_bypass
 
@@ -182,9 +186,6 @@ def _is_exempt(host: str, proxies: dict[str, str]) -> bool:
     return False
 
 
-def _is_this_machine(host: str) -> bool:
-    try:
-        address = ipaddress.ip_address(host)
-    except ValueError:
-        return host == "localhost"
-    return address.is_loopback or address.is_unspecified
+def _is_this_machine(address: Address) -> bool:
+    number = address.number
+    return (number.is_loopback or number.is_unspecified) if number else address.host == "localhost"

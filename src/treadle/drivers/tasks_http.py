@@ -130,8 +130,9 @@ class SocketLine(http.Line):
                         lambda: receiver, address.unix_socket, ssl=context, server_hostname=name
                     )
                 else:
-                    # uvloop has no such option.
-                    racing: Any = _RACING if isinstance(loop, asyncio.BaseEventLoop) else {}
+                    # Only a name has several addresses, and uvloop has no such option.
+                    may_race = not address.number and isinstance(loop, asyncio.BaseEventLoop)
+                    racing: Any = _RACING if may_race else {}
                     await loop.create_connection(
                         lambda: receiver, address.host, address.port, ssl=context, **racing
                     )
