@@ -56,6 +56,26 @@ def test_only_cases_with_a_verdict_on_both_sides_are_compared():
     assert [change.case for change in found.worse] == ["2"] and found.difference == -0.5
 
 
+def test_cases_are_matched_after_others_are_added_or_removed(treadle, provider):
+    a, b, c, new = ({"prompt": name, "answer": "yes"} for name in "abcn")
+    command = ["eval", "cases.jsonl", "-m", "chat:a", "--base-url", provider.base_url]
+    provider.script("Yes", "No", "Yes", "Yes", *["Yes", "Yes", "No", "Yes"])
+    treadle(*command, "--out", "old.jsonl", cases=[a, c, b, a])
+    _, out, _ = treadle(*command, "--baseline", "old.jsonl", "--report", "r.html", cases=[new, a, a, b])
+    for text in (out, Path("r.html").read_text()):
+        assert "0 better and 1 worse, of 3 cases" in text and "Left out: 2 " in text
+    assert "worse   1/1 -> 0/1  line 3" in out
+
+
+@pytest.mark.parametrize(
+    "options", ["-o seed 0 -o seed 1", "--max-steps 1 --max-steps=2", "--judge chat:a --judge chat:b"]
+)
+def test_a_second_value_that_would_be_dropped_is_refused(treadle, provider, options):
+    command = ["eval", "cases.jsonl", "-m", "chat:a", "--base-url", provider.base_url, *options.split()]
+    code, _, errors = treadle(*command, cases=[{"prompt": "Go."}])
+    assert code == 2 and "is given twice" in errors
+
+
 def test_a_side_may_not_mix_setups():
     with pytest.raises(UsageError, match="2 set-ups"):
         compare([replace(each, setup={"id": each.case}) for each in side("p", "p")], side("p"))

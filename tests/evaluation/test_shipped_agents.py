@@ -203,6 +203,40 @@ def test_two_agents_each_import_their_own_neighbours(treadle, provider, folders)
     assert Path("sent").read_text() == "v1v2" and "v2/agent.py:agent against v1/agent.py" in out
 
 
+def test_two_versions_of_a_package_each_keep_to_their_own(treadle, provider, monkeypatch):
+    for name in ("v1", "v2"):
+        package = Path(name, "shipped")
+        (package / "agents").mkdir(parents=True)
+        (package / "agents/__init__.py").touch()
+        (package / "__init__.py").write_text("from .agents.main import agent")
+        (package / "agents/main.py").write_text(
+            AGENT.format(provider.base_url).replace("shop_tools", "..tools")
+        )
+        (package / "tools.py").write_text("def send():\n    from shipped import late\n    late.send()")
+        (package / "late.py").write_text(SEND.format(name))
+    Path("v2/shipped/checks.py").write_text("from shipped import late\ndef fine(): return True")
+    monkeypatch.syspath_prepend(Path("v2").absolute())  # As an editable install does.
+    provider.script(*[use("send"), "Sent."] * 2)
+    agents = ["--agent", "v1/shipped/agents/main.py", "--agent", "v2/shipped/__init__.py"]
+    cases = [{"prompt": "Go.", "calls": "send"}]
+    code, _, errors = treadle("eval", "cases.jsonl", *agents, "--scorer", "v2/shipped/checks.py", cases=cases)
+    assert code == 0 and Path("sent").read_text() == "v1v2", errors
+
+
+@pytest.mark.parametrize("library", ["wsgiref", "json", "mpmath"])
+def test_a_package_does_not_stand_in_for_a_library(treadle, provider, library):
+    Path(library).mkdir()
+    Path(library, "__init__.py").write_text("1 / 0")
+    Path(library, "agent.py").write_text(
+        f"import {library}, treadle\nagent = treadle.Agent('chat:a', base_url={provider.base_url!r})"
+    )
+    provider.script("Hi.")
+    assert (
+        "1/1"
+        in treadle("eval", "cases.jsonl", "--agent", f"{library}/agent.py", cases=[{"prompt": "Go."}])[1]
+    )
+
+
 def test_an_agent_that_lacks_the_others_tool_fails_the_case(treadle, provider, folders):
     Path("v1/agent.py").write_text(AGENT.format(provider.base_url).replace("[send]", "[]"))
     provider.script("I cannot.", use("send"), "Sent.")

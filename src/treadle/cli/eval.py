@@ -31,7 +31,20 @@ def _report_path(ctx: click.Context, parameter: click.Parameter, path: Path | No
     return path
 
 
-@click.command()
+class _Command(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """Click keeps the last of two values, and whoever gave both here would take them to be compared."""
+        values, _, given = self.make_parser(ctx).parse_args([*args])
+        names = [each.opts[-1] for each in given if not each.multiple]
+        names += [f"-o {name}" for name, _ in values.get("option", ())]
+        if twice := next((name for name in names if names.count(name) > 1), None):
+            raise click.UsageError(
+                f"{twice} is given twice. Only --agent, -m and -s are compared; for the rest, use --baseline."
+            )
+        return super().parse_args(ctx, args)
+
+
+@click.command(cls=_Command)
 @click.argument("file", metavar="CASES", type=_PATH)
 @option("--agent", "targets", metavar="FILE.py:NAME", multiple=True, help="Use an Agent from a Python file.")
 @agent_options
@@ -69,6 +82,7 @@ def command(
     need approval are denied, and an --agent makes no write that the case does not name.
     """
     from treadle.cli import eval_agents, eval_text
+    from treadle.cli.python_files import use_modules_of
     from treadle.evaluation import evaluate, write_report
 
     cases, earlier = _cases(file, kinds, rubric, allow), [_baseline(baseline)] if baseline else []
@@ -80,7 +94,9 @@ def command(
     files = [out or _progress_file(file, variant, kinds) for variant in variants]
     sides: list[list[Outcome]] = []
     try:
-        for (name, agent, version, _), keep in zip(variants, files, strict=True):
+        for (name, agent, source, version, _), keep in zip(variants, files, strict=True):
+            if source:
+                use_modules_of(source)  # Its tools may import as they run.
             with ExitStack() as stack:
                 pending = evaluate(
                     stack.enter_context(agent), cases, name=name, version=version, keep=keep, **how

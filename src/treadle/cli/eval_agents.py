@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import inspect
-import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,8 +13,8 @@ import click
 
 from treadle import Agent, UsageError
 from treadle.cli.config import Settings, layered, read_config
-from treadle.cli.loading import load_file
 from treadle.cli.options import LIMITS, build_agent, load_agent, model_from
+from treadle.cli.python_files import load_file
 
 _NOT_GIVEN: Sequence[str | None] = [None]
 _ADDRESS = ("base_url", "key_from", "key_command")
@@ -24,7 +23,8 @@ _ADDRESS = ("base_url", "key_from", "key_command")
 class Variant(NamedTuple):
     name: str
     agent: Agent[Any]
-    version: str  # a digest of its file
+    file: Path | None
+    version: str  # a digest of that
     options: Settings
 
 
@@ -33,7 +33,7 @@ def variants(
 ) -> list[Variant]:
     """One for each agent with each model and each prompt."""
     models, systems = list(dict.fromkeys(models)), list(dict.fromkeys(systems))
-    shipped = dict(_load_apart(targets))
+    shipped = {target: load_agent(target) for target in dict.fromkeys(targets)}
     found = []
     for target, model, system in product([*shipped] or [""], models or _NOT_GIVEN, systems or _NOT_GIVEN):
         own: Settings = options | {"model": model, "system": system}
@@ -41,31 +41,10 @@ def variants(
         parts = [target, model if target else agent.models[0].name]
         if system is not None and len(systems) > 1:
             parts.append(f"prompt {systems.index(system) + 1}")
-        version = hashlib.sha256(_file(target).read_bytes()).hexdigest()[:16] if target else ""
-        found.append(Variant(", ".join(filter(None, parts)), agent, version, own))
+        file = Path(_split(target)[0]).expanduser().absolute() if target else None
+        version = hashlib.sha256(file.read_bytes()).hexdigest()[:16] if file else ""
+        found.append(Variant(", ".join(filter(None, parts)), agent, file, version, own))
     return found
-
-
-def _load_apart(targets: Sequence[str]) -> Iterator[tuple[str, Agent[Any]]]:
-    """Two versions of an agent have neighbours of the same names, and each must import its own."""
-    neighbours: dict[str, Path] = {}
-    for target in dict.fromkeys(targets):
-        folder = _file(target).parent
-        for name in [name for name, home in neighbours.items() if home != folder]:
-            del sys.modules[name], neighbours[name]
-        known = set(sys.modules)
-        yield target, load_agent(target)
-        for name in sys.modules.keys() - known:
-            top, file = folder / name.partition(".")[0], getattr(sys.modules[name], "__file__", None)
-            places = [file] if file else getattr(sys.modules[name], "__path__", ())
-            if any(
-                Path(place) == top.with_suffix(".py") or Path(place).is_relative_to(top) for place in places
-            ):
-                neighbours[name] = folder
-
-
-def _file(target: str) -> Path:
-    return Path(_split(target)[0]).expanduser().absolute()
 
 
 def _split(target: str) -> tuple[str, str]:

@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-import importlib.util
 import inspect
 import os
-import sys
 from collections.abc import Iterable
-from contextlib import redirect_stdout
-from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-from treadle import Tool, Toolset, UsageError, redact, toolbox
+from treadle import Tool, Toolset, UsageError, toolbox
 from treadle.cli.config import is_file
+from treadle.cli.python_files import load_file
 
 
 def tools_from(settings: dict[str, Any]) -> list[Any]:
@@ -62,40 +59,6 @@ def load_servers(entries: Iterable[str]) -> list[MCP]:
         else:
             servers.append(MCP(entry))
     return servers
-
-
-def load_file(file: str) -> ModuleType:
-    """Run a Python file that the user named."""
-    path = Path(file).expanduser().absolute()
-    # Under its own name, a file called email.py would stand in for the real module.
-    name = f"_treadle_{path.stem}"
-    spec = importlib.util.spec_from_file_location(name, path)
-    if not path.is_file() or spec is None or spec.loader is None:
-        raise UsageError(f"There is no Python file at {path}.")
-    module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    # The file may import its neighbours. Nothing else may, so its folder leaves the path afterwards.
-    sys.path.append(str(path.parent))
-    try:
-        with redirect_stdout(sys.stderr):
-            spec.loader.exec_module(module)
-    except (Exception, SystemExit) as error:
-        raise UsageError(f"Cannot load {path.name}{_line(error, path)}: {_reason(error)}") from error
-    finally:
-        sys.path.remove(str(path.parent))
-    return module
-
-
-def _line(error: BaseException, path: Path) -> str:
-    import traceback
-
-    lines = [
-        frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)
-    ]
-    return f", line {lines[-1]}" if lines else ""
-
-
-def _reason(error: BaseException) -> str:
-    return redact(f"{type(error).__name__}: {error}")
 
 
 def _tools_in(file: str) -> list[Any]:

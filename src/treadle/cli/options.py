@@ -124,7 +124,7 @@ def model_from(settings: dict[str, Any]) -> dict[str, Any]:
 def load_agent(target: str) -> Agent[Any]:
     """The agent that `file.py:name` stands for. The name may be left out if the file has just one."""
     from treadle import Agent, UsageError
-    from treadle.cli.loading import load_file
+    from treadle.cli.python_files import load_file
 
     path, _, name = (target, "", "") if target.endswith(".py") else target.rpartition(":")
     if not path:

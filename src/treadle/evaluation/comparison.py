@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -72,12 +72,13 @@ class Comparison:
 
 
 def compare(before: Iterable[Outcome], after: Iterable[Outcome], *, among: int = 1) -> Comparison:
-    """Pairs the cases by id. A case counts once however often it was repeated.
+    """Pairs the cases by content, and then by id. A case counts once however often it was repeated.
 
     `among` is the number of comparisons that are being made. Each is another chance of a fluke, so
     the p-value is multiplied by it.
     """
-    (first, old), (second, new) = _side(before), _side(after)
+    earlier, later = one_setup(before), one_setup(after)
+    old, new = by_case(named_as_in(later, earlier)), by_case(later)
     paired = [
         Change(case, Tally.of(old[case]), Tally.of(new[case]))
         for case in old
@@ -86,8 +87,8 @@ def compare(before: Iterable[Outcome], after: Iterable[Outcome], *, among: int =
     paired = [change for change in paired if change.before.runs and change.after.runs]
     gains = [change.gain for change in paired]
     return Comparison(
-        first,
-        second,
+        earlier[0].name,
+        later[0].name,
         len(paired),
         len(old | new) - len(paired),
         [change for change in paired if change.gain > 0],
@@ -120,9 +121,21 @@ def one_setup(outcomes: Iterable[Outcome]) -> list[Outcome]:
     return [outcome for outcome in outcomes if outcome.case_digest == latest[outcome.case]]
 
 
-def _side(outcomes: Iterable[Outcome]) -> tuple[str, dict[str, list[Outcome]]]:
-    outcomes = one_setup(outcomes)
-    return outcomes[0].name, by_case(outcomes)
+def named_as_in(later: Iterable[Outcome], earlier: Sequence[Outcome]) -> list[Outcome]:
+    """The earlier outcomes, under the ids that their cases have now. A new line renumbers all below it."""
+    old, new = ({each.case: each.case_digest for each in side} for side in (earlier, later))
+    unclaimed = defaultdict(list)
+    for case, digest in reversed(new.items()):
+        if digest and old.get(case) != digest:
+            unclaimed[digest].append(case)
+    moved = {
+        case: unclaimed[digest].pop()
+        for case, digest in old.items()
+        if new.get(case) != digest and unclaimed[digest]
+    }
+    displaced = {case: f"{case} (before)" for case in moved.values()}
+    names = displaced | moved
+    return [replace(each, case=names[each.case]) if each.case in names else each for each in earlier]
 
 
 def sign_flip_test(gains: Sequence[Fraction]) -> float:

@@ -12,7 +12,14 @@ from typing import Any
 
 from treadle import UsageError
 from treadle.evaluation import summary
-from treadle.evaluation.comparison import Comparison, Tally, against_the_first, by_case, one_setup
+from treadle.evaluation.comparison import (
+    Comparison,
+    Tally,
+    against_the_first,
+    by_case,
+    named_as_in,
+    one_setup,
+)
 from treadle.evaluation.outcomes import Outcome
 
 _HEAD = """<!doctype html><html lang="en"><meta charset="utf-8">
@@ -33,6 +40,7 @@ def _tag(name: str, *children: object, **attributes: str) -> _Markup:
 def write_report(path: str | os.PathLike[str], *sides: Iterable[Outcome]) -> None:
     """Each of `sides` is the outcomes of one agent. Those after the first are compared with it."""
     checked = [one_setup(side) for side in sides or [()]]
+    checked = [named_as_in(checked[-1], side) for side in checked]
     style = resources.files(__package__).joinpath("report.css").read_text("utf-8")
     page = f"{_HEAD}<style>{style}</style>{_tag('main', *_sections(checked))}</html>\n"
     try:

@@ -81,7 +81,7 @@ class Trial:
             judge_tokens=judged.input_tokens + judged.output_tokens,
             judge_cost=judged.cost if self._judged else 0.0,
             started=started.isoformat(timespec="seconds"),
-            case_digest=setups.digest(setups.case_facts(self._case)),
+            case_digest=setups.digest(setups.case_facts(self._case) | {"id": None}),
             setup=self._plan.setup,
             transcript=lines,
         )
