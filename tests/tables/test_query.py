@@ -237,6 +237,11 @@ def test_a_wrong_name_or_syntax_gets_the_real_columns(ask, sql):
         ask(ORDERS, sql)
 
 
+def test_a_failed_sum_says_which_cell_made_the_column_text(ask):
+    with pytest.raises(Retry, match='some cells are not numbers, such as "TBD1"'):
+        ask("name,amount\na,1\nb,2\nc,3\nd,TBD1\n")
+
+
 def test_a_count_of_none_shows_what_there_is(ask):
     assert "North" in "".join(ask(ORDERS, "SELECT count(*) FROM {} WHERE Region = 'north'")[0])
 

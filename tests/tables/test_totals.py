@@ -21,6 +21,10 @@ def table(rows, header="name,amount"):
         (table("a,10/b,25/合計,35"), "35|2"),
         (table("a,10/b,20/c,7/d,9/e,14/Total,61"), "60|5"),
         (table("Total,460/a,100/b,205/c,70/d,85"), "460|4"),
+        (table("Total,-27/a,-80/b,120/c,-67"), "-27|3"),
+        (table("N sum,30/a,10/b,20/S sum,5/c,5"), "35|3"),
+        (table("North,1108/a,1108/South,11046/b,1841/c,9205"), "12154|3"),
+        (table("a,10/N Total,10/b,20/c,150/S Total,170"), "180|3"),
         (table("a,1013/b,2054/World,4688/c,770/d,851"), "4688|4"),
         (table("a,10/b,20/c,7/d,11/Total,48/Average,12"), "48|4"),
         (table("a,10/b,20/c,7/d,11/Average,12/Total,48"), "48|4"),
@@ -53,6 +57,18 @@ def test_a_row_that_could_be_a_record_is_counted_and_named(ask, content, right):
     rows, notes = ask(content)
     assert rows == [right]
     assert "may be a total" in notes
+
+
+def test_a_label_that_every_row_has_says_nothing(ask):
+    assert ask(table("Births total,a,4/Births total,b,9/Births total,c,2", "what,where,amount")) == (
+        ["15|3"],
+        "",
+    )
+
+
+def test_a_dated_record_below_the_last_subtotal_is_kept(ask):
+    rows = "2026-01-01,a,11/2026-01-02,b,12/,Subtotal,23/2026-01-03,,7"
+    assert ask(table(rows, DATED))[0] == ["30|3"]
 
 
 def test_a_record_called_average_needs_no_note(ask):

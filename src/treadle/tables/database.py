@@ -139,7 +139,9 @@ class _Database:
     def advice(self, cursor: duckdb.DuckDBPyConnection, sources: list[Source]) -> str:
         tables = [self.tables[source] for source in sources[:4]]
         examples = wording.examples(tables[0]) if tables else []
-        return "\n".join([*(self.outline(cursor, table) for table in tables), *examples])
+        texts = [column for table in tables for column in table.columns if column.type == "VARCHAR"]
+        reasons = [wording.note(said) for column in texts for said in column.notes][:3]
+        return "\n".join([*(self.outline(cursor, table) for table in tables), *reasons, *examples])
 
     def outline(self, cursor: duckdb.DuckDBPyConnection, table: Table) -> str:
         first = _fetch(cursor, f"{self._select(cursor, table, table.columns)} LIMIT {wording.FIRST_ROWS}", 9)

@@ -22,7 +22,8 @@ _FOOT = 5  # rows
 def _are_convincing(matches: Collection[Match]) -> bool:
     """For rows that look like records: most must be real sums, with more digits than chance gives."""
     sums = [match.evidence for match in matches if match.rows > 1]
-    return len(sums) > 1 and 2 * len(sums) >= len(matches) and sum(sums) >= DOUBTFUL * len(sums)
+    needed = DOUBTFUL * len(sums) if sums[1:] else SURE + 1
+    return len(matches) > 1 and 2 * len(sums) >= len(matches) and sum(sums) >= needed
 
 
 def _has_digits(cell: object) -> bool:
@@ -35,17 +36,24 @@ class Totals:
         self._rows = [row for row in table.kept() if any(row.amounts)]
         self._totals: set[int] = set()
         self._doubts: list[Row] = []
+        self._all_are_named = all(row.label for row in self._rows)  # as by "Population, total"
 
     def leave_out(self) -> None:
         if not self._rows:
             return
-        self._by_shape()
-        if len(self._table.rows) == self._table.rows[-1].position + 1:
-            alike = self._by_structure()
-            self._totals = (alike if alike >= self._totals else self._totals) or self._over_groups()
+        has_all = len(self._table.rows) == self._table.rows[-1].position + 1
         self._by_label()
-        self._over_all()
-        self._below_totals()
+        are_named = len(self._totals) > 1
+        self._by_shape()
+        if has_all and not are_named and (alike := self._by_structure()) >= self._totals:
+            self._totals = alike
+        heads = self._over_groups() if has_all else set()
+        if heads and (not self._totals or any(row.label for row in self._rows[:1])):
+            self._totals = heads
+        else:
+            self._by_label()  # again, for one over subtotals that have no name
+            self._over_all()
+            self._below_totals()
         stale = [row for row in self._records()[-1:] if self._is_stale(row)]
         self._table.leave_out([row for row in self._rows if row.position in self._totals], "total row(s)")
         self._table.leave_out(stale, "total row(s) that the others do not add up to")
@@ -65,7 +73,7 @@ class Totals:
         """Rows that lack the same cells stand or fall together. The last row is a case of its own."""
         rows = self._rows
         groups: dict[object, list[Row]] = defaultdict(list)
-        for row in rows:
+        for row in self._records():
             if self._table.is_odd(row) or row is rows[-1]:
                 groups[row.shape].append(row)
         last = rows[-_FOOT:]
@@ -141,7 +149,8 @@ class Totals:
             matches.append(match)
             at += count + 1
         grand = [sum(column) for column in zip(*(head.amounts for head in heads), strict=True)]
-        if not _are_convincing(matches):
+        are_named = len(heads) > 1 and all(row.label >= Label.MENTION and not row.is_dated for row in heads)
+        if not (_are_convincing(matches) or (are_named and any(match.rows > 1 for match in matches))):
             return set()
         if rows[at:] and not self._sums.match(rows[at], grand, len(heads)):
             return set()
@@ -166,26 +175,27 @@ class Totals:
 
     def _over_all(self) -> None:
         """A total that is not below its records, such as World among countries."""
-        if not (records := self._records()):
-            return
-        columns = range(len(records[0].amounts))
-        largest = {max(records, key=lambda row: abs(row.amounts[at])).position for at in columns}
-        for row in records[:-1]:
-            if row.position in largest and any(isinstance(cell, str) for cell in row.cells):
-                match = self._sums.match(row, *self._sums.without(self._totals | {row.position}))
-                evidence = match.evidence + self._looks(row) if match and match.rows > 1 else 0
-                is_named = row.label >= Label.MENTION and not row.is_dated
-                if evidence >= SURE or (is_named and match and match.rows > 1):
-                    self._totals.add(row.position)
-                elif evidence > DOUBTFUL:
-                    self._doubts.append(row)
+        sums, count = self._sums.without(self._totals)
+        for row in self._records()[:-1] if count > 2 else ():
+            match = self._sums.match(row, [a - b for a, b in zip(sums, row.amounts, strict=True)], count - 1)
+            if not match or not any(isinstance(cell, str) for cell in row.cells):
+                continue
+            evidence = match.evidence + self._looks(row)
+            # Among debits and credits that nearly cancel, any amount may be half of the whole.
+            is_placed = row is self._rows[0] or min(min(each.amounts) for each in self._rows) >= 0
+            if (is_placed and evidence >= SURE) or (row.label >= Label.MENTION and not row.is_dated):
+                self._totals.add(row.position)
+                return
+            if evidence > DOUBTFUL:
+                self._doubts.append(row)
 
     def _below_totals(self) -> None:
         """Averages and counts, and what follows the last total and is no record."""
+        closing = self._totals - {self._rows[0].position}
         foot = [row for row in self._rows[-_FOOT:] if row.position not in self._totals]
         statistics = [row for row in foot if row.label is Label.STATISTIC]
-        after = [row for row in foot if self._totals and row.position > max(self._totals)]
-        if len(after) < _FOOT and all(self._table.is_odd(row) or row in statistics for row in after):
+        after = [row for row in foot if closing and row.position > max(closing)]
+        if len(after) < _FOOT and all(self._is_no_record(row) for row in after):
             self._totals.update(row.position for row in after)
         elif len(after) == 1 and not after[0].is_dated:  # such as a profit
             self._doubts += after
@@ -198,6 +208,9 @@ class Totals:
                 self._totals.add(row.position)
             elif self._table.is_odd(row) or statistics[1:]:
                 self._doubts.append(row)
+
+    def _is_no_record(self, row: Row) -> bool:
+        return row.label is Label.STATISTIC or (self._table.is_odd(row) and not row.is_dated)
 
     def _is_stale(self, last: Row) -> bool:
         """A total that was rounded, or typed before the last change."""
@@ -214,7 +227,9 @@ class Totals:
     def _may_be_total(self, row: Row) -> bool:
         """It does not add up. But it is called one, is shaped like one and is large, or is over subtotals."""
         is_odd = self._table.is_odd(row)
-        if row.label is Label.TOTAL or (row.label is Label.MENTION and not row.is_dated):
+        if row.label is Label.TOTAL or (
+            row.label is Label.MENTION and not (row.is_dated or self._all_are_named)
+        ):
             return True
         if row is not self._rows[-1]:
             return False
