@@ -9,6 +9,7 @@ from importlib import import_module
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
+from treadle.core.attachments import File
 from treadle.core.effects import Flow, Invoke
 from treadle.core.errors import Failure, UsageError
 from treadle.core.messages import Reply
@@ -131,6 +132,12 @@ class Model(LanguageModel):
             )
             return (yield from fitter.converse(request, partial(self._converse, server)))
         return (yield from self._converse(server, request))
+
+    def check_file(self, file: File) -> None:
+        from treadle.models.attachments import Fitter
+
+        _, vendor = find_vendor(self._prefix, self._vendor, self._model, self._address)
+        Fitter(self.name, "", None, () if self._guidance else vendor.files).check(file)
 
     def _converse(self, server: Server, request: Request) -> Flow[Reply]:
         if self._guidance and self._guidance.covers(request):

@@ -94,3 +94,19 @@ def test_mistakes_are_reported_before_anything_is_served(capsys, tmp_path):
                 main(["serve", *map(str, arguments)])
             printed = capsys.readouterr()
             assert clue in printed.err and not printed.out
+
+
+@pytest.mark.slow
+def test_ctrl_c_is_quiet_with_a_page_open(provider, gate):
+    provider.script(Say("Half", gate=gate))
+    with (
+        command("-m", "chat:fake", "--base-url", provider.base_url, "--port", 0) as (process, address),
+        Client(address) as client,
+        client.stream("GET", "view?thread=t") as tab,
+    ):
+        client.post("act?thread=t", json={"do": "send", "id": "m", "text": "Hi", "first": True})
+        lines = tab.iter_lines()
+        assert any("Half" in line for line in lines)
+        process.send_signal(signal.SIGINT)
+        assert "The server was shut down" in "".join(lines)
+        assert process.wait() == 0 and "Traceback" not in process.stderr.read()

@@ -76,6 +76,7 @@ def test_a_draft_always_shows_what_rendering_all_of_it_would(seed, line_end):
         ("![<b>](chart.png)", "<a>Picture: &lt;b&gt;</a>"),
         ('![a](https://a.example/"x "title")', link("https://a.example/&quot;x", "Picture: a")),
         ("See https://a.example/a_b?c=1&d.", f"See {link('https://a.example/a_b?c=1&amp;d')}."),
+        ("www.a.example, awww.so", f"{link('https://www.a.example', 'www.a.example')}, awww.so"),
         ("(https://a.example/A_(b))", f"({link('https://a.example/A_(b)')})"),
         ("[https://a.example](https://b.example)", link("https://b.example", "https://a.example")),
         ("`https://a.example`", "<code>https://a.example</code>"),

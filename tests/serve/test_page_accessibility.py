@@ -6,6 +6,7 @@ import pytest
 from fakes.provider import Say, Status, use
 from playwright.sync_api import expect
 from serve.browsing import IN_CHROMIUM, PHONE, box, button, idle, send, talk
+from serve.harness import TOKEN, said
 
 pytestmark = IN_CHROMIUM
 
@@ -114,3 +115,27 @@ def test_keys_reach_the_box_search_and_a_new_chat_and_the_focus_is_never_lost(pa
     expect(box(page)).to_be_focused()
     button(page, "Delete First").press("Enter")
     expect(button(page, "New chat")).to_be_focused()
+
+
+@pytest.mark.skipif(not AXE.exists(), reason="needs: npm install --prefix tests/serve")
+def test_a_long_list_passes_axe_and_enter_opens_what_a_search_finds(page, serve, provider):
+    provider.script(*["Yes."] * 25)
+    client = serve()
+    for number in range(25):
+        client.run(said(f"Topic {number}!"), thread=f"t{number}")
+    page.goto(f"{client.base_url}?token={TOKEN}#thread=t3")
+    expect(talk(page)).to_have_text(["Topic 3!", "Yes."])
+    page.evaluate(AXE.read_text() + ";0")
+    assert page.evaluate("axe.run({ preload: false })")["violations"] == []
+    page.keyboard.press("Control+k")
+    page.keyboard.type("17!\n")
+    expect(talk(page)).to_have_text(["Topic 17!", "Yes."])
+    expect(box(page)).to_be_focused()
+
+
+def test_the_count_of_approvals_is_in_sight_however_many_there_are(page, visit, provider):
+    provider.script([use("pay", amount=amount) for amount in range(9)])
+    visit()
+    send(page, "Pay")
+    expect(page.locator(".approve").nth(8)).to_be_in_viewport()
+    expect(button(page, "Approve all")).to_be_in_viewport()

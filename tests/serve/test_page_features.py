@@ -2,6 +2,7 @@
 
 import base64
 import io
+from mimetypes import guess_type
 from pathlib import Path
 
 import pytest
@@ -40,7 +41,7 @@ def png():
 def choose(page, name, data):
     with page.expect_file_chooser() as chooser:
         button(page, "Attach files").click()
-    chooser.value.set_files({"name": name, "mimeType": "application/octet-stream", "buffer": data})
+    chooser.value.set_files({"name": name, "mimeType": guess_type(name)[0], "buffer": data})
 
 
 def test_files_are_attached_by_button_paste_and_drop(page, visit, provider):
@@ -68,7 +69,9 @@ def test_files_are_attached_by_button_paste_and_drop(page, visit, provider):
     ("name", "data", "reason"),
     [
         ("big.txt", lambda: b"x" * (20 * 2**20 + 1), "big.txt is too large"),
-        ("photo.png", lambda: b"\0\1\2" * 9, "photo.png cannot be read"),
+        ("photo.png", lambda: png()[:45], "photo.png is damaged"),
+        ("photo.bmp", lambda: b"\0\1\2" * 9, "photo.bmp cannot be read"),
+        ("memo.flac", lambda: b"fLaC\0" + bytes(50), "The model cannot take memo.flac"),
         ("locked.pdf", lambda: pdf("Secret", password="x"), "locked.pdf is protected by a password"),
     ],
 )
@@ -76,7 +79,7 @@ def test_a_file_that_cannot_be_used_gets_a_reason_and_the_draft_stays(page, visi
     client = visit()
     box(page).fill("What is this?")
     choose(page, name, data())
-    if name != "big.txt":
+    if name not in ("big.txt", "photo.png"):  # The page itself refuses those.
         button(page, "Send").click()
     expect(page.locator("#problem")).to_contain_text(reason)
     page.reload()

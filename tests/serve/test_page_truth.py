@@ -262,3 +262,17 @@ def test_a_run_in_another_process_is_followed_and_not_taken_for_a_crash(page, vi
         expect(page.locator("h1")).to_have_text("Hi")
         gate.set()
         expect(talk(page)).to_have_text(["Hi", "Half"])
+
+
+def test_tabs_that_are_opened_in_the_background_hold_no_connection(page, visit, provider, gate):
+    provider.script(Say("Half", gate=gate))
+    visit()
+    send(page, "Hi")
+    expect(talk(page)).to_have_text(["Hi", "Half"])
+    for _ in range(7):  # A browser has six for each site.
+        tab = page.context.new_page()
+        tab.add_init_script("Object.defineProperty(document, 'hidden', { value: true })")
+        tab.goto(page.url)
+        expect(tab).to_have_title("Hi · Treadle")
+    button(page, "Stop").click()
+    expect(button(page, "Continue")).to_be_visible()

@@ -3,13 +3,14 @@
 import base64
 import re
 import threading
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 from fakes.provider import Say, Status, use
 from playwright.sync_api import expect
 from serve.browsing import IN_CHROMIUM, idle, send, talk
-from serve.harness import Client, contents, said, serving, text
+from serve.harness import Client, said, serving, text, until
 from toolbox.stand_ins import Services
 
 from treadle import Agent, ToolOutput
@@ -115,20 +116,25 @@ def test_what_the_owner_hides_is_on_no_route(serve, provider, tmp_path, monkeypa
     assert client.get("file?thread=t&call=call_1").text == "Yours"
 
 
-def test_a_slow_store_holds_up_only_the_chat_that_waits_for_it(serve, provider, monkeypatch):
-    stuck, free, append = threading.Event(), threading.Event(), Store.append
+def test_a_slow_store_holds_up_only_the_chats_that_wait_for_it(serve, provider, monkeypatch):
+    stuck, free, append = [], threading.Event(), Store.append
+    threads = [f"slow{number}" for number in range(50)]
 
     def slow(store, name, *arguments):
-        if name.endswith("/slow"):
-            stuck.set()
+        if "/slow" in name:
+            stuck.append(name)
             assert free.wait(20)
         append(store, name, *arguments)
 
     monkeypatch.setattr(Store, "append", slow)
-    provider.script("Quick.", "Slow.")
+    provider.script("Quick.", *["Slow."] * len(threads))
     client = serve()
-    with client.following(said("Hi"), thread="slow", until="RUN_STARTED") as rest:
-        assert stuck.wait(20) and text(client.run(said("Hi"))) == "Quick."
+    with ExitStack() as streams:
+        waiting = [
+            streams.enter_context(client.following(said("Hi"), thread=thread, until="RUN_STARTED"))
+            for thread in threads
+        ]
+        until(lambda: len(stuck) == len(threads))
+        assert text(client.run(said("Hi"))) == "Quick."
         free.set()
-        assert text(list(rest)) == "Slow."
-    assert contents(client.watch("slow")) == ["Hi", "Slow."]
+        assert {text(list(rest)) for rest in waiting} == {"Slow."}

@@ -165,6 +165,13 @@ def test_every_chat_of_the_first_release_goes_on(released, name):
     assert released.database.execute("SELECT version FROM treadle_format") == [(FORMAT,)]
 
 
+def test_the_first_releases_messages_are_found_without_accents_once_the_store_is_upgraded(released):
+    released.database.execute("UPDATE treadle_entries SET words = 'crème' WHERE words IS NOT NULL")
+    assert len(released.chats(search="Crème")) == len(format_1.CHATS)
+    released.append("new", 0, Said(("Hi",)))
+    assert len(released.chats(search="creme")) == len(released.chats(search="Crème")) == len(format_1.CHATS)
+
+
 def test_a_question_of_the_first_release_does_not_cover_a_file_that_it_cannot_vouch_for(released):
     Path("new.txt").write_text("by hand")
     chat = format_1.agent().chat("new file", store=released)

@@ -4,6 +4,8 @@ import os
 import sqlite3
 import subprocess
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
@@ -178,3 +180,25 @@ def test_the_default_is_in_the_users_data_folder(tmp_path, monkeypatch):
     open_store(None).append("a", 0, Began())
     assert (tmp_path / "treadle" / "chats.db").is_file()
     assert (tmp_path / "treadle").stat().st_mode & 0o777 == 0o700
+
+
+def test_a_write_that_waits_for_another_process_holds_up_no_read(path):
+    store, trying = open_store(path), threading.Event()
+    store.append("a", 0, Said(("One",)))
+    store.database._connection.set_trace_callback(lambda _: trying.set())
+    with closing(sqlite3.connect(path)) as other, ThreadPoolExecutor() as pool:
+        other.execute("BEGIN IMMEDIATE")
+        write = pool.submit(store.append, "a", 1, Said(("Two",)))
+        assert trying.wait(20) and len(store.read("a")) == 1 and not write.done()
+        other.rollback()
+        write.result()
+    assert len(store.read("a")) == 2
+
+
+def test_a_file_that_stays_locked_is_an_error(path, monkeypatch):
+    monkeypatch.setattr("treadle.store.sqlite.PATIENCE", 0.01)
+    store = open_store(path)
+    store.append("a", 0, Said(("One",)))
+    with closing(sqlite3.connect(path)) as other, pytest.raises(StoreError, match="locked"):
+        other.execute("BEGIN IMMEDIATE")
+        store.append("a", 1, Said(("Two",)))

@@ -88,6 +88,12 @@ class Fitter(NamedTuple):
             fitted.append(found.message)
         return fitted
 
+    def check(self, file: File) -> None:
+        problems: list[str] = []
+        self._part(file, problems)
+        if problems:
+            raise UsageError(problems[0])
+
     def _keep_as_text(self, messages: Sequence[Message], refusal: Refused) -> None:
         """These messages got through only as text, so the next request is not to be refused first."""
         for message in messages:

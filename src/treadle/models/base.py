@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 
+from treadle.core.attachments import File
 from treadle.core.effects import Flow
 from treadle.core.messages import Reply
 from treadle.core.request import Request
@@ -40,6 +41,9 @@ class LanguageModel(ABC):
         Raises `Failure`, and leaves retries and fallback to the loop. Call ids are as the server
         sent them, even if empty or repeated: the loop makes them unique.
         """
+
+    def check_file(self, file: File) -> None:  # noqa: B027
+        """Raises `UsageError` if it is known, with no request, to take neither the file nor its text."""
 
     def close(self) -> None:  # noqa: B027
         """Let go of anything held. The model stays usable."""

@@ -17,7 +17,8 @@ _parser = Markdown(options=Options.ENABLE_TABLES | Options.ENABLE_TASKLISTS | Op
 _LINKABLE = re.compile(r"https?://|mailto:|/", re.IGNORECASE)
 # Brackets belong to an address only in pairs, and the punctuation after it does not.
 _BARE_LINK = re.compile(
-    r"(https?://(?:[^\s<>()\u3000-\u303f\uff00-\uff65]|\([^\s<>()]{0,200}\))+(?<![.,:;!?'\"*_~\]]))"
+    r"((?:https?://|(?<![\w.@/-])www\.(?=\w))"
+    r"(?:[^\s<>()\u3000-\u303f\uff00-\uff65]|\([^\s<>()]{0,200}\))+(?<![.,:;!?'\"*_~\]]))"
 )
 _TAGS = {
     "Paragraph": ("<p>", "</p>"),
@@ -81,7 +82,7 @@ class _Writer:
                 html.clear()
 
     def _leaf(self, kind: str, value: Any) -> str:
-        if kind == "Text" and "://" in value and "</a>" not in self._closers:
+        if kind == "Text" and ("://" in value or "www." in value) and "</a>" not in self._closers:
             pieces = enumerate(_BARE_LINK.split(value))
             return "".join(f"{_anchor(s)}{escape(s)}</a>" if n % 2 else escape(s) for n, s in pieces)
         if kind == "Code":
@@ -125,6 +126,7 @@ def _named(event: Any) -> tuple[str, Any]:
 
 
 def _anchor(address: str) -> str:
+    address = "https://" * address.startswith("www.") + address
     if not _LINKABLE.match(address):
         return "<a>"
     return f'<a href="{escape(address)}" target="_blank" rel="noopener noreferrer">'

@@ -31,7 +31,7 @@ def listen(port: int | None, preferred: int) -> socket.socket:
 def run(app: WebChat, listener: socket.socket) -> None:
     class Server(uvicorn.Server):
         async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-            await app.chats.stop_all()  # Uvicorn waits for open streams, which last as long as their runs.
+            await app.chats.close()  # Uvicorn waits for open streams.
             await super().shutdown(sockets)
 
     # Without this, asyncio leaves Nagle's algorithm on for a socket that it did not make.

@@ -20,7 +20,8 @@ from treadle.store import Store
 
 T = TypeVar("T")
 
-_threads = ThreadPoolExecutor(8, "treadle-store")
+# A thread is started only when none is free, so chats that are stuck do not use up those of the others.
+_threads = ThreadPoolExecutor(1000, "treadle-store")
 
 
 async def on_store_thread(function: Callable[..., T], *arguments: Any, **options: Any) -> T:

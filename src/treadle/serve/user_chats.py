@@ -35,9 +35,8 @@ class Room:
 
     def __init__(self, key: Key) -> None:
         self.key = key
-        self.turn = (
-            asyncio.Lock()
-        )  # Held while deciding, so that two copies of a request cannot both look new.
+        # Held while deciding, so that two copies of a request cannot both look new.
+        self.turn = asyncio.Lock()
         self.run: LiveRun | None = None
         self.bell = Bell()
         self.revision = 0  # grows with each change that is not a run's own
@@ -52,9 +51,9 @@ class Chats:
     def __init__(self, agent: Agent[Any], store: str | os.PathLike[str] | None, *, discreet: bool) -> None:
         self.agent = error_log.reporting_crashes(agent, discreet=discreet)
         self.store = open_store(store)
-        self.deleted: deque[Key] = deque(
-            maxlen=1000
-        )  # A first message may be sent again after its chat is gone.
+        # A first message may be sent again after its chat is gone.
+        self.deleted: deque[Key] = deque(maxlen=1000)
+        self.is_closed = False
         self._threaded = ThreadedStore(self.store, self._on_saved)
         # Two sites that use the default store may each have a user 1.
         self._site = os.getcwd() if store is None else ""
@@ -159,8 +158,12 @@ class Chats:
             else:  # Another process may have it.
                 await on_store_thread(self.store.cancel, key.name)
 
-    async def stop_all(self) -> None:
+    async def close(self) -> None:
+        """End every run, and then every tab's stream."""
         await asyncio.gather(*(room.run.stop(shutting_down=True) for room in self._running if room.run))
+        self.is_closed = True
+        for room in list(self._rooms.values()):
+            room.bell.ring()
 
     async def delete(self, key: Key) -> None:
         await self.stop(key)

@@ -66,9 +66,12 @@ _AMONG_LATEST = """opening.chat IN (SELECT chat FROM treadle_entries AS ending W
     (SELECT 1 FROM treadle_entries WHERE chat = ending.chat AND position = ending.position + 1)
     ORDER BY saved DESC LIMIT ?)"""
 _NAMED = r"lower(opening.chat) LIKE ? ESCAPE '\'"
-# A word is looked for with its accents too, which format 1 kept.
+# A word is looked for with its accents too, which a store has until it is upgraded from format 1.
 _MENTIONS = r"""EXISTS (SELECT 1 FROM treadle_entries
     WHERE chat = opening.chat AND (words LIKE ? ESCAPE '\' OR words LIKE ? ESCAPE '\'))"""
+_NEXT_WORDS = """SELECT chat, position, words FROM treadle_entries
+    WHERE (chat, position) > (?, ?) AND words IS NOT NULL ORDER BY chat, position LIMIT 1000"""
+_REWORD = "UPDATE treadle_entries SET words = ? WHERE chat = ? AND position = ? AND words = ?"
 # This only narrows the search: the log itself says whether a call still waits.
 _MAY_WAIT = """
     (SELECT entry FROM treadle_entries WHERE chat = opening.chat ORDER BY position DESC LIMIT 1) <> ?
@@ -203,7 +206,7 @@ class Store:
 
     def inbox(self, name: str) -> list[Entry]:
         """The messages that wait, oldest first."""
-        if not self._upgraded and self.database.execute("SELECT version FROM treadle_format")[0][0] < FORMAT:
+        if not self._upgraded and self._is_format_1():
             return []
         self._upgrade()
         waiting = "SELECT entry FROM treadle_inbox WHERE chat = ? ORDER BY position, id"
@@ -215,9 +218,23 @@ class Store:
     def _upgrade(self) -> None:
         """Only before a change, so that reading leaves a store fit for the Treadle that wrote it."""
         if not self._upgraded:
+            if self._is_format_1():
+                self._drop_accents()
             self.database.create("treadle_cancels", _UPGRADE)
             self.database.create("treadle_inbox", (_INBOX,))
             self._upgraded = True
+
+    def _is_format_1(self) -> bool:
+        return bool(self.database.execute("SELECT version FROM treadle_format")[0][0] == 1)
+
+    def _drop_accents(self) -> None:
+        """From the words that a search looks in. If this is cut short, the next upgrade does the rest."""
+        after: Sequence[object] = ("", -1)
+        while rows := self.database.execute(_NEXT_WORDS, after):
+            for chat, position, words in rows:
+                if (plain := searchable(words)) != words:
+                    self.database.execute(_REWORD, (plain, chat, position, words))
+            after = rows[-1][:2]
 
     def describe(
         self,

@@ -11,12 +11,15 @@ import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from treadle.core.errors import StoreError
 from treadle.store.sql import SCHEMA, busy, check_format
 
+T = TypeVar("T")
+
 PATIENCE = 30  # seconds to wait for another process's write
+_LONGEST_PAUSE = 0.05  # seconds
 _SMALLEST_DATABASE = 512  # bytes
 
 _databases: weakref.WeakSet[SQLite] = weakref.WeakSet()
@@ -35,18 +38,10 @@ class SQLite:
         _databases.add(self)
 
     def execute(self, sql: str, values: Sequence[object] = (), *, durable: bool = False) -> list[Any]:
-        with self._using() as connection:
-            if not durable:
-                return connection.execute(sql, values).fetchall()
-            connection.execute("PRAGMA synchronous = FULL")
-            try:
-                return connection.execute(sql, values).fetchall()
-            finally:
-                connection.execute("PRAGMA synchronous = NORMAL")
+        return self._use(_execute, sql, values, durable)
 
     def create(self, name: str, schema: Sequence[str]) -> None:
-        with self._using() as connection:
-            _create(connection, name, schema)
+        self._use(_create, name, schema)
 
     @contextmanager
     def lock(self, name: str) -> Iterator[None]:
@@ -54,11 +49,14 @@ class SQLite:
 
         path = f"{self.location}-lock-{hashlib.sha256(name.encode()).hexdigest()[:24]}"
         lock = FileLock(path, mode=0o600, thread_local=False, blocking=False)
-        with self._using():  # which makes the folder, and puts nothing beside a file that is not a store
+
+        def acquire(_: sqlite3.Connection) -> None:
             try:
                 lock.acquire()
             except Timeout:
                 raise busy(name) from None
+
+        self._use(acquire)  # Connecting makes the folder, and puts nothing beside a file that is not a store.
         try:
             yield
         finally:
@@ -71,20 +69,27 @@ class SQLite:
         """A file's locks last as long as their process."""
 
     def scrub(self) -> None:
-        self.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        for _ in _attempts():
+            [(is_blocked, *_)] = self.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+            if not is_blocked:
+                return
 
     def close(self) -> None:
         with self._turn:
             self._connection = None
             self._disconnect()
 
-    @contextmanager
-    def _using(self) -> Iterator[sqlite3.Connection]:
-        with self._turn:
+    def _use(self, work: Callable[..., T], *arguments: object) -> T:
+        """The wait for another process is here and not in SQLite, so other threads can read meanwhile."""
+        for _ in _attempts():
             try:
-                yield self._connected()
+                with self._turn:
+                    return work(self._connected(), *arguments)
             except (sqlite3.Error, OSError) as error:
-                raise self._explain(error) from error
+                failure = error
+                if not getattr(error, "sqlite_errorname", "").startswith("SQLITE_BUSY"):
+                    break
+        raise self._explain(failure) from failure
 
     def _connected(self) -> sqlite3.Connection:
         # If the file was removed or replaced, what is written to the old one would be lost without a word.
@@ -104,7 +109,7 @@ class SQLite:
         )
         address = Path(self.location).absolute().as_uri() + "?immutable=1" if frozen else self.location
         connection = sqlite3.connect(
-            address, uri=frozen, timeout=PATIENCE, isolation_level=None, check_same_thread=False
+            address, uri=frozen, timeout=0, isolation_level=None, check_same_thread=False
         )
         self._disconnect = weakref.finalize(self, connection.close)
         try:
@@ -123,7 +128,7 @@ class SQLite:
         if "treadle_format" not in _tables(connection):
             raise self._foreign()
         check_format(connection.execute("SELECT version FROM treadle_format").fetchone()[0], self.location)
-        _use_write_ahead_log(connection)
+        connection.execute("PRAGMA journal_mode = WAL").fetchall()
         connection.executescript(
             "PRAGMA synchronous = NORMAL; PRAGMA fullfsync = 1; PRAGMA secure_delete = 1"
         )
@@ -159,17 +164,24 @@ def _create(connection: sqlite3.Connection, name: str, schema: Sequence[str]) ->
                 connection.execute(statement)
 
 
-def _use_write_ahead_log(connection: sqlite3.Connection) -> None:
-    """SQLite does not wait for other connections before this change, as it does before others."""
-    deadline = time.monotonic() + PATIENCE
-    while True:
-        try:
-            connection.execute("PRAGMA journal_mode = WAL").fetchall()
-            return
-        except sqlite3.OperationalError as error:
-            if error.sqlite_errorname != "SQLITE_BUSY" or time.monotonic() > deadline:
-                raise
-            time.sleep(0.005)
+def _execute(connection: sqlite3.Connection, sql: str, values: Sequence[object], durable: bool) -> list[Any]:
+    if not durable:
+        return connection.execute(sql, values).fetchall()
+    connection.execute("PRAGMA synchronous = FULL")
+    try:
+        return connection.execute(sql, values).fetchall()
+    finally:
+        connection.execute("PRAGMA synchronous = NORMAL")
+
+
+def _attempts() -> Iterator[None]:
+    """One at once, and then more after growing pauses, until patience runs out."""
+    yield
+    deadline, pause = time.monotonic() + PATIENCE, 0.001
+    while time.monotonic() < deadline:
+        time.sleep(pause)
+        pause = min(2 * pause, _LONGEST_PAUSE)
+        yield
 
 
 def _before_fork() -> None:

@@ -90,7 +90,7 @@ async def _current(chats: Chats, room: Room) -> tuple[Chat[Any], LiveRun | None]
 
 async def _send(chats: Chats, room: Room, action: Send, context: object) -> None:
     """It returns only once the message is saved, so the page keeps it no longer than that."""
-    attached = await _refusable(read_all, action.files) if action.files else ()
+    attached = await _refusable(read_all, action.files, chats.agent) if action.files else ()
     message = Said((*attached, *filter(str.strip, [action.text])), id=action.id)
     async with room.turn:
         chat, run = await _current(chats, room)

@@ -94,6 +94,8 @@ class Updates:
                     written = time.monotonic()
                     yield update
                 if room.run is run and self._beside_at == room.revision:
+                    if self._chats.is_closed:
+                        return
                     await room.bell.wait(self._pause(run, idle_until))
         finally:
             asyncio.get_running_loop().call_later(IDLE_SECONDS, id, room)  # It lasts until the tab is back.

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import io
+from contextlib import suppress
 from importlib.util import find_spec
+from typing import Any
 
 from pydantic import Base64Bytes, BaseModel, Field
 
-from treadle import File, UsageError, tables
+from treadle import Agent, File, UsageError, tables
 from treadle.documents import document_text, kind_of
 from treadle.documents.charsets import decode
 
@@ -22,11 +24,15 @@ class Upload(BaseModel):
     data: Base64Bytes
 
 
-def read_all(uploads: list[Upload]) -> tuple[File, ...]:
-    """It blocks. What no model could read is a `UsageError` now, while the person still has the draft."""
+def read_all(uploads: list[Upload], agent: Agent[Any]) -> tuple[File, ...]:
+    """It blocks. What the model could not read is a `UsageError` now, while the person has the draft."""
     if len(uploads) > MAX_FILES or sum(len(upload.data) for upload in uploads) > MAX_BYTES:
         raise UsageError(f"A message can have {MAX_FILES} files, of {MAX_BYTES // 2**20} MB together.")
-    return tuple(map(_read, uploads))
+    files = tuple(map(_read, uploads))
+    for file in files:
+        if file.kind != "other" and not _is_taken(file, agent):  # Any model takes the text of the others.
+            raise UsageError(f"The model cannot take {file.name}. Send its words as text.")
+    return files
 
 
 def _read(upload: Upload) -> File:
@@ -39,6 +45,14 @@ def _read(upload: Upload) -> File:
         except UsageError:
             raise UsageError(f"{file.name} cannot be read. Attach {_KINDS}.") from None
     return file
+
+
+def _is_taken(file: File, agent: Agent[Any]) -> bool:
+    for model in agent.models:
+        with suppress(UsageError):  # Its words name the model, and its advice is for a programmer.
+            model.check_file(file)
+            return True
+    return False
 
 
 def _is_document(file: File) -> bool:

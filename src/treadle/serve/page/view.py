@@ -45,8 +45,9 @@ def view(
         _add_drafts(items, standing, len(chat.transcript), run.progress, shown)
     logged = {entry.id for entry in chat.log if isinstance(entry, Said)} if beside.inbox else set()
     mail = [message for message in beside.inbox if message.by != "treadle" and message.id not in logged]
-    items += [_message(message, None, "Queued: the model gets this at its next step.") for message in mail]
     busy, notice = bool(run or elsewhere), None
+    when = "at its next step" if busy else "when the chat goes on"
+    items += [_message(message, None, f"Queued: the model gets this {when}.") for message in mail]
     if not busy:
         cut_off = any(_is_unknown(record, moment) for each in standing[-1:] for record in each.calls)
         notice = endings.notice(chat, beside.labels.get("ending"), has_mail=bool(mail), has_unknown=cut_off)

@@ -45,6 +45,7 @@ export class Chat extends EventTarget {
           if (signal.aborted) return;
           failures = 0;
           this.#apply(update);
+          if (document.hidden && update.view) return this.close(); // It was opened in the background.
         }
       } catch (error) {
         if (signal.aborted) return;

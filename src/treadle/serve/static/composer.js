@@ -84,9 +84,15 @@ function attach(chosen) {
       }
       const data = await base64(file).catch(() => complain(`${name} cannot be read. If it is a folder, attach its files.`));
       if (data === "") complain(`${name} is empty.`);
+      if (data && (await isDamagedPicture(file))) return complain(`${name} is damaged or incomplete, so it cannot be read.`);
       if (data) change({ files: [...draftOf(of).files, { id: newId(), name: name.toWellFormed(), size, type, data }] }, of);
     });
   }
+}
+
+async function isDamagedPicture(file) {
+  if (!/^image\/(png|jpeg|gif|webp)$/.test(file.type)) return false;
+  return createImageBitmap(file).then((picture) => picture.close(), () => true);
 }
 
 function base64(file) {

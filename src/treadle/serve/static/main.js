@@ -11,7 +11,7 @@ import * as unsent from "./unsent.js";
 const otherTabs = new BroadcastChannel(`treadle ${location.pathname}`);
 let chat;
 
-const threadInAddress = () => new URLSearchParams(location.hash.slice(1)).get("thread") ?? "";
+const threadInAddress = () => new URLSearchParams(location.hash.replace(/^#\/?/, "")).get("thread") ?? "";
 const bareAddress = () => location.pathname + location.search;
 
 /** The address names the open chat, so that reload, Back and bookmarks work. */

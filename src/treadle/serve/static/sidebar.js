@@ -11,7 +11,8 @@ let listings = 0;
 let saved = [];
 let open = "";
 
-export const link = (thread) => `#${new URLSearchParams({ thread })}`;
+// With no slash, it would pass for a link to a part of the page.
+export const link = (thread) => `#/${new URLSearchParams({ thread })}`;
 
 export const isOver = () => document.body.classList.contains("listing");
 
@@ -75,6 +76,11 @@ byId("menu").onclick = () => slide(true);
 byId("scrim").onclick = byId("close-list").onclick = () => slide(false);
 narrow.onchange = () => slide(false);
 byId("search").oninput = () => list();
+byId("search").onkeydown = async ({ key, isComposing }) => {
+  if (key !== "Enter" || isComposing) return;
+  await list();
+  byId("chats").querySelector("a")?.click();
+};
 byId("older").onclick = () => {
   limit += PAGE;
   list();
