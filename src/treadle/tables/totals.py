@@ -51,7 +51,8 @@ class Totals:
         if heads and (not self._totals or any(row.label for row in self._rows[:1])):
             self._totals = heads
         else:
-            self._by_label()  # again, for one over subtotals that have no name
+            if self._totals:  # again, for one over subtotals that have no name
+                self._by_label()
             self._over_all()
             self._below_totals()
         stale = [row for row in self._records()[-1:] if self._is_stale(row)]
@@ -164,7 +165,7 @@ class Totals:
                 namesakes[next(cell for cell in row.cells if label_of([cell]) is row.label)].append(row)
         named = {row.position for group in namesakes.values() for row in group}
         statistics = {row.position for row in self._rows[-_FOOT:] if row.label is Label.STATISTIC}
-        for aside in (set(), statistics):
+        for aside in (set(), statistics) if statistics else (statistics,):
             found = self._sums.walk(named, self._totals | aside, (1, 1))
             for group in namesakes.values():  # Purchases at a Total station add up only now and then.
                 matched = [row for row in group if row.position in found]
