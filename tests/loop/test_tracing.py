@@ -90,7 +90,6 @@ print(*sys.modules)
     bare, loaded = subprocess.check_output([sys.executable, "-c", program], text=True).splitlines()
     assert bare == "treadle"
     unused = {"opentelemetry", "asyncio", "genai_prices", "jsonschema_rs", "sqlite3", "rich", "mcp", "click"}
-    unused |= {"httpx2", "pydantic", "ssl"}
     assert unused.isdisjoint(loaded.split())
 
 

@@ -5,6 +5,7 @@ import os
 import warnings
 from types import SimpleNamespace
 
+import httpx2
 import pytest
 from fakes.offline import ask, model_for, play
 from fakes.provider import Raw, Say, Status, use
@@ -352,7 +353,7 @@ def test_arguments_that_are_sent_again_with_each_chunk(fragments, arguments, hea
 def test_no_proxy_takes_networks_and_wildcards(monkeypatch, exempt, host, direct):
     monkeypatch.setenv("http_proxy", "http://127.0.0.1:9")
     monkeypatch.setenv("no_proxy", exempt)
-    assert (proxy_for(f"http://{host}/") is None) == direct
+    assert (proxy_for(httpx2.URL(f"http://{host}/")) is None) == direct
 
 
 @pytest.mark.parametrize(

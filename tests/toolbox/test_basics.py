@@ -70,6 +70,7 @@ def test_no_tool_loads_its_libraries_before_it_is_called():
         "trafilatura",
         "httpx2",
         "mpmath",
+        "charset_normalizer",
     }
     assert "treadle.toolbox.stocks" in loaded
     assert not heavy.intersection(loaded)

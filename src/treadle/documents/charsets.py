@@ -5,19 +5,15 @@ from __future__ import annotations
 import codecs
 import re
 import warnings
-from contextlib import suppress
-from typing import NamedTuple
+from typing import TYPE_CHECKING
 
 from treadle.core.errors import UsageError
 
+if TYPE_CHECKING:
+    from charset_normalizer import CharsetMatch
+
 GUESSED = "cp1252"  # The others are proved by a BOM or by their form. Nearly any bytes fit this one.
 
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf_32",
-    codecs.BOM_UTF32_BE: "utf_32",
-    codecs.BOM_UTF16_LE: "utf_16",
-    codecs.BOM_UTF16_BE: "utf_16",
-}
 _TITLES = {"cp1252": "Windows-1252", "utf-8-sig": "UTF-8"}
 _PDF = rb"\s*%PDF-\d"  # A PDF can be plain ASCII, and still holds no text that can be read off.
 _NEVER_IN_TEXT = rb"[\x00-\x06\x0e-\x19]"
@@ -29,14 +25,6 @@ _FORMATS = {
     rb"\x1f\x8b|BZh|\xfd7zXZ|\x28\xb5\x2f\xfd": "a compressed file",
     rb"SQLite format": "a database",
 }
-
-
-class Decoded(NamedTuple):
-    text: str
-    encoding: str
-
-    def __str__(self) -> str:
-        return self.text
 
 
 def decode_text(data: bytes, name: str = "The input", encoding: str | None = None) -> str:
@@ -56,14 +44,23 @@ def decode_text(data: bytes, name: str = "The input", encoding: str | None = Non
     return str(match)
 
 
-def decode(data: bytes, name: str) -> Decoded:
-    marked = [codec for mark, codec in _MARKS.items() if data.startswith(mark)]
-    for codec in marked or ("utf_8", GUESSED):
-        with suppress(UnicodeError):
-            text = data.decode("utf_8_sig" if codec == "utf_8" else codec)
-            if codec != GUESSED or not re.search(_NEVER_IN_TEXT, data):
-                return Decoded(checked(text, data, name), codec)
-    raise _not_text(data, name)
+def decode(data: bytes, name: str) -> CharsetMatch:
+    from charset_normalizer import from_bytes
+
+    # The first encoding that fits should win. Left to sample the text and judge how likely it looks,
+    # the library refuses "£48" in Windows-1252, and believes a stale <meta charset>.
+    match = from_bytes(
+        data,
+        cp_isolation=["utf_8", "utf_16", "utf_32", GUESSED],
+        steps=1,
+        chunk_size=1,
+        threshold=100,
+        preemptive_behaviour=False,
+    ).best()
+    if match is None or (match.encoding == GUESSED and re.search(_NEVER_IN_TEXT, data)):
+        raise _not_text(data, name)
+    checked(str(match), data, name)
+    return match
 
 
 def checked(text: str, data: bytes, name: str) -> str:

@@ -1,4 +1,4 @@
-"""What the two drivers share of HTTP: addresses, the pool, trust, proxies and the meaning of errors."""
+"""What the two drivers share of HTTP: the pool, the request, and the meaning of errors."""
 
 from __future__ import annotations
 
@@ -6,89 +6,68 @@ import contextlib
 import functools
 import ipaddress
 import os
-import select
-import socket
-import sys
+import ssl
 import time
+import urllib.request
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
-from urllib.parse import quote, urlsplit
+from typing import Any, Generic, TypeVar
+
+import httpx2
 
 from treadle.core.effects import Send, TransportError
+from treadle.core.errors import UsageError
 
-if TYPE_CHECKING:
-    from ssl import SSLContext
-
-CONNECT_SECONDS = 15.0
 DRAIN_SECONDS = 0.2  # for a response to end after its end marker, before the connection is dropped
-IDLE_SECONDS = 60.0
+ERRORS = (httpx2.RequestError, ssl.SSLError)
+_NEVER_CONNECTED = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.UnsupportedProtocol, httpx2.ProxyError)
+_CONNECT_SECONDS = 15.0
 _MOST_IDLE = 256  # for one address
 _CROWD_SECONDS = 5.0
 _MOST_ADDRESSES = 16
-_PORTS = {"http": 80, "https": 443}
-_SAFE_IN_A_PATH = "%/?:@!$&'()*+,;=[]"
+_ONE_CONNECTION = httpx2.Limits(max_connections=None, max_keepalive_connections=1, keepalive_expiry=60)
+
+Transport = TypeVar("Transport")
+Client = TypeVar("Client", httpx2.Client, httpx2.AsyncClient)
 
 
-class Address(NamedTuple):
-    scheme: str
-    host: str
-    port: int
-    authority: str  # as the Host header has it
-    unix_socket: str | None
-    number: ipaddress.IPv4Address | ipaddress.IPv6Address | None  # the host, unless it is a name
+class Line(Generic[Transport]):
+    """A transport that holds one connection."""
 
-
-class Line:
-    """Holds at most one connection to an address, and makes it when it is needed."""
-
-    def __init__(self, address: Address) -> None:
-        self.address = address
+    def __init__(self, transport: Transport, address: object) -> None:
+        self.transport = transport
         self.socket: Any = None
+        self.address = address
         self.idle_since = 0.0
 
-    def abort(self) -> None:
-        """From any thread, end the read that is waiting."""
-        if sock := self.socket:
-            # On a plain copy, since a TLS socket would pull its state from under the reader.
-            with contextlib.suppress(OSError), socket.fromfd(sock.fileno(), sock.family, sock.type) as copy:
-                copy.shutdown(socket.SHUT_RDWR)
 
-    def has_lapsed(self) -> bool:
-        """Whether an idle connection is too old, or has something to read, which can only be its end."""
-        if time.monotonic() - self.idle_since > IDLE_SECONDS:
-            return True
-        if sys.platform == "win32":
-            return bool(select.select([self.socket], [], [], 0)[0])
-        poll = select.poll()  # `select` fails in a process with over 1,024 open files.
-        poll.register(self.socket, select.POLLIN)
-        return bool(poll.poll(0))
+class Pool(Generic[Transport]):
+    """Idle lines by address. httpx2's own pool scans every connection for each request."""
 
-
-AnyLine = TypeVar("AnyLine", bound=Line)
-
-
-class Pool(Generic[AnyLine]):
-    """Idle lines by address."""
-
-    def __init__(self, make: Callable[[Address, str | None], AnyLine]) -> None:
-        """`make` is also given the proxy, if there is one."""
+    def __init__(self, make: Callable[..., Transport]) -> None:
         self._make = make
-        self.idle: dict[Address, list[AnyLine]] = {}
+        self.idle: dict[object, list[Line[Transport]]] = {}
 
-    def take(self, send: Send) -> AnyLine:
-        address, _ = split(send.url, send.socket)
-        try:
+    def take(self, send: Send) -> Line[Transport]:
+        url = _parse(send.url)
+        address = url.scheme, url.netloc, send.socket
+        with contextlib.suppress(LookupError):
             return self.idle[address].pop()
-        except LookupError:
-            pass
-        return self._make(address, None if send.socket else proxy_for(send.url))
+        proxy = None if send.socket else proxy_for(url)
+        trusted = os.environ.get("SSL_CERT_FILE") or os.environ.get("SSL_CERT_DIR")
+        verify = _tls(url.scheme == "https", trusted)
+        try:
+            transport = self._make(verify=verify, limits=_ONE_CONNECTION, proxy=proxy, uds=send.socket)
+        except (ImportError, ValueError, httpx2.InvalidURL) as error:
+            problem = f"the proxy in HTTPS_PROXY, HTTP_PROXY or ALL_PROXY is unusable: {error}"
+            raise TransportError("unreachable", problem) from None
+        return Line(transport, address)
 
-    def put_back(self, line: AnyLine) -> list[AnyLine]:
+    def put_back(self, line: Line[Transport]) -> list[Line[Transport]]:
         """Gives the lines for which there is no room, for the caller to close."""
         home = self.idle.setdefault(line.address, [])
         line.idle_since = time.monotonic()
         home.append(line)
-        surplus: list[AnyLine] = []
+        surplus: list[Line[Transport]] = []
         # Runs that move in step all want their lines back a moment later, so a crowd is thinned slowly.
         with contextlib.suppress(IndexError):
             while len(home) > _MOST_IDLE and home[0].idle_since < line.idle_since - _CROWD_SECONDS:
@@ -101,76 +80,61 @@ class Pool(Generic[AnyLine]):
         return surplus
 
 
-@functools.lru_cache(maxsize=256)
-def split(url: str, unix_socket: str | None = None) -> tuple[Address, str]:
-    """Where to connect, and the path and query to ask for there."""
-    try:
-        parts = urlsplit(url)
-        host, port = parts.hostname or "", parts.port
-        if not host.isascii():
-            import idna  # Python's own codec is of 2003, and takes some names to another's host.
-
-            host = idna.encode(host).decode()
-        if parts.scheme not in _PORTS or not host or " " in host or not host.isprintable():
-            raise ValueError("an address must be http:// or https:// and then a host")
-        path = quote((parts.path or "/") + (f"?{parts.query}" if parts.query else ""), _SAFE_IN_A_PATH)
-    except ValueError as error:
-        raise TransportError("unreachable", str(error)) from None
-    usual = _PORTS[parts.scheme]
-    authority = (f"[{host}]" if ":" in host else host) + ("" if port in (None, usual) else f":{port}")
-    number = None
-    with contextlib.suppress(ValueError):
-        number = ipaddress.ip_address(host)
-    return Address(parts.scheme, host, usual if port is None else port, authority, unix_socket, number), path
+def request(
+    send: Send, client: httpx2.Client | httpx2.AsyncClient | None, seconds_left: float
+) -> httpx2.Request:
+    stall = max(min(send.stall, seconds_left), 0.001)
+    timeout = {
+        "connect": min(_CONNECT_SECONDS, max(seconds_left, 0.001)),
+        "read": stall,
+        "write": stall,
+        "pool": stall,
+    }
+    build = client.build_request if client else httpx2.Request
+    method = "GET" if send.body is None else "POST"
+    return build(
+        method, _parse(send.url), headers=send.headers, content=send.body, extensions={"timeout": timeout}
+    )
 
 
-def unreachable(error: Exception) -> TransportError:
+def own_client(send: Send, kind: type[Client]) -> Client | None:
+    if send.client is None or isinstance(send.client, kind):
+        return send.client
+    raise UsageError(f"This way of running needs http_client to be an httpx2.{kind.__name__}.")
+
+
+def disconnected(error: Exception) -> TransportError:
     detail = str(error) or type(error).__name__
     if "CERTIFICATE_VERIFY_FAILED" in detail:
         detail += "; SSL_CERT_FILE can name a certificate to trust"
-    return TransportError("unreachable", detail)
+    if isinstance(error, _NEVER_CONNECTED):
+        return TransportError("unreachable", detail)
+    return TransportError("stalled" if isinstance(error, httpx2.TimeoutException) else "dropped", detail)
 
 
-def dropped(error: Exception) -> TransportError:
-    return TransportError("dropped", str(error) or type(error).__name__)
-
-
-def stalled() -> TransportError:
-    return TransportError("stalled", "it fell silent")
-
-
-def tls() -> SSLContext:
-    return _tls(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR"))
-
-
-@functools.cache  # Loading certificates is slow.
-def _tls(file: str | None, folder: str | None) -> SSLContext:
-    import ssl
-
+@functools.lru_cache(maxsize=256)
+def _parse(url: str) -> httpx2.URL:
     try:
-        if file or folder:
-            context = ssl.create_default_context(cafile=file or None, capath=None if file else folder)
-        elif sys.platform == "linux" and ssl.get_default_verify_paths().cafile:
-            context = ssl.create_default_context()  # truststore would read this file for each connection.
-        else:
-            import truststore
+        return httpx2.URL(url)
+    except httpx2.InvalidURL as error:
+        raise TransportError("unreachable", str(error)) from None
 
-            context = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+
+@functools.cache
+def _tls(needed: bool, trusted: str | None) -> ssl.SSLContext:
+    # Loading certificates is slow. Plain HTTP gets a context that trusts nothing, and never uses it.
+    try:
+        return httpx2.create_ssl_context() if needed else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     except OSError as error:
-        raise TransportError("unreachable", f"SSL_CERT_FILE={file or folder} is unusable: {error}") from None
-    context.set_alpn_protocols(["http/1.1"])
-    return context
+        raise TransportError("unreachable", f"SSL_CERT_FILE={trusted} is unusable: {error}") from None
 
 
-def proxy_for(url: str) -> str | None:
-    address, _ = split(url)
-    if _is_this_machine(address):  # What is meant for a local model must not leave by way of a proxy.
+def proxy_for(url: httpx2.URL) -> str | None:
+    if _is_this_machine(url.host):  # What is meant for a local model must not leave by way of a proxy.
         return None
-    from urllib.request import getproxies, proxy_bypass
-
-    proxies = getproxies()
-    proxy = proxies.get(address.scheme) or proxies.get("all")
-    if not proxy or proxy_bypass(address.authority) or _is_exempt(address.host, proxies):
+    proxies = urllib.request.getproxies()
+    proxy = proxies.get(url.scheme) or proxies.get("all")
+    if not proxy or urllib.request.proxy_bypass(url.netloc.decode()) or _is_exempt(url.host, proxies):
         return None
     return proxy if "://" in proxy else f"http://{proxy}"
 
@@ -186,6 +150,9 @@ def _is_exempt(host: str, proxies: dict[str, str]) -> bool:
     return False
 
 
-def _is_this_machine(address: Address) -> bool:
-    number = address.number
-    return (number.is_loopback or number.is_unspecified) if number else address.host == "localhost"
+def _is_this_machine(host: str) -> bool:
+    try:
+        address = ipaddress.ip_address(host)
+    except ValueError:
+        return host == "localhost"
+    return address.is_loopback or address.is_unspecified

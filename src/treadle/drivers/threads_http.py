@@ -7,159 +7,110 @@ import math
 import os
 import socket
 import time
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterator
+from typing import Any
 
-from treadle.core.effects import Head, Send, TransportError
+import httpx2
+
+from treadle.core.effects import Head, Send
 from treadle.drivers import background, http
 from treadle.drivers.control import Control
-from treadle.drivers.http_messages import Responses, request_bytes
+from treadle.drivers.watchdog import Watchdog
 
-if TYPE_CHECKING:
-    from treadle.drivers.httpx_lines import ClientLine
-
-_READ_SIZE = 2**16
-
-
-class SocketLine(http.Line):
-    _responses: Responses
-
-    def send(self, send: Send, control: Control) -> Head:
-        request = memoryview(request_bytes(send))
-        if self.socket and self.has_lapsed():
-            self.close()
-        if not self.socket:
-            self._connect(max(min(http.CONNECT_SECONDS, control.deadline - time.monotonic()), 0.001))
-            control.check()  # There was no socket to abort until now.
-        self._responses.expect()
-        self._stall = send.stall
-        self._set_timeout(send.stall)
-        try:
-            while request:
-                request = request[self.socket.send(request) :]
-        except TimeoutError:
-            raise http.stalled() from None
-        except OSError:  # A server may refuse a large request, and hang up, before it has read it all.
-            pass
-        while not (head := self._responses.take_head()):
-            self._receive(send.stall)
-        return head
-
-    def read(self, stall: float | None) -> bytes:
-        while (data := self._responses.take_body()) is None:
-            self._receive(min(stall or math.inf, self._stall))
-        return data
-
-    def drain(self) -> bool:
-        """Whether the response ended promptly."""
-        until = time.monotonic() + http.DRAIN_SECONDS
-        while (left := until - time.monotonic()) > 0:
-            if (data := self._responses.take_body()) is None:
-                self._receive(left)
-            elif not data:
-                return True
-        return False
-
-    def finish(self) -> None:
-        if self.socket and not self._responses.reusable:
-            self.close()
-
-    def close(self) -> None:
-        sock, self.socket = self.socket, None
-        if sock:
-            sock.close()
-
-    def _connect(self, seconds: float) -> None:
-        address, self._responses = self.address, Responses()
-        context = http.tls() if address.scheme == "https" else None
-        try:
-            if address.unix_socket:
-                self.socket = socket.socket(socket.AF_UNIX)
-                self.socket.settimeout(seconds)
-                self.socket.connect(address.unix_socket)
-            else:
-                self.socket = socket.create_connection((address.host, address.port), seconds)
-                self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            if context:
-                self.socket = context.wrap_socket(self.socket, server_hostname=address.host)
-        except (OSError, UnicodeError) as error:
-            raise http.unreachable(error) from None
-
-    def _receive(self, seconds: float) -> None:
-        try:
-            self._set_timeout(seconds)
-            self._responses.feed(self.socket.recv(_READ_SIZE))
-        except TimeoutError:
-            raise http.stalled() from None
-        except OSError as error:
-            raise http.dropped(error) from None
-
-    def _set_timeout(self, seconds: float) -> None:
-        seconds = min(seconds, 1e6)  # A socket takes no endless one.
-        if self.socket.gettimeout() != seconds:  # Setting it is a system call.
-            self.socket.settimeout(seconds)
-
-
-def _line(address: http.Address, proxy: str | None) -> SocketLine | ClientLine:
-    if not proxy:
-        return SocketLine(address)
-    from treadle.drivers.httpx_lines import ClientLine
-
-    return ClientLine(address, proxy)
-
-
-_pool = http.Pool(_line)
+_pool = http.Pool(httpx2.HTTPTransport)
 if hasattr(os, "register_at_fork"):  # Two processes on one connection would read each other's replies.
     os.register_at_fork(after_in_child=_pool.idle.clear)
+
+
+def _call_later(seconds: float, ring: Callable[[], None]) -> None:
+    background.set_alarm(ring, time.monotonic() + seconds)
 
 
 class Connection:
     def __init__(self, control: Control) -> None:
         self._control = control
-        self._line: SocketLine | ClientLine | None = None
-        self._pooled = self._ended = False
+        self._line: http.Line[httpx2.HTTPTransport] | None = None
+        self._socket: Any = None
+        self._response: httpx2.Response | None = None
+        self._chunks: Iterator[bytes] = iter(())
+        self._ended = False
+        self._watchdog = Watchdog(None, _call_later)
 
     def send(self, send: Send) -> Head:
         self._control.check()
-        self._pooled = send.client is None
-        if self._pooled:
-            self._line = _pool.take(send)
-        else:
-            from treadle.drivers.httpx_lines import ClientLine
-
-            self._line = ClientLine(http.split(send.url)[0], None)
+        client = http.own_client(send, httpx2.Client)
+        request = http.request(send, client, self._control.deadline - time.monotonic())
         if self._control.deadline != math.inf:
             background.set_alarm(self.abort, self._control.deadline)
         try:
+            if client:
+                response = client.send(request, stream=True)
+                if response.http_version == "HTTP/1.1":  # An HTTP/2 socket carries others' requests too.
+                    self._note_socket(response.extensions.get("network_stream"))
+            else:
+                self._line = _pool.take(send)
+                self._socket = self._line.socket
+                request.extensions["trace"] = self._trace
+                response = self._line.transport.handle_request(request)
+        except http.ERRORS as error:
             self._control.check()
-            return self._line.send(send, self._control)
-        except TransportError:
-            self._control.check()
-            raise
+            raise http.disconnected(error) from None
+        self._response, self._watchdog.socket = response, self._socket
+        plain = client is None and "content-encoding" not in response.headers
+        self._chunks = iter(response.stream) if plain else response.iter_bytes()  # type: ignore[arg-type]
+        return Head(response.status_code, response.headers)
 
     def read(self, stall: float | None) -> bytes:
         self._control.check()
+        if stall:
+            self._watchdog.start(stall)
         try:
-            if data := self._line.read(stall) if self._line else b"":
-                return data
-        except TransportError:
+            for chunk in self._chunks:
+                if chunk:
+                    return chunk
+        except http.ERRORS as error:
             self._control.check()
-            raise
+            raise http.disconnected(error) from None
+        finally:
+            if stall:
+                self._watchdog.stop()
         self._control.check()
         self._ended = True
         return b""
 
     def drain(self) -> None:
-        with contextlib.suppress(TransportError):
-            self._ended = bool(self._line and self._line.drain())
+        if self._socket:
+            background.set_alarm(self.abort, time.monotonic() + http.DRAIN_SECONDS)
+            with contextlib.suppress(*http.ERRORS):
+                for _ in self._chunks:
+                    pass
+                self._ended = True
 
     def abort(self) -> None:
-        if line := self._line:
-            line.abort()
+        if sock := self._socket:
+            with contextlib.suppress(OSError):
+                # The base method, since the TLS one would pull its state from under the reader.
+                socket.socket.shutdown(sock, socket.SHUT_RDWR)
 
     def close(self) -> None:
         background.clear_alarm(self.abort)
-        line, self._line = self._line, None
-        if line:
-            line.finish()
-            for spare in _pool.put_back(line) if self._ended and self._pooled else [line]:
-                spare.close()
+        background.clear_alarm(self._watchdog.look)
+        sock, self._socket = self._socket, None
+        # These lead back here through the trace, and that cycle would keep the request's body alive.
+        response, self._response, self._chunks = self._response, None, iter(())
+        if response:
+            response.close()
+        if self._line:
+            self._line.socket = sock
+            for line in _pool.put_back(self._line) if self._ended else [self._line]:
+                line.transport.close()
+
+    def _trace(self, event: str, info: dict[str, Any]) -> None:
+        # Known as soon as it connects, so that the wait for the response's head can be aborted too.
+        if event.endswith(("connect_tcp.complete", "connect_unix_socket.complete", "start_tls.complete")):
+            self._note_socket(info["return_value"])
+
+    def _note_socket(self, stream: Any) -> None:
+        self._socket = stream.get_extra_info("socket") if stream else None
+        if self._control.cancelled:
+            self.abort()

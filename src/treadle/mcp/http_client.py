@@ -18,7 +18,7 @@ class _Routes(httpx2.AsyncBaseTransport):
         self._by_proxy: dict[str | None, httpx2.AsyncHTTPTransport] = {}
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
-        proxy = proxy_for(str(request.url))
+        proxy = proxy_for(request.url)
         if proxy not in self._by_proxy:
             self._by_proxy[proxy] = httpx2.AsyncHTTPTransport(proxy=proxy)
         return await self._by_proxy[proxy].handle_async_request(request)

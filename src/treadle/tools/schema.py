@@ -14,7 +14,7 @@ from treadle.core.text import shorten
 from treadle.tools.signature import Signature
 
 _MOST_PROBLEMS = 5
-_JSON_TYPES = {
+_TYPE_SLIPS = {
     "str": "string",
     "int": "integer",
     "float": "number",
@@ -39,52 +39,27 @@ class Schema(NamedTuple):
 
 
 def of_type(hint: Any) -> Schema:
-    from pydantic import TypeAdapter
+    from pydantic import TypeAdapter, ValidationError
 
     adapter: TypeAdapter[Any] = TypeAdapter(hint)
-    return _checked_by(adapter.validate_json, rewrite(adapter.json_schema(), _untitled))
-
-
-def _of_scalars(fields: Mapping[str, Any]) -> Schema | None:
-    """What `of_type` gives for scalars alone, without the import that is a third of a program's start."""
-    from pydantic_core import SchemaValidator, core_schema
-
-    checks, properties, required = {}, {}, []
-    for name, field in fields.items():
-        hint = get_args(field)[0] if get_origin(field) is NotRequired else field
-        if type(hint) is not type or hint not in (str, int, float, bool):
-            return None
-        check: Any = {"type": hint.__name__}
-        checks[name] = core_schema.typed_dict_field(check, required=hint is field)
-        properties[name] = {"type": _JSON_TYPES[hint.__name__]}
-        if hint is field:
-            required.append(name)
-    json = {"additionalProperties": False, "properties": properties, "required": required, "type": "object"}
-    if not required:
-        del json["required"]
-    validator = SchemaValidator(core_schema.typed_dict_schema(checks, extra_behavior="forbid"))
-    return _checked_by(validator.validate_json, json)
-
-
-def _checked_by(validate: Callable[..., Any], json: Json) -> Schema:
-    from pydantic_core import ValidationError
 
     def load(text: bytes, strict: bool | None) -> Any:
         try:
-            return validate(text, strict=strict)
+            return adapter.validate_json(text, strict=strict)
         except ValidationError as error:
             raise _invalid([(problem["loc"], problem["msg"]) for problem in error.errors()]) from None
 
-    return Schema(json, load)
+    return Schema(rewrite(adapter.json_schema(), _untitled), load)
 
 
 def of_signature(signature: Signature, descriptions: Mapping[str, str], tool_name: str) -> Schema:
     from pydantic_core import PydanticSerializationError, to_jsonable_python
 
     fields = {name: _field(parameter) for name, parameter in signature.open.items()}
-    others = signature.other_keywords if signature.takes_any_keyword else None
     try:
-        schema = (_of_scalars(fields) if others is None else None) or of_type(_typed_dict(fields, others))
+        schema = of_type(
+            _typed_dict(fields, signature.other_keywords if signature.takes_any_keyword else None)
+        )
     except Exception:
         for name, hint in {**fields, "**kwargs": signature.other_keywords}.items():
             try:
@@ -206,7 +181,7 @@ def _without_slips(node: Json) -> Json:
     if "any" in names:
         del node["type"]
     elif given is not None:
-        mended = [_JSON_TYPES.get(name, name) for name in names]
+        mended = [_TYPE_SLIPS.get(name, name) for name in names]
         node["type"] = mended if isinstance(given, list) else mended[0]
     if isinstance(node.get("required"), bool):  # Its object has taken note of it.
         del node["required"]
