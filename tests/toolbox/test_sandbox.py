@@ -2,12 +2,14 @@
 
 import asyncio
 import os
+import py_compile
 import shlex
 import shutil
 import signal
 import socket
 import subprocess
 import sys
+from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 
 import pytest
@@ -246,6 +248,14 @@ def test_what_git_or_treadle_would_run_cannot_be_changed(command):
     git("config", "filter.tidy.clean", "sh scripts/clean %f")
     os.symlink("../../../scripts/check", "nested/.git/hooks/pre-push")
     assert any(why in confined(command, protect=["server.py"]) for why in ("Read-only", "busy"))
+
+
+def test_a_loaded_modules_bytecode_cannot_be_changed(monkeypatch):
+    write("loaded.py")
+    compiled = py_compile.compile("loaded.py")
+    module = module_from_spec(spec_from_file_location("loaded", Path("loaded.py").absolute()))
+    monkeypatch.setitem(sys.modules, "loaded", module)
+    assert "Read-only" in confined(f"echo x >>{compiled}")
 
 
 def test_a_git_folder_that_does_not_exist_yet_cannot_be_made():

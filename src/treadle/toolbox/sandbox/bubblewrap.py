@@ -4,6 +4,7 @@ import errno
 import os
 import socket
 import struct
+import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 
@@ -37,8 +38,8 @@ def launch(
         descriptors: list[int] = []
 
         def passed(data: bytes) -> str:
-            descriptors.append(handle := os.memfd_create("sandbox"))
-            stack.callback(os.close, handle)
+            # Not os.memfd_create, which conda's builds of Python lack.
+            descriptors.append(handle := stack.enter_context(tempfile.TemporaryFile()).fileno())
             os.pwrite(handle, data, 0)
             return str(handle)
 

@@ -25,7 +25,7 @@ def our_code(folder: str) -> Iterator[str]:
     yield str(Path(treadle.__file__).parent)
     for module in list(sys.modules.values()):
         names = getattr(module, "__dict__", {})
-        file, cached = names.get("__file__"), names.get("__cached__")
+        file, cached = names.get("__file__"), getattr(names.get("__spec__"), "cached", None)
         if isinstance(file, str) and is_within(os.path.abspath(file), folder) and "-packages" not in file:
             yield from (file, cached) if isinstance(cached, str) else (file,)
 
