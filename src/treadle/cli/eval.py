@@ -37,7 +37,8 @@ class _Command(click.Command):
         values, _, given = self.make_parser(ctx).parse_args([*args])
         names = [each.opts[-1] for each in given if not each.multiple]
         names += [f"-o {name}" for name, _ in values.get("option", ())]
-        if twice := next((name for name in names if names.count(name) > 1), None):
+        twice = next((name for name in names if names.count(name) > 1), None)
+        if twice and not ctx.resilient_parsing:
             raise click.UsageError(
                 f"{twice} is given twice. Only --agent, -m and -s are compared; for the rest, use --baseline."
             )

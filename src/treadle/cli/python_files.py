@@ -13,7 +13,6 @@ from treadle import UsageError, redact
 
 # Two versions of an agent have modules of the same names, and each must get its own.
 _places: dict[str, Path] = {}  # where each of the user's top-level modules now comes from
-_set_aside: dict[Path, dict[str, ModuleType]] = {}
 
 
 def load_file(file: str) -> ModuleType:
@@ -40,9 +39,12 @@ def use_modules_of(path: Path) -> None:
     """Where this file has a module of the same name as an earlier one had, imports now give this file's."""
     for name, current in _places.items():
         if (place := _offered(path, name)) and place != current:
-            theirs = [each for each in sys.modules if each.partition(".")[0] == name]
-            _set_aside[current] = {each: sys.modules.pop(each) for each in theirs}
-            sys.modules.update(_set_aside.pop(place, {}))
+            # Those set aside stay in sys.modules, by which the sandbox knows what code to protect.
+            aside, back = f"{current}:", f"{place}:"
+            for each in [each for each in sys.modules if each.partition(".")[0] == name]:
+                sys.modules[aside + each] = sys.modules.pop(each)
+            for each in [each for each in sys.modules if each.startswith(back)]:
+                sys.modules[each.removeprefix(back)] = sys.modules.pop(each)
             _places[name] = place
 
 
