@@ -127,6 +127,7 @@ def test_a_slow_store_holds_up_only_the_chats_that_wait_for_it(serve, provider, 
         append(store, name, *arguments)
 
     monkeypatch.setattr(Store, "append", slow)
+    monkeypatch.setattr("treadle.serve.threaded_store._STUCK_SECONDS", 0.05)
     provider.script("Quick.", *["Slow."] * len(threads))
     client = serve()
     with ExitStack() as streams:

@@ -20,15 +20,30 @@ from treadle.store import Store
 
 T = TypeVar("T")
 
-# A thread is started only when none is free, so chats that are stuck do not use up those of the others.
-_threads = ThreadPoolExecutor(1000, "treadle-store")
+_STUCK_SECONDS = 1.0  # of waiting for a thread
+
+_few_threads = partial(ThreadPoolExecutor, 8, "treadle-store")  # More would only contend for the database.
+_threads = _few_threads()
+_spare_threads = ThreadPoolExecutor(1000, "treadle-store")
 
 
 async def on_store_thread(function: Callable[..., T], *arguments: Any, **options: Any) -> T:
-    """The store has threads of its own, so that no other work waits behind it, nor it behind other work."""
-    return await asyncio.get_running_loop().run_in_executor(
-        _threads, partial(function, *arguments, **options)
-    )
+    """The store has threads of its own, so that no other work waits behind it, nor it behind other work.
+
+    If they are all stuck, they are left to it and others take their place.
+    """
+    global _threads
+    pool, call = _threads, partial(function, *arguments, **options)
+    job = pool.submit(call)
+    try:
+        await asyncio.wait([outcome := asyncio.wrap_future(job)], timeout=_STUCK_SECONDS)
+    finally:
+        never_began = job.cancel()
+    if never_began:
+        if pool is _threads:
+            _threads = _few_threads()
+        outcome = asyncio.wrap_future(_spare_threads.submit(call))
+    return await outcome
 
 
 def _patiently(function: Callable[..., T], *arguments: Any, **options: Any) -> T:
