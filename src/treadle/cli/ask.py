@@ -18,7 +18,7 @@ class _WithSubcommands(click.Command):
         formatter.write_paragraph()
         formatter.write_text(
             "Exit codes: 0 answered, 1 error, 2 wrong usage, 3 waiting for approval, 4 reached a limit, "
-            "5 no answer, 130 interrupted."
+            "5 no answer, 6 blocked, 130 interrupted."
         )
 
 
