@@ -19,6 +19,7 @@ import pytest
 
 from treadle import Agent, Model, Text
 from treadle.core.effects import READ, RELEASE, Read, Send, TransportError
+from treadle.core.errors import UsageError
 from treadle.drivers import http, tasks, threads
 from treadle.drivers.control import Control, Halt
 
@@ -273,3 +274,9 @@ def test_a_faulty_address_is_unreachable(driver, url):
     with pytest.raises(TransportError) as caught:
         drive(driver, fetch(Send(url, {}, None, 1)))
     assert caught.value.how == "unreachable"
+
+
+def test_a_header_cannot_add_a_line_and_its_value_is_not_shown():
+    with pytest.raises(UsageError, match="one line") as caught:
+        Model("chat:m", base_url="http://127.0.0.1", headers={"authorization": "secret\r\nx-more: 1"})
+    assert "secret" not in str(caught.value)
