@@ -43,7 +43,7 @@ def trial(model, suite, case):
 
 def is_lookup(case, call):
     """A case that expects an action to fail also allows it, so that a second try is no fault."""
-    return case.kind != "failure" or all(call.name != expected.name for expected in case.calls[-1:])
+    return case.kind != "failure" or all(call.name != expected.name for expected in (case.calls or ())[-1:])
 
 
 def main():
