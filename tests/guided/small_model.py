@@ -36,7 +36,10 @@ class SmallModel:
             return httpx2.Response(200, json={"choices": [choice]})
         turns = "".join(f"<|{turn['role']}|>{turn['content']}" for turn in body.get("messages", ()))
         pages = {
-            "/props": {"n_ctx": 8192, "chat_template_caps": {"supports_tools": True}},
+            "/props": {
+                "n_ctx": self.habits.get("window", 8192),
+                "chat_template_caps": {"supports_tools": True},
+            },
             "/v1/models": {"data": [{"meta": {"n_params": int(self.size)}}]},
             "/apply-template": {"prompt": turns + ASSISTANT},
         }

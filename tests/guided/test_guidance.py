@@ -246,6 +246,14 @@ def test_each_prompt_starts_as_the_last_turn_ended_and_a_tool_is_judged_once():
     assert sum(prompt.endswith("->") for prompt in model.prompts) == 1
 
 
+def test_a_small_window_gets_fewer_examples():
+    sizes = []
+    for window in (4096, 8192):
+        run("Hello", "talk", window=window)
+        sizes.append(len(PROMPTS[-1]))
+    assert sizes[0] < 0.75 * sizes[1]
+
+
 def test_a_cut_answer_goes_on_where_it_stopped():
     model = SmallModel("talk", reply="one two three four")
     result = Agent(model.model, tools=[orders], settings={"max_tokens": 3}).run("Count")

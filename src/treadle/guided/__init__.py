@@ -46,7 +46,7 @@ class Guidance:
             yield Wait((), 0.05)
         try:
             actions = yield from find_actions(model, self.frame, request.tools)
-            starts = prefixes(self.frame, request, actions)
+            starts = prefixes(self.frame, request, actions, self.server.window)
             yield from model.preload(starts)
             step = Step(model, self.frame, request, starts[-1], actions)
             decided = yield from _decide(step)

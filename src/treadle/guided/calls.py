@@ -146,7 +146,8 @@ def _instructed(step: Step) -> Flow[Draft | None]:
         if allowed and name in step.request.instructions:
             said = shorten(step.turn.said, 300)
             question = f'My message was: "{said}". Do your instructions say to use {name} for it?'
-            if (yield from step.ask(question)) > _EVEN:
+            # A harmless call too many costs less than one too few.
+            if (yield from step.ask(question)) > (_READY if step.tools[name].proactive else _EVEN):
                 draft = yield from draft_call(step, name)
                 if not draft.missing:
                     return draft

@@ -13,13 +13,14 @@ from treadle.models.selfhosted.completion import Frame
 
 _NEW = "A new conversation starts. From now on, your only tools are:\n"
 _REMINDER = 300  # characters
+_ROOMY = 6000  # tokens. In a smaller window, all the examples would leave no room for the conversation.
 
 
-def prefixes(frame: Frame, request: Request, actions: Collection[str]) -> tuple[str, str]:
+def prefixes(frame: Frame, request: Request, actions: Collection[str], window: int | None) -> tuple[str, str]:
     """What every prompt starts with, and what every prompt of this agent does."""
     ready = f"{frame.to_assistant}Ready.{frame.to_user}"
     fixed = f"{frame.opening}{examples.RULES}{frame.to_user}"
-    for tools, exchanges in examples.SETS:
+    for tools, exchanges in examples.SETS if (window or _ROOMY) >= _ROOMY else examples.SETS[:1]:
         shown = "".join(_exchange(frame, said, lines) + frame.to_user for said, lines in exchanges)
         fixed += f"{_NEW}{tools}{ready}{shown}"
     own = "\n".join(
