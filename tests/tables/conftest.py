@@ -1,17 +1,9 @@
 from pathlib import Path
 
 import pytest
+from toolbox.conftest import folder as folder
 
 from treadle import toolbox
-
-
-@pytest.fixture(autouse=True)
-def folder(tmp_path, monkeypatch):
-    """The working directory. Its parent is the outside world."""
-    inside = tmp_path / "project"
-    inside.mkdir()
-    monkeypatch.chdir(inside)
-    return inside
 
 
 @pytest.fixture

@@ -203,12 +203,10 @@ def _look_for(step: Step, lacking: Draft) -> Flow[Draft | None]:
         step.notes.lacking = lacking.call.name
     ids = step.actions.get(lacking.call.name, lacking.missing)
     properties = parameters(step.tools[lacking.call.name])["properties"]
-    if not any(key in ids for key in lacking.missing) and any(
-        is_choice(properties.get(key)) for key in lacking.missing
-    ):
+    lacks_id = any(key in ids for key in lacking.missing)
+    if not lacks_id and any(is_choice(properties.get(key)) for key in lacking.missing):
         return None  # Only the person can make a choice.
-    worth_a_try = not step.turn.calls and any(key in ids for key in lacking.missing)
-    share = 1.0 if worth_a_try else (yield from _call_share(step))
+    share = 1.0 if lacks_id and not step.turn.calls else (yield from _call_share(step))
     draft: Draft | None = lacking
     names = _unused(step)
     for _ in range(2):  # The first choice may want the very same id.

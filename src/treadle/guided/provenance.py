@@ -71,11 +71,11 @@ def _trace(step: Step, written: Written, key: str, value: Value, listed: bool) -
 
 
 def _for_id(step: Step, value: Value, confidence: float) -> Origin:
-    if step.told.holds(value) and not any(map(str.isdigit, str(value))) and not is_code(value):
+    if not step.told.holds(value):
+        return _in_results(step, value) if step.known.holds(value) else Origin("missing")
+    if not (is_code(value) or any(map(str.isdigit, str(value)))):
         return Origin("named")
-    if step.told.holds(value):
-        return Origin("missing" if 0 < confidence < _MISPLACED else "given")
-    return _in_results(step, value) if step.known.holds(value) else Origin("missing")
+    return Origin("missing" if 0 < confidence < _MISPLACED else "given")
 
 
 def _for_lookup(step: Step, written: Written, value: Value, confidence: float) -> Kind:

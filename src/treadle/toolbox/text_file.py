@@ -4,14 +4,12 @@ import codecs
 import io
 import string
 from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from treadle import UsageError
 from treadle.documents.charsets import checked, codec_named, decode, title
 from treadle.secrets import LONGEST
-from treadle.toolbox.workspace import MAX_FILE_BYTES, opened, unix_newlines
+from treadle.toolbox.workspace import MAX_FILE_BYTES, unix_newlines
 
 UTF_8 = "utf-8-sig"
 _SAMPLE = 2**16
@@ -69,12 +67,6 @@ class TextFile:
         text = self._reader.read(LONGEST)
         self._ended = len(text) < LONGEST
         return text if self._ended or text.endswith("\n") else text + self._reader.readline(LONGEST)
-
-
-@contextmanager
-def open_text(target: Path | str, path: str, encoding: str = "") -> Iterator[TextFile]:
-    with opened(target, path) as file:
-        yield TextFile(file, path, encoding)
 
 
 def can_disguise_secrets(encoding: str) -> bool:
