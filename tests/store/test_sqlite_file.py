@@ -165,11 +165,13 @@ with treadle.store.open_store(sys.argv[1]).hold("a"):
 
 @pytest.mark.parametrize("chats", [200, pytest.param(10_000, marks=pytest.mark.slow)])
 def test_open_files_do_not_grow_with_chats(path, chats):
-    open_store(path).chats()
+    open_store(path).chats(limit=1)
     before = len(os.listdir("/dev/fd"))
     for number in range(chats):
         with open_store(path).hold(str(number)):
             open_store(path).append(str(number), 0, Said((f"Question {number}.",)))
+        if number < 10:
+            open_store(path).chats()
     assert len(os.listdir("/dev/fd")) <= before
     assert len(os.listdir(path.parent)) == 3
     assert [chat.name for chat in open_store(path).chats(search="question 199.", limit=1)]
@@ -193,6 +195,29 @@ def test_a_write_that_waits_for_another_process_holds_up_no_read(path):
         other.rollback()
         write.result()
     assert len(store.read("a")) == 2
+
+
+def test_a_long_search_holds_up_no_write(path, monkeypatch):
+    store, searching, free, connect = open_store(path), threading.Event(), threading.Event(), sqlite3.connect
+
+    def slow_like(*_):
+        searching.set()
+        return free.wait(20)
+
+    def connect_slowly(*arguments, **options):
+        connection = connect(*arguments, **options)
+        connection.create_function("like", 3, slow_like)
+        return connection
+
+    monkeypatch.setattr(sqlite3, "connect", connect_slowly)
+    store.append("a", 0, Said(("One",)))
+    with ThreadPoolExecutor() as pool:
+        search = pool.submit(store.chats, search="one")
+        assert searching.wait(20)
+        store.append("b", 0, Said(("Two",)))
+        assert not search.done()
+        free.set()
+        assert [chat.name for chat in search.result()] == ["a"]
 
 
 def test_a_file_that_stays_locked_is_an_error(path, monkeypatch):

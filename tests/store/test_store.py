@@ -266,7 +266,7 @@ def test_a_chat_goes_on_after_postgres_hung_up():
 
 @pytest.mark.parametrize("only", [{}, {"owner": "0"}, {"search": "chat1"}])
 def test_a_limit_gives_the_start_of_the_whole_list(store, only, monkeypatch):
-    monkeypatch.setattr("treadle.store.sql._ALSO_TRIED", 2)
+    monkeypatch.setattr("treadle.store.listing._ALSO_TRIED", 2)
     for turn in range(40):
         save(store, name := f"chat{turn * turn % 23}", Said(("Hello",)))
         store.describe(name, owner=str(turn % 4))

@@ -8,7 +8,10 @@ from functools import lru_cache
 from treadle.core.errors import UsageError
 from treadle.store.base import LogStore
 from treadle.store.codec import FORMAT, from_json, to_json
-from treadle.store.sql import ChatInfo, Disconnected, Store, searchable
+from treadle.store.columns import searchable
+from treadle.store.database import Disconnected
+from treadle.store.listing import ChatInfo
+from treadle.store.sql import Store
 
 __all__ = [
     "FORMAT",

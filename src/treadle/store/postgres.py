@@ -12,7 +12,8 @@ from typing import Any
 
 from treadle.core.errors import StoreError, needs_extra
 from treadle.core.secrets import redact, remember_url
-from treadle.store.sql import SCHEMA, Disconnected, busy, check_format
+from treadle.store.database import Disconnected, busy
+from treadle.store.schema import SCHEMA, check_format
 
 try:
     import psycopg
@@ -55,6 +56,7 @@ class Postgres:
         self._free: queue.LifoQueue[_Link] = queue.LifoQueue()  # so that one thread uses one connection
         for link in self._links:
             self._free.put(link)
+        self._scanning = threading.Semaphore(CONNECTIONS - 1)
         self.location = self._locks.location
 
     def execute(self, sql: str, values: Sequence[object] = (), *, durable: bool = False) -> list[Any]:
@@ -62,6 +64,10 @@ class Postgres:
         with self._borrowed() as connection:
             cursor = connection.execute(sql.replace("?", "%s"), values)
             return cursor.fetchall() if cursor.description else []
+
+    def scan(self, sql: str, values: Sequence[object]) -> list[Any]:
+        with self._scanning:  # so that searches never have every connection
+            return self.execute(sql, values)
 
     def create(self, name: str, schema: Sequence[str]) -> None:
         with self._borrowed() as connection:

@@ -9,12 +9,13 @@ import threading
 import time
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
 from treadle.core.errors import StoreError
-from treadle.store.sql import SCHEMA, busy, check_format
+from treadle.store.database import busy
+from treadle.store.schema import SCHEMA, check_format
 
 T = TypeVar("T")
 
@@ -39,6 +40,12 @@ class SQLite:
 
     def execute(self, sql: str, values: Sequence[object] = (), *, durable: bool = False) -> list[Any]:
         return self._use(_execute, sql, values, durable)
+
+    def scan(self, sql: str, values: Sequence[object]) -> list[Any]:
+        """On a connection of its own. The usual one stays open, since the last to close locks the file."""
+        self._use(lambda _: None)
+        with closing(SQLite(self.location)) as aside:
+            return aside.execute(sql, values)
 
     def create(self, name: str, schema: Sequence[str]) -> None:
         self._use(_create, name, schema)
