@@ -2,8 +2,10 @@
 
 import base64
 import re
+import sqlite3
 import threading
-from contextlib import ExitStack
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import pytest
@@ -15,7 +17,7 @@ from toolbox.stand_ins import Services
 
 from treadle import Agent, ToolOutput
 from treadle.serve import app
-from treadle.store import Store
+from treadle.store import Store, open_store
 
 MANUAL = Path(__file__).parents[2] / "docs" / "web-chat.md"
 
@@ -127,7 +129,6 @@ def test_a_slow_store_holds_up_only_the_chats_that_wait_for_it(serve, provider, 
         append(store, name, *arguments)
 
     monkeypatch.setattr(Store, "append", slow)
-    monkeypatch.setattr("treadle.serve.threaded_store._STUCK_SECONDS", 0.05)
     provider.script("Quick.", *["Slow."] * len(threads))
     client = serve()
     with ExitStack() as streams:
@@ -139,3 +140,46 @@ def test_a_slow_store_holds_up_only_the_chats_that_wait_for_it(serve, provider, 
         assert text(client.run(said("Hi"))) == "Quick."
         free.set()
         assert {text(list(rest)) for rest in waiting} == {"Slow."}
+
+
+def test_a_rename_or_a_retry_that_waits_for_the_store_holds_up_no_other_chat(serve, provider, monkeypatch):
+    provider.default = "Ok."
+    client, stuck, free = serve(), [], threading.Event()
+    threads = [f"slow{number}" for number in range(41)]  # more than the threads that Starlette shares out
+    ends = {thread: client.run(said("Hi"), thread=thread)[-1]["metadata"] for thread in [*threads, "t"]}
+
+    def slowed(method):
+        def slow(store, name, *arguments, **options):
+            if "/slow" in name:
+                stuck.append(name)
+                assert free.wait(20)
+            return method(store, name, *arguments, **options)
+
+        return slow
+
+    def act(thread, **action):
+        return client.post(f"act?thread={thread}", json=action).status_code
+
+    monkeypatch.setattr(Store, "hold", slowed(Store.hold))
+    monkeypatch.setattr(Store, "describe", slowed(Store.describe))
+    with ThreadPoolExecutor(50) as pool:
+        waiting = [pool.submit(act, thread, do="retry", **ends[thread]) for thread in threads]
+        waiting.append(pool.submit(act, "slow0", do="rename", title="Late"))
+        until(lambda: len(stuck) == len(waiting))
+        assert act("t", do="rename", title="Soon") == act("t", do="retry", **ends["t"]) == 204
+        assert client.get("static/main.js").is_success and not any(each.done() for each in waiting)
+        free.set()
+        assert {each.result() for each in waiting} == {204}
+
+
+def test_saved_chats_can_be_read_while_another_process_locks_the_file(serve, provider):
+    provider.default = "Ok."
+    client = serve()
+    client.run(said("Hi"))
+    with closing(sqlite3.connect(open_store().database.location)) as other, ExitStack() as streams:
+        other.execute("BEGIN IMMEDIATE")
+        rest = streams.enter_context(client.following(said("Again"), until="RUN_STARTED"))
+        assert client.threads(search="hi") == ["t"] and "Ok." in client.get("export?thread=t").text
+        assert len(provider.requests) == 1
+        other.rollback()
+        assert text(list(rest)) == "Ok."

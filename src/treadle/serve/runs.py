@@ -6,6 +6,7 @@ import asyncio
 import contextlib
 import time
 from collections.abc import AsyncGenerator, Callable
+from functools import partial
 from typing import Any
 
 import greenback
@@ -27,7 +28,7 @@ from treadle.serve import ag_ui_events, ag_ui_messages, approvals, error_log
 from treadle.serve.ag_ui_input import Decision
 from treadle.serve.ag_ui_messages import Json
 from treadle.serve.progress import Bell, Progress
-from treadle.serve.threaded_store import on_store_thread
+from treadle.serve.store_threads import on_store_thread
 
 HEARTBEAT_SECONDS = 15  # Proxies hang up on a silent stream.
 _FRAME_SECONDS = 0.025  # What comes faster than this goes out in one write.
@@ -82,7 +83,7 @@ class LiveRun:
     async def stop(self, *, shutting_down: bool = False) -> None:
         self.is_open, self._shutting_down = False, shutting_down
         while not self.task.done():  # Until it holds its chat, there is nothing to cancel.
-            await run_in_threadpool(self.chat.cancel)
+            await on_store_thread(self.chat.cancel)
             await asyncio.wait([self.task], timeout=0.1)
 
     async def ended(self) -> None:
@@ -121,7 +122,9 @@ class LiveRun:
             if self._shutting_down and result.stop_reason is StopReason.CANCELLED:
                 self._note("shutdown")
             error_log.report_stop(result)
-            self._events += [ag_ui_events.usage(chat), await run_in_threadpool(ag_ui_events.ending, chat)]
+            ending = partial(ag_ui_events.ending, chat)  # What is to be approved may be read from files.
+            last = await run_in_threadpool(ending) if chat.pending else ending()
+            self._events += [ag_ui_events.usage(chat), last]
         except asyncio.CancelledError:  # The site that has the chat mounted is going down.
             self._note("shutdown")
             raise

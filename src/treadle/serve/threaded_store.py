@@ -6,9 +6,7 @@ thread all the same, so a slow disk or a distant database holds up only the run 
 
 from __future__ import annotations
 
-import asyncio
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any, TypeVar
@@ -16,34 +14,10 @@ from typing import Any, TypeVar
 import greenback
 
 from treadle import entries
+from treadle.serve.store_threads import on_store_thread
 from treadle.store import Store
 
 T = TypeVar("T")
-
-_STUCK_SECONDS = 1.0  # of waiting for a thread
-
-_few_threads = partial(ThreadPoolExecutor, 8, "treadle-store")  # More would only contend for the database.
-_threads = _few_threads()
-_spare_threads = ThreadPoolExecutor(1000, "treadle-store")
-
-
-async def on_store_thread(function: Callable[..., T], *arguments: Any, **options: Any) -> T:
-    """The store has threads of its own, so that no other work waits behind it, nor it behind other work.
-
-    If they are all stuck, they are left to it and others take their place.
-    """
-    global _threads
-    pool, call = _threads, partial(function, *arguments, **options)
-    job = pool.submit(call)
-    try:
-        await asyncio.wait([outcome := asyncio.wrap_future(job)], timeout=_STUCK_SECONDS)
-    finally:
-        never_began = job.cancel()
-    if never_began:
-        if pool is _threads:
-            _threads = _few_threads()
-        outcome = asyncio.wrap_future(_spare_threads.submit(call))
-    return await outcome
 
 
 def _patiently(function: Callable[..., T], *arguments: Any, **options: Any) -> T:

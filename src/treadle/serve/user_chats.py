@@ -22,7 +22,8 @@ from treadle.serve.ag_ui_messages import Json
 from treadle.serve.progress import Bell
 from treadle.serve.runs import LiveRun
 from treadle.serve.security import Key
-from treadle.serve.threaded_store import ThreadedStore, on_store_thread
+from treadle.serve.store_threads import on_store_thread
+from treadle.serve.threaded_store import ThreadedStore
 from treadle.store import ChatInfo, open_store, searchable
 from treadle.undo import Undo
 
@@ -37,6 +38,7 @@ class Room:
         self.key = key
         # Held while deciding, so that two copies of a request cannot both look new.
         self.turn = asyncio.Lock()
+        self.labelling = threading.Lock()
         self.run: LiveRun | None = None
         self.bell = Bell()
         self.revision = 0  # grows with each change that is not a run's own
@@ -60,7 +62,6 @@ class Chats:
         self._discreet = discreet
         self._rooms: WeakValueDictionary[str, Room] = WeakValueDictionary()
         self._running: set[Room] = set()
-        self._labelling = threading.Lock()
 
     def owner(self, user: str) -> str:
         return "web-" + hashlib.sha256(ascii((self._site, user)).encode()).hexdigest()[:32]
@@ -83,11 +84,11 @@ class Chats:
             for chat in found[:limit]
         ]
 
-    def label(self, key: Key, labels: Json) -> None:
+    def label(self, room: Room, labels: Json) -> None:
         """Save these beside the chat's log. It blocks."""
-        with self._labelling:
-            if info := self.store.info(key.name):
-                self.store.describe(key.name, settings=info.settings | labels)
+        with room.labelling:
+            if info := self.store.info(room.key.name):
+                self.store.describe(room.key.name, settings=info.settings | labels)
 
     def is_held(self, key: Key) -> bool:
         """Whether a run has the chat, in any process. It blocks."""
@@ -142,7 +143,7 @@ class Chats:
             decisions,
             context,
             bell=room.bell,
-            note_ending=lambda ending: self.label(room.key, {"ending": ending}),
+            note_ending=lambda ending: self.label(room, {"ending": ending}),
             discreet=self._discreet,
         )
         self._running.add(room)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Awaitable
 from dataclasses import replace
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -16,7 +16,7 @@ from treadle.serve.ag_ui_input import Decision, Id
 from treadle.serve.page import undoing
 from treadle.serve.page.uploads import Upload, read_all
 from treadle.serve.runs import LiveRun
-from treadle.serve.threaded_store import on_store_thread
+from treadle.serve.store_threads import on_store_thread
 from treadle.serve.user_chats import Chats, Room
 
 T = TypeVar("T")
@@ -59,7 +59,7 @@ async def perform(chats: Chats, room: Room, action: Action, context: object) -> 
     if isinstance(action, Send):
         return await _send(chats, room, action, context)
     if isinstance(action, Rename):
-        await on_store_thread(chats.label, room.key, {"title": " ".join(action.title.split())})
+        await on_store_thread(chats.label, room, {"title": " ".join(action.title.split())})
         return room.changed()
     async with room.turn:
         chat, run = await _current(chats, room)
@@ -69,12 +69,12 @@ async def perform(chats: Chats, room: Room, action: Action, context: object) -> 
             return await _decide(chats, room, chat, run, action.decisions, context)
         _check_unchanged(chat, run, action.position)
         if action.do in ("undo", "redo"):
-            labels = await _refusable(undoing.perform, chat, back=action.do == "undo")
-            await on_store_thread(chats.label, room.key, labels)
+            labels = await _refusable(on_store_thread(undoing.perform, chat, back=action.do == "undo"))
+            await on_store_thread(chats.label, room, labels)
             return room.changed()
         chats.check_room_for_run(room.key.owner)
         if action.do == "retry":
-            await _refusable(chat.rewind)
+            await _refusable(on_store_thread(chat.rewind))
         await chats.start(room, chat, None, {}, context)
     return None
 
@@ -90,7 +90,9 @@ async def _current(chats: Chats, room: Room) -> tuple[Chat[Any], LiveRun | None]
 
 async def _send(chats: Chats, room: Room, action: Send, context: object) -> None:
     """It returns only once the message is saved, so the page keeps it no longer than that."""
-    attached = await _refusable(read_all, action.files, chats.agent) if action.files else ()
+    attached = (
+        await _refusable(run_in_threadpool(read_all, action.files, chats.agent)) if action.files else ()
+    )
     message = Said((*attached, *filter(str.strip, [action.text])), id=action.id)
     async with room.turn:
         chat, run = await _current(chats, room)
@@ -129,7 +131,7 @@ async def _deliver(
     if not message.parts:
         raise HTTPException(422, "The message is empty.")
     if action.replaces is not None:
-        await _refusable(chat.take_back)
+        await _refusable(on_store_thread(chat.take_back))
     elif run or (chat.log and chat.last_result is None and await on_store_thread(chats.is_held, room.key)):
         await chats.send(room, chat, message, context)
         if run is None or run.is_open:
@@ -163,15 +165,15 @@ async def _decide(
         return room.changed()
     chats.check_room_for_run(room.key.owner)
     for id, decision in decisions.items():
-        await _refusable(approvals.decide, chat, id, decision)
+        await _refusable(on_store_thread(approvals.decide, chat, id, decision))
     await chats.start(room, chat, None, {}, context)
     return None
 
 
-async def _refusable(function: Callable[..., T], *arguments: Any, **options: Any) -> T:
-    """Call what blocks, and whose `UsageError` is a reason that the person can be given."""
+async def _refusable(work: Awaitable[T]) -> T:
+    """Its `UsageError` is a reason that the person can be given."""
     try:
-        return await run_in_threadpool(function, *arguments, **options)
+        return await work
     except ChatBusy:
         raise
     except UsageError as error:

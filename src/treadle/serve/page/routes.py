@@ -18,6 +18,7 @@ from starlette.routing import Route
 from treadle.serve import files, security, streams
 from treadle.serve.page import actions, calls, export, updates, uploads, view
 from treadle.serve.shown import Shown
+from treadle.serve.store_threads import on_store_thread
 from treadle.serve.user_chats import Chats
 from treadle.timeline import CallRecord
 
@@ -96,9 +97,8 @@ class Page:
         chat = await self._chats.open(key)
         if not chat.log:
             raise HTTPException(404, "There is no such chat.")
-        whole = await run_in_threadpool(
-            lambda: view.view(chat, updates.beside(self._chats, key), None, self._shown)
-        )
+        beside = await on_store_thread(updates.beside, self._chats, key)
+        whole = await run_in_threadpool(view.view, chat, beside, None, self._shown)
         name = quote(_bytes(f"{whole['title'][:60] or 'Chat'}.md"), safe="")
         headers = {"Content-Disposition": f"attachment; filename*=UTF-8''{name}"}
         text = await run_in_threadpool(export.as_markdown, whole, files.records(chat.log))

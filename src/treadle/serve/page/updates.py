@@ -22,7 +22,7 @@ from treadle.serve.page.view import Beside, view
 from treadle.serve.runs import HEARTBEAT_SECONDS, LiveRun, frame_seconds
 from treadle.serve.security import Key
 from treadle.serve.shown import Shown
-from treadle.serve.threaded_store import on_store_thread
+from treadle.serve.store_threads import on_store_thread
 from treadle.serve.user_chats import Chats, Room
 
 IDLE_SECONDS = 4.0
@@ -125,7 +125,7 @@ class Updates:
                 chat = await self._chats.open(room.key)
         questions = await self._ask(chat, None)
         undo = (
-            await run_in_threadpool(undoing.offer, chat, self._beside.labels)
+            await on_store_thread(undoing.offer, chat, self._beside.labels)
             if chat.log and not elsewhere
             else {}
         )
