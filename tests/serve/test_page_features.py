@@ -2,6 +2,7 @@
 
 import base64
 import io
+import re
 from mimetypes import guess_type
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from PIL import Image as Picture
 from playwright.sync_api import expect
 from serve.browsing import IN_CHROMIUM, box, button, idle, send, states, talk
 
-from treadle import Agent, toolbox
+from treadle import Agent, ToolOutput, toolbox
 from treadle.code import code_mode
 from treadle.mcp import MCP
 
@@ -229,3 +230,25 @@ def test_a_providers_search_is_shown_with_its_sources(page, visit, provider, pro
     idle(page)
     expect(states(page)).to_have_text(["Done"])
     expect(page.get_by_role("link", name="Tides")).to_have_attribute("href", URL)
+
+
+def test_a_file_too_large_to_keep_says_so_and_says_when_it_has_gone(page, visit, provider, tmp_path):
+    small, large = tmp_path / "small.csv", tmp_path / "large.csv"
+
+    def export() -> ToolOutput:
+        """Export the orders."""
+        small.write_text("1")
+        large.write_text("1" * (10 * 2**20 + 1))
+        return ToolOutput("Exported.", files=[small, large])
+
+    provider.script(use("export"), "Here.")
+    visit(tools=[export])
+    send(page, "Export")
+    idle(page)
+    expect(page.locator(".files > div")).to_have_text([re.compile("^large.csv.*no copy.*over 10 MB")])
+    with page.expect_download() as download:
+        page.get_by_role("link", name="large.csv").click()
+    assert download.value.path().stat().st_size == large.stat().st_size
+    large.unlink()
+    page.get_by_role("link", name="large.csv").click()
+    expect(page.get_by_text("changed or gone")).to_be_visible()

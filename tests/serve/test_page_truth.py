@@ -264,6 +264,21 @@ def test_a_run_in_another_process_is_followed_and_not_taken_for_a_crash(page, vi
         expect(talk(page)).to_have_text(["Hi", "Half"])
 
 
+def test_more_windows_than_a_browser_has_connections_all_follow_and_act(page, visit, provider, gate):
+    provider.script(Say("Half", gate=gate), "Whole.")
+    visit()
+    send(page, "Hi")
+    expect(talk(page)).to_have_text(["Hi", "Half"])
+    windows = [page, *(second_tab(page) for _ in range(7))]
+    for window in windows:
+        expect(talk(window)).to_have_text(["Hi", "Half"])
+    button(page, "Stop").click()
+    expect(button(windows[1], "Continue")).to_be_visible()
+    send(windows[1], "Again")
+    for window in windows:
+        expect(talk(window)).to_have_text(["Hi", "Half", "Again", "Whole."])
+
+
 def test_tabs_that_are_opened_in_the_background_hold_no_connection(page, visit, provider, gate):
     provider.script(Say("Half", gate=gate))
     visit()

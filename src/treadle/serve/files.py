@@ -36,6 +36,10 @@ def describe(file: str | File) -> dict[str, Any]:
     return {"name": name, "image": _media_type(file) in _PICTURES}
 
 
+def is_saved(file: str | File) -> bool:
+    return isinstance(file, File | entries.KeptFile)
+
+
 def records(log: Sequence[entries.Entry]) -> dict[str, CallRecord]:
     """Every call by its id. A provider's own are only among a timeline's moments."""
     timeline = Timeline(log)

@@ -22,7 +22,7 @@ from treadle.serve.ag_ui_input import RunInput
 from treadle.serve.page.routes import Page
 from treadle.serve.security import Key
 from treadle.serve.shown import Shown
-from treadle.serve.threaded_store import on_store_thread
+from treadle.serve.store_threads import on_store_thread
 from treadle.serve.user_chats import MAX_LISTED, Chats
 
 MAX_REQUEST_BYTES = 8 * 2**20

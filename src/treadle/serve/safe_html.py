@@ -17,8 +17,10 @@ _parser = Markdown(options=Options.ENABLE_TABLES | Options.ENABLE_TASKLISTS | Op
 _LINKABLE = re.compile(r"https?://|mailto:|/", re.IGNORECASE)
 # Brackets belong to an address only in pairs, and the punctuation after it does not.
 _BARE_LINK = re.compile(
-    r"((?:https?://|(?<![\w.@/-])www\.(?=\w))"
+    r"(?P<web>(?:https?://|(?<![\w.@/-])www\.(?=\w))"
     r"(?:[^\s<>()\u3000-\u303f\uff00-\uff65]|\([^\s<>()]{0,200}\))+(?<![.,:;!?'\"*_~\]]))"
+    # A colon and a path after it make it a place on a host, as in git@example.org:shop.
+    r"|(?a:(?<![\w.+@:/-])[\w.+-]{1,64}@(?:[\w-]{1,63}\.){1,9}[a-zA-Z]{2,63}(?![\w@-]|\.\w|:[\w/~]))"
 )
 _TAGS = {
     "Paragraph": ("<p>", "</p>"),
@@ -82,9 +84,8 @@ class _Writer:
                 html.clear()
 
     def _leaf(self, kind: str, value: Any) -> str:
-        if kind == "Text" and ("://" in value or "www." in value) and "</a>" not in self._closers:
-            pieces = enumerate(_BARE_LINK.split(value))
-            return "".join(f"{_anchor(s)}{escape(s)}</a>" if n % 2 else escape(s) for n, s in pieces)
+        if kind == "Text" and ("://" in value or "www." in value or "@" in value):
+            return escape(value) if "</a>" in self._closers else "".join(_linked(value))
         if kind == "Code":
             return f"<code>{escape(value)}</code>"
         if kind == "TaskListMarker":
@@ -123,6 +124,15 @@ class _Writer:
 def _named(event: Any) -> tuple[str, Any]:
     """The parser gives a name alone, or a dict from the name to the details."""
     return (event, None) if isinstance(event, str) else next(iter(event.items()))
+
+
+def _linked(text: str) -> Iterator[str]:
+    end = 0
+    for link in _BARE_LINK.finditer(text):
+        yield escape(text[end : link.start()])
+        yield f"{_anchor(link['web'] or f'mailto:{link[0]}')}{escape(link[0])}</a>"
+        end = link.end()
+    yield escape(text[end:])
 
 
 def _anchor(address: str) -> str:

@@ -128,7 +128,8 @@ def made(record: CallRecord, *, with_attachments: bool) -> Iterator[Json]:
         yield from made(inner, with_attachments=with_attachments)
     for index, file in enumerate(files.produced(record)):
         if with_attachments or isinstance(file, str):
-            yield files.describe(file) | {"query": {"call": record.call.id, "index": index}}
+            query = {"call": record.call.id, "index": index}
+            yield files.describe(file) | {"query": query, "unsaved": not files.is_saved(file)}
 
 
 def _arguments(call: Call) -> str:

@@ -64,7 +64,7 @@ class Page:
 
         async def lines() -> AsyncGenerator[str, None]:
             yield streams.line({})  # The page now knows that it is connected.
-            async with contextlib.aclosing(tab.stream()) as stream:
+            async with contextlib.aclosing(tab.stream(once="once" in request.query_params)) as stream:
                 async for update in stream:
                     yield streams.line(update)
 

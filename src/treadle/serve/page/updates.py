@@ -81,7 +81,8 @@ class Updates:
         self._growing: dict[str, _Growing] = {}
         self._questions: dict[str, Json] = {}
 
-    async def stream(self) -> AsyncGenerator[Json, None]:
+    async def stream(self, *, once: bool) -> AsyncGenerator[Json, None]:
+        """With `once`, it ends as soon as the tab is up to date."""
         room, idle_until, written = self._room, time.monotonic() + IDLE_SECONDS, time.monotonic()
         try:
             while room.run or time.monotonic() < idle_until or self._beside_at != room.revision:
@@ -94,7 +95,7 @@ class Updates:
                     written = time.monotonic()
                     yield update
                 if room.run is run and self._beside_at == room.revision:
-                    if self._chats.is_closed:
+                    if once or self._chats.is_closed:
                         return
                     await room.bell.wait(self._pause(run, idle_until))
         finally:

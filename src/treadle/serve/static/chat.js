@@ -5,6 +5,7 @@ import { draw, grow } from "./items.js";
 import { describe, showQuestions } from "./questions.js";
 import { act, backOff, events, explain, Refused, request } from "./server.js";
 import { messagesFor } from "./unsent.js";
+import { mayStream, untilNextAsk } from "./windows.js";
 
 const NOTHING = { version: "", position: 0, title: "", running: false, status: "", questions: [] };
 
@@ -35,18 +36,26 @@ export class Chat extends EventTarget {
     this.#connection.abort();
   }
 
+  /** If it is being followed, begin again. */
+  reconnect() {
+    if (!this.#connection.signal.aborted) this.follow();
+  }
+
   async follow() {
     this.close();
     const { signal } = (this.#connection = new AbortController());
     for (let failures = 0; !signal.aborted; ) {
       try {
-        const response = await request("GET", "view", { thread: this.thread, version: this.view.version }, { signal });
+        const once = !mayStream();
+        const query = { thread: this.thread, version: this.view.version, ...(once && { once }) };
+        const response = await request("GET", "view", query, { signal });
         for await (const update of events(response)) {
           if (signal.aborted) return;
           failures = 0;
           this.#apply(update);
           if (document.hidden && update.view) return this.close(); // It was opened in the background.
         }
+        if (once) await untilNextAsk();
       } catch (error) {
         if (signal.aborted) return;
         if (error instanceof Refused) complain(error.message);

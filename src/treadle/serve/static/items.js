@@ -85,14 +85,29 @@ const PAINTERS = {
 const fetching = (path, query, then) => () => request("GET", path, query).then(then, (error) => complain(explain(error)));
 
 function showFiles(parent, files, thread) {
-  setList(parent, files, JSON.stringify, ({ name, image, query }) => {
-    if (!query) return element("span", { className: "chip", textContent: name });
-    const href = address("file", { thread, ...query });
-    if (!image) return element("a", { className: "chip", href, download: name, textContent: name, ariaLabel: `Download ${name}` });
-    const link = element("a", { href, target: "_blank" });
-    link.append(element("img", { src: href, alt: name, onerror: () => (link.textContent = `${name} cannot be shown.`) }));
-    return link;
+  setList(parent, files, JSON.stringify, (file) => (file.unsaved ? unsavedFile : fileLink)(file, thread));
+}
+
+function fileLink({ name, image, query }, thread) {
+  if (!query) return element("span", { className: "chip", textContent: name });
+  const href = address("file", { thread, ...query });
+  if (!image) return element("a", { className: "chip", href, download: name, textContent: name, ariaLabel: `Download ${name}` });
+  const link = element("a", { href, target: "_blank" });
+  link.append(element("img", { src: href, alt: name, onerror: () => (link.textContent = `${name} cannot be shown.`) }));
+  return link;
+}
+
+function unsavedFile(file, thread) {
+  const [both, link] = [element("div"), fileLink(file, thread)];
+  const textContent = "Download this before it changes. The chat keeps no copy of a file that is over 10 MB or holds a secret.";
+  both.append(link, element("p", { className: "remark", textContent }));
+  // A browser does not say why a download failed, so the page asks first.
+  const download = fetching("file", { thread, ...file.query }, (response) => {
+    response.body.cancel();
+    element("a", { href: link.href, download: file.name }).click();
   });
+  link.onclick = (event) => (event.preventDefault(), download());
+  return both;
 }
 
 function source({ url, title }) {

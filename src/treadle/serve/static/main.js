@@ -7,6 +7,7 @@ import { toLatest } from "./scrolling.js";
 import { address, newId, token, user } from "./server.js";
 import * as sidebar from "./sidebar.js";
 import * as unsent from "./unsent.js";
+import { turns } from "./windows.js";
 
 const otherTabs = new BroadcastChannel(`treadle ${location.pathname}`);
 let chat;
@@ -102,6 +103,7 @@ addEventListener("signedout", ({ detail: text }) => {
 
 // A browser has few connections for each site, so a tab that is out of sight gives its own up.
 document.addEventListener("visibilitychange", () => (document.hidden ? chat.close() : (chat.follow(), sidebar.list())));
+turns.addEventListener("change", () => chat.reconnect());
 addEventListener("hashchange", openChat);
 
 byId("new-chat").onclick = newChat;
