@@ -1,4 +1,4 @@
-"""Many chats streaming at once through `treadle serve`, and one very long answer.
+"""Many chats streaming at once through `treadle serve`, a slow store, and one very long answer.
 
     python benchmarks/web_chat.py [--chats 200] [--tokens 250] [--rate 50] [--long 50000]
 
@@ -24,6 +24,13 @@ from workload import Script
 from treadle.serve import safe_html
 
 PROMPT = "How were repairs?"
+SLOW_STORE = """
+import time, treadle.store
+def _append(store, name, *rest, append=treadle.store.Store.append):
+    time.sleep(0.3 * ("/slow" in name))
+    append(store, name, *rest)
+treadle.store.Store.append = _append
+"""
 
 
 class Server:
@@ -70,9 +77,9 @@ class Server:
         assert text == expected and events[-1]["outcome"] == {"type": "success"}, events[-1]
         return first, last
 
-    async def as_page(self, expected, together):
+    async def as_page(self, expected, together, kind=""):
         """Likewise. A page is already following its chat when the message is sent."""
-        thread = next(self.threads)
+        thread = f"{kind}{next(self.threads)}"
         reader, writer = await self.request(f"GET /view?thread={thread}")
         await reader.readuntil(b'"items":[]}')
         await together.wait()
@@ -96,11 +103,13 @@ def parse(stream):
 
 
 @asynccontextmanager
-async def serving(script):
+async def serving(script, prelude=""):
     with scripted_server() as model, clean_home() as home:
+        tools = tools_file(home["cwd"], 1, read_only=True)
+        tools.write_text(prelude + tools.read_text())
         process = await asyncio.create_subprocess_exec(
             *(*TREADLE, "serve", "--port", "0", *model_options(script, model)),
-            *("--tools", tools_file(home["cwd"], 1, read_only=True)),
+            *("--tools", tools),
             stdout=asyncio.subprocess.PIPE,
             stderr=asyncio.subprocess.DEVNULL,
             **home,
@@ -134,6 +143,23 @@ async def many_chats(chats, tokens, rate):
             )
 
 
+async def slow_store(slowed=50):
+    print(f"One short chat after another, beside {slowed} whose every write takes 0.3 s")
+    script = Script(steps=2)
+    async with serving(script, SLOW_STORE) as server:
+
+        async def one(kind=""):
+            return (await server.as_page(script.answer, asyncio.Barrier(1), kind))[1]
+
+        alone, beside = [await one() for _ in range(20)], []
+        slow = asyncio.gather(*(one("slow") for _ in range(slowed)))
+        while not slow.done():
+            beside.append(await one())
+        print(
+            f"  whole answer alone {spread(alone)}, beside them {spread(beside)}, theirs {spread(await slow)}"
+        )
+
+
 async def long_answers(longest):
     print("One long answer, rendered for the page: server CPU")
     for shape, tokens in itertools.product(("sections", "list"), (longest // 10, longest)):
@@ -156,5 +182,6 @@ if __name__ == "__main__":
         parser.add_argument(name, type=int, default=default)
     options = parser.parse_args()
     asyncio.run(many_chats(options.chats, options.tokens, options.rate))
+    asyncio.run(slow_store())
     asyncio.run(long_answers(options.long))
     brackets()

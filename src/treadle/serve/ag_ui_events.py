@@ -32,6 +32,7 @@ from treadle.timeline import Timeline
 
 class EventTranslator:
     def __init__(self, chat: Chat[Any], prompt: Said | None) -> None:
+        self.log_has_grown = True  # Whoever saves an entry sets this, so that no token has to look.
         self._chat = chat
         self._prompt = prompt
         self._timeline = Timeline(chat.log)
@@ -44,7 +45,7 @@ class EventTranslator:
         self._thinking = False
 
     def tell(self, event: Event) -> Iterator[Json]:
-        if self._has_unseen_message():
+        if self.log_has_grown and self._has_unseen_message():
             self._stale = True
             yield from self._close()
         if self._stale:
@@ -78,6 +79,7 @@ class EventTranslator:
 
     def _has_unseen_message(self) -> bool:
         """Whether the log has gained one that was sent from elsewhere, or that a hook rewrote."""
+        self.log_has_grown = False
         new = [moment.what for moment in self._timeline.catch_up(self._chat.log) if not moment.depth]
         seen = self._prompt.parts if self._prompt else None
         return any(

@@ -23,6 +23,7 @@ from treadle import (
     StoreError,
     ToolFinished,
     TreadleError,
+    entries,
 )
 from treadle.serve import ag_ui_events, ag_ui_messages, approvals, error_log
 from treadle.serve.ag_ui_input import Decision
@@ -76,9 +77,16 @@ class LiveRun:
         if prompt:
             self._opening["messages"].append(ag_ui_messages.user_message(prompt))
         self._events: list[Json] = []
+        self._teller = ag_ui_events.EventTranslator(chat, prompt)
         self.task = asyncio.create_task(greenback.with_portal_run(self._work, context))
         self.task.add_done_callback(self._end)
         _going.add(self)
+
+    def saved(self, entry: entries.Entry) -> None:
+        self._teller.log_has_grown = True
+        self.progress.saved(entry)
+        if isinstance(entry, entries.Began):
+            self.begun.set()
 
     async def stop(self, *, shutting_down: bool = False) -> None:
         self.is_open, self._shutting_down = False, shutting_down
@@ -111,12 +119,12 @@ class LiveRun:
         self._bell.ring()
 
     async def _work(self, context: object) -> None:
-        chat, teller = self.chat, ag_ui_events.EventTranslator(self.chat, self.prompt)
+        chat = self.chat
         try:
             try:
-                result = await self._answer(self.prompt, context, teller)
+                result = await self._answer(self.prompt, context)
                 while self._has_more(result):
-                    result = await self._answer(None, context, teller)
+                    result = await self._answer(None, context)
             finally:
                 self.is_open = False
             if self._shutting_down and result.stop_reason is StopReason.CANCELLED:
@@ -136,14 +144,12 @@ class LiveRun:
             self._note(error.kind if isinstance(error, ModelError) else "crash", detail)
             why = detail or "Something went wrong. The work so far is kept."
             self._events += [
-                *teller.void(),
+                *self._teller.void(),
                 ag_ui_events.usage(chat),
                 ag_ui_events.failure(chat, "error", why),
             ]
 
-    async def _answer(
-        self, prompt: Said | None, context: object, teller: ag_ui_events.EventTranslator
-    ) -> Result[Any]:
+    async def _answer(self, prompt: Said | None, context: object) -> Result[Any]:
         while self.decisions:
             id, decision = next(iter(self.decisions.items()))
             approvals.decide(self.chat, id, decision)
@@ -154,7 +160,7 @@ class LiveRun:
                     event = Retrying("the last attempt failed.", event.delay, event.parent)
                 elif self._discreet and isinstance(event, ToolFinished):
                     error_log.report_call(event.call)
-                self._events += teller.tell(event)
+                self._events += self._teller.tell(event)
                 self.progress.take(event)
         assert isinstance(event, Result)
         return event

@@ -17,7 +17,7 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 _Call = tuple[asyncio.Future[Any], Callable[[], object]]
 
-_SLOW_SECONDS = 0.02
+_SLOW_SECONDS = 0.01
 
 _threads = ThreadPoolExecutor(1000, "treadle-store")
 # A loop is here while it has a batch going, with the calls for its next.

@@ -179,9 +179,7 @@ class Chats:
     def _on_saved(self, name: str, entry: entries.Entry) -> None:
         room = self._rooms.get(name)
         if room and room.run:
-            room.run.progress.saved(entry)
-            if isinstance(entry, entries.Began):
-                room.run.begun.set()
+            room.run.saved(entry)
 
     def _on_end(self, room: Room, _: object) -> None:
         room.run = None
