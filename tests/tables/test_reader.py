@@ -51,6 +51,8 @@ def spelt(*amounts, separator=";"):
         spelt('"$1,234.50"', "($300)", '" $1,200.25 "', separator=","),
         HEADER + ",-,$\n" + BODY,
         spelt("\uff11\uff12\uff13\uff14\uff0e\uff15", "-300", "1200.25"),
+        spelt("1.234,50", "-300,-", "1.200,25"),
+        spelt("Fr. 1'234.50", "Fr. -300.\u2013", "Fr. 1'200.25"),
         spelt("1234.5*", "\u2212300", "+1200.25"),
         spelt("1.234,50", "-300", "1,200.25"),
         spelt("1234,50", "-300,00", "1200,25") + "Summe;2134,75\n",
@@ -108,6 +110,66 @@ def test_subtotals_are_left_out_whatever_they_are_called(ask, label, seed):
 def test_subtotals_above_their_records(ask, grand):
     groups = "North,1300.50\na,1000\nb,300.50\nWest,200\na,200\nSouth,3000.25\na,2000\nb,1000.25\n"
     assert ask("label,amount\n" + groups + grand)[0] == ["4500.75|5"]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "name,amount,note\na,500\nb,1,200\nc,75",
+        "name,amount,note\na,500,\nb,1,200,\nc,75,",
+        "name,amount,note\na,500,paid\nb,$1,050.25\nc,75,",
+        "name,amount,\na,500,\nb,1,200\nc,75,",
+        "name,amount,\na,2,500\nb,1,200",
+        "name,amount,region,note\na,500,North,\nb,1,200,South\nc,75,East,late",
+        "name,amount,units,note\na,500,3,\nb,1,200,4\nc,75,9,late",
+        "name,amount,note\n" + "item,12.50,\n" * 100_000 + "b,1,200,\nc,75,",
+    ],
+    ids=range(8),
+)
+def test_a_number_that_spills_into_the_next_cell_is_said(ask, content):
+    assert "a comma may have cut a number" in ask(content)[1]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "name,amount,price\na,1,200\n,,\nb,2,350\nPrices as they were in May",
+        "name,amount,price\na,1,200\nb,2,\nc,5,35",
+        "name,amount,room\na,1,200\nb,2,Hall\nc,5,12",
+    ],
+)
+def test_numbers_that_are_only_neighbours_need_no_note(ask, content):
+    assert "Ambiguous" not in ask(content)[1]
+
+
+@pytest.mark.parametrize("gap", [",,", ","])
+def test_tables_side_by_side_each_lose_their_own_total(ask, gap):
+    left = ["item,amount", "a,110", "b,25", "Total,135", ",", ","]
+    right = ["item,cost", "c,7", "d,n/a", "e,31", "f,14", "Total,52"]
+    content = "\n".join(map(gap.join, zip(left, right, strict=True)))
+    rows, notes = ask(content, "SELECT sum(amount), count(amount), sum(cost), count(*) FROM {}")
+    assert rows == ["135|2|52|4"]
+    assert "2 tables side by side" in notes
+    assert '1 cell(s) of "cost"' in notes
+    assert 'of "amount"' not in notes
+
+
+def test_a_gap_between_columns_of_one_table_needs_no_note(ask):
+    assert ask("name,amount,,cost,tax\na,5,,7,1\nb,9,,3,2\n") == (["14|2"], "")
+
+
+@pytest.mark.parametrize("odd", ["1.5k", "100 CR"])
+@pytest.mark.parametrize("others", [[], ["7"], ["7", "8", "9"], ["7.5", "8", "9"]])
+def test_an_amount_that_cannot_be_read_is_named_even_after_a_cast(ask, odd, others):
+    content = spelt(odd, "2" + odd, *others)
+    assert odd in ask(content, "SELECT sum(try_cast(amount AS DOUBLE)) FROM {}")[1]
+
+
+def test_a_serial_date_is_never_quietly_passed_over(ask):
+    sql = "SELECT sum(amount) FROM {} WHERE day >= '2026-01-01'"
+    assert '"46030"' in ask("day,amount\n2026-01-05,1\n2026-01-06,5\n46030,9\n", sql)[1]
+    with pytest.raises(Retry, match="day BIGINT"):
+        ask("day,amount\n46030,1\n46031,5\n", sql)
 
 
 def test_a_word_below_codes_is_a_total(ask):

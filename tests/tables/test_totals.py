@@ -59,6 +59,39 @@ def test_a_row_that_could_be_a_record_is_counted_and_named(ask, content, right):
     assert "may be a total" in notes
 
 
+@pytest.mark.parametrize(
+    ("rows", "right"),
+    [
+        ("a,10/N kokku,10/b,50/c,10/S kokku,60", "70|3"),
+        ("N kokku,30/a,20/b,10/S kokku,150/c,150", "180|3"),
+        ("a,25/N kokku,25/b,50/S kokku,50/Kõik,75", "75|2"),
+        ("a,20/b,5/N kokku,25/c,25/d,150/e,50/S kokku,225", "250|5"),
+    ],
+)
+def test_a_word_that_only_the_sums_have_is_a_label(ask, rows, right):
+    assert ask(table(rows))[0] == [right]
+
+
+def test_the_known_labels_only_turn_a_warning_into_an_answer(ask):
+    chance = random.Random(1)
+    for _ in range(40):
+        groups = [[chance.choice([5, 20, 50, 150]) for _ in range(chance.randint(1, 3))] for _ in "NS"]
+        lines, step = [], chance.choice([1, -1])
+        for name, group in zip("NS", groups, strict=True):
+            lines += [*(f"item,{amount}" for amount in group), f"{name} kokku,{sum(group)}"][::step]
+        rows, notes = ask(table("/".join(lines)))
+        assert rows[0].startswith(f"{sum(map(sum, groups))}|") or "may be a total" in notes, lines
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_subtotals_with_an_unknown_label_in_a_long_table_are_said(ask, step):
+    chance, lines = random.Random(1), []
+    for _ in range(120):
+        group = [chance.randint(1, 999) for _ in range(chance.randint(1, 99))]
+        lines += [*(f"x,{amount}" for amount in group), f"kokku,{sum(group)}"][::step]
+    assert '"kokku | ' in ask(table("/".join(lines)))[1]
+
+
 def test_a_label_that_every_row_has_says_nothing(ask):
     assert ask(table("Births total,a,4/Births total,b,9/Births total,c,2", "what,where,amount")) == (
         ["15|3"],

@@ -70,7 +70,7 @@ def protected(name: str) -> UsageError:
 
 
 def damaged(name: str) -> UsageError:
-    return UsageError(f"{name} is damaged or incomplete, so it cannot be read.")
+    return UsageError(f"{name} is damaged or incomplete, so it cannot be read. Get or save a new copy.")
 
 
 def _zipped_kind(file: BinaryIO, name: str) -> Kind | None:

@@ -87,7 +87,10 @@ def _are_codes(cells: Cells) -> bool:
 
 
 def _why_text(name: str, cells: Cells) -> list[str]:
+    """Said of what a query might cast to numbers, and so lose the likes of 1.5k or 100 CR."""
     odd = [cell for cell in cells if not numbers.parse(cell)]
-    if odd and 2 * len(odd) < len(cells):
-        return [f"{quoted(name)} is text, as some cells are not numbers, such as {cited(odd[:1], 30)}."]
+    amounts = sum(re.fullmatch(r"\W*\d[\d., ]*\D{1,4}", cell) is not None for cell in odd)
+    if odd and 2 * (len(odd) - amounts) < len(cells):
+        said = f"{quoted(name)} is text, as some cells are not numbers, such as {cited(odd[:1], 30)}."
+        return [said + " A cast would lose them."]
     return []

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from treadle.tables.layout import unused
 from treadle.tables.numbers import Numbers
 from treadle.tables.sorting import Sorting
 from treadle.tables.source import Source
+from treadle.tables.spills import spills
 from treadle.tables.sql import cited, quoted
 from treadle.tables.suspects import Suspects
 from treadle.tables.table import Column, Table
@@ -55,9 +57,12 @@ class _Loading:
 
     def table(self, label: str) -> Table:
         made = self._settle()
-        counts = ", ".join(f"count(v{column})" for column in self._columns)
-        rows, *filled = self._all(f"SELECT count(*), {counts} FROM {self._relation}")[0]
-        notes = [*self._staged.notes, *self._sort_out(made, rows, filled)]
+        notes = [*self._staged.notes, *self._sort_out(made)]
+        rows, filled = self._counts()
+        if self._staged.separator == ",":
+            has_room = [count < rows or not named for count, named in zip(filled, self._named, strict=False)]
+            for at, note in spills(self._db, self._relation, made.readings, self._cells, has_room):
+                made.notes[at].append(note)
         columns = []
         for at, (name, reading, said) in enumerate(zip(self._names, *made, strict=True)):
             if self._named[at] or filled[at]:
@@ -66,9 +71,13 @@ class _Loading:
                 columns.append(Column(unused(f"{name}_unit", self._taken), "VARCHAR", f"u{at}"))
             if isinstance(reading, Plain):
                 notes += self._currencies(at)
-        return Table(
-            label, self._relation, self._all(f"SELECT count(*) FROM {self._relation}")[0][0], columns, notes
-        )
+        return Table(label, self._relation, rows, columns, notes)
+
+    def _counts(self) -> tuple[int, list[int]]:
+        """Of the rows, and of the cells that each column fills."""
+        counts = ", ".join(f"count(v{column})" for column in self._columns)
+        rows, *filled = self._all(f"SELECT count(*), {counts} FROM {self._relation}")[0]
+        return rows, filled
 
     def _all(self, sql: str) -> list[Any]:
         return self._db.execute(sql).fetchall()
@@ -153,18 +162,50 @@ class _Loading:
         several = f"{quoted(self._names[column])} has several currencies, such as {cited([first, last], 20)}"
         return [f"{several}. Group by it before adding amounts."] if first != last else []
 
-    def _sort_out(self, made: Plan, rows: int, filled: list[int]) -> list[str]:
-        """Deletes the rows that are not records."""
-        suspects = Suspects(self._db, self._relation, made.readings)
-        found = suspects.fetch(rows, is_uniform=set(filled) <= {0, rows} and not self._has_misfits)
-        usual = [count > 0 and 2 * count >= max(filled) for count in filled]
-        steps = [10.0**-reading.scale for reading in made.readings if isinstance(reading, Numbers)]
-        sorting = Sorting(found, usual, self._staged.layout.header)
-        if self._staged.width > 1:
-            Totals(sorting, steps).leave_out()
-        if sorting.left_out or sorting.end is not None:
-            self._db.execute(
-                f"DELETE FROM {self._relation} WHERE rowid IN (SELECT unnest(?::BIGINT[])) OR rowid >= ?",
-                [sorted(sorting.left_out), sorting.end],
+    def _parts(self, made: Plan, filled: list[int]) -> list[range]:
+        """The columns of each table, if several stand side by side: past a gap, or under the same heading."""
+        header, starts = [*self._staged.layout.header, *[""] * len(filled)], [0]
+        used = [at for at in self._columns if self._named[at] or filled[at]]
+        is_number = [isinstance(reading, Numbers) for reading in made.readings]
+        for before, at in pairwise(used[1:-1]):
+            is_new = not is_number[at] or max(filled[at:]) != max(filled[:at])
+            is_apart = (at > before + 1 and is_new) or (self._named[at] and header[at] == header[used[0]])
+            if is_apart and before > starts[-1] and any(is_number[starts[-1] : at]) and any(is_number[at:]):
+                starts.append(at)
+        return [range(*ends) for ends in pairwise([*starts, len(filled)])]
+
+    def _emptying(self, part: range) -> str:
+        values = "".join(f"v{at} = NULL, " for at in part)
+        others = f"lambda cell, n: CASE WHEN n <= {part.start} OR n > {part.stop} THEN cell END"
+        return f"UPDATE {self._relation} SET {values} written = list_transform(written, {others})"
+
+    def _sort_out(self, made: Plan) -> list[str]:
+        """Deletes the rows that are not records. Of tables side by side, each has its own."""
+        rows, filled = self._counts()
+        parts, notes = self._parts(made, filled), []
+        for part in parts:
+            own = filled[part.start : part.stop]
+            suspects = Suspects(self._db, self._relation, made.readings, part)
+            found = suspects.fetch(rows, is_uniform=set(own) <= {0, rows} and not self._has_misfits)
+            usual = [count > 0 and 2 * count >= max(own) for count in own]
+            readings = made.readings[part.start : part.stop]
+            steps = [10.0**-reading.scale for reading in readings if isinstance(reading, Numbers)]
+            sorting = Sorting(found, usual, self._staged.layout.header[part.start : part.stop])
+            if self._staged.width > 1:
+                Totals(sorting, steps).leave_out(set(suspects.subtotals))
+            if sorting.left_out or sorting.end is not None:
+                self._db.execute(
+                    f"{self._emptying(part) if parts[1:] else 'DELETE FROM ' + self._relation} "
+                    "WHERE rowid IN (SELECT unnest(?::BIGINT[])) OR rowid >= ?",
+                    [sorted(sorting.left_out), sorting.end],
+                )
+            notes += sorting.notes + suspects.notes
+        if parts[1:]:
+            cells = ", ".join(f"v{at}::VARCHAR" for at in self._columns)
+            self._db.execute(f"DELETE FROM {self._relation} WHERE coalesce({cells}) IS NULL")
+            starts = ", ".join(quoted(self._names[part.start]) for part in parts[1:])
+            notes.append(
+                f"Ambiguous: there seem to be {len(parts)} tables side by side, the later from {starts} on. "
+                "If so, use the columns of one at a time, and count(column) for its rows."
             )
-        return sorting.notes + suspects.notes
+        return notes

@@ -24,6 +24,7 @@ _DIGITS = rf"[.,]?[0-9](?:[0-9.,{_GROUPS}]*[0-9])?"
 _PLAIN = re.compile(r"-?[0-9]+(?:\.[0-9]+)?")
 _EXPONENT = re.compile(r"[-+]?[0-9]+(?:[.,][0-9]+)?[eE][-+]?[0-9]{1,3}")
 _ID = re.compile(r"0[0-9]+|[0-9]{19,}|\+[0-9]{8,}")
+_NO_CENTS = rf"([0-9][.,])[{_MINUS}]{{1,2}}"  # as in 12,-
 _MOST_DECIMALS = 9  # More are a measurement's or a quotient's, not money's.
 
 
@@ -66,6 +67,7 @@ def parse(cell: str) -> Written | None:
         return Written(cell, ".,")
     if _EXPONENT.fullmatch(cell):
         return Written(cell, "," if "," in cell else ".")
+    cell = re.sub(_NO_CENTS, r"\g<1>00", cell)
     if len(cell) > 60 or not _FRAME.fullmatch(cell):
         return None
     unit = re.search(f"{CURRENCY}|%", cell)
@@ -93,6 +95,7 @@ class Numbers:
     plain: bool
     units: tuple[str, ...]
     doubtful: bool  # Nothing in the column shows which mark is the decimal point.
+    dashed: bool
 
     @classmethod
     def of(cls, cells: Collection[str], usual_point: str) -> Numbers:
@@ -113,7 +116,8 @@ class Numbers:
             map(_PLAIN.fullmatch, cells)
         )
         units = tuple(sorted({number.unit for number in numbers} - {""}))
-        return cls(points, scale, kind, plain, units, not proven and any(map(_is_two_faced, cells)))
+        doubtful = not proven and any(map(_is_two_faced, cells))
+        return cls(points, scale, kind, plain, units, doubtful, any(re.search(_NO_CENTS, c) for c in cells))
 
     def sql(self, cell: str) -> str:
         value = f"try_cast({cell} AS {self.type})"
@@ -122,6 +126,8 @@ class Numbers:
         decimals = "+" if self.type == "DOUBLE" else f"{{1,{self.scale}}}" if self.scale else ""
         if self.plain and decimals and not self.doubtful:
             return f"CASE WHEN regexp_full_match({cell}, '-?[0-9]+(?:\\.[0-9]{decimals})?') THEN {value} END"
+        if self.dashed:
+            cell = f"regexp_replace({cell}, {text(_NO_CENTS)}, '\\100')"
         cases = [self._case(cell, point, decimals) for point in self.points]
         if self.type == "DOUBLE":
             value = f"try_cast(replace({cell}, ',', '.') AS DOUBLE)"

@@ -43,6 +43,10 @@ class Row:
     def label(self) -> Label:
         return label_of(self.cells)
 
+    @cached_property
+    def words(self) -> set[str]:
+        return {word for cell in self.values if isinstance(cell, str) for word in cell.split()}
+
     @property
     def is_dated(self) -> bool:
         return any(isinstance(value, datetime.date) for value in self.values)

@@ -61,6 +61,21 @@ class Sums:
                 last_odd = (count + 1, [a + b for a, b in zip(sums, row.amounts, strict=True)])
         return found
 
+    def groups(self, rows: Sequence[Row]) -> tuple[list[Row], list[Match]]:
+        """Rows that are each the sum of those up to the next. There are none unless they account for all."""
+        heads, matches, rest = [], [], iter(rows)
+        for head in rest:
+            sums = [0.0] * len(self._steps)
+            for count, row in enumerate(rest, 1):
+                sums = [a + b for a, b in zip(sums, row.amounts, strict=True)]
+                if match := self.match(head, sums, count):
+                    break
+            else:
+                return [], []
+            heads.append(head)
+            matches.append(match)
+        return heads, matches
+
     def match(self, row: Row, sums: Sequence[float], count: int) -> Match | None:
         digits, misses = set(), 0
         for own, total, step in zip(row.amounts, sums, self._steps, strict=True):

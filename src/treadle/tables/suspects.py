@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import accumulate
+from math import isclose
 from typing import Any
 
 import duckdb
@@ -16,18 +18,34 @@ from treadle.tables.sql import cited, text
 EVERY_ROW = 5_000
 EVERY_LABEL = 200_000  # rows. In a longer table, labels are read only if there is a sign of totals.
 _RARE_CELLS = 150_000
+_LINKS = 4  # sums in a row, which chance seldom gives
+_FARTHEST = 100_000  # rows
+
+
+def _is_chain(amounts: list[float]) -> bool:
+    links, rest = 0, filter(None, amounts)
+    for head in rest:
+        count = next((n for n, total in enumerate(accumulate(rest), 1) if isclose(total, head)), 0)
+        links += count > 1
+        if not count or links == _LINKS:
+            return count > 0
+    return links > 1
 
 
 class Suspects:
-    """The table has the columns v0, v1 and so on, and `written`."""
+    """The table has the columns v0, v1 and so on, and `written`. Only those of `part` are looked at."""
 
-    def __init__(self, db: duckdb.DuckDBPyConnection, relation: str, readings: Sequence[Reading]) -> None:
+    def __init__(
+        self, db: duckdb.DuckDBPyConnection, relation: str, readings: Sequence[Reading], part: range
+    ) -> None:
         self.notes: list[str] = []
+        self.subtotals: list[int] = []  # of a long table: rows that the arithmetic alone points to
         self._db, self._relation = db, relation
-        self._values = [f"v{at}" for at in range(len(readings))]
-        self._measures = [f"v{at}" for at, each in enumerate(readings) if isinstance(each, Numbers)]
-        texts = [f"v{at}" for at, each in enumerate(readings) if isinstance(each, Plain)]
-        self._texts = f"concat_ws(' ', {', '.join([*texts, 'written::VARCHAR'])})"
+        self._values = [f"v{at}" for at in part]
+        self._measures = [f"v{at}" for at in part if isinstance(readings[at], Numbers)]
+        texts = [f"v{at}" for at in part if isinstance(readings[at], Plain)]
+        self._written = f"written[{part.start + 1}:{part.stop}]"
+        self._texts = f"concat_ws(' ', {', '.join([*texts, self._written + '::VARCHAR'])})"
         self._is_named = f"regexp_matches({self._texts}, {text(labels.TOTAL)})"
 
     def fetch(self, rows: int, is_uniform: bool) -> list[Row]:
@@ -37,11 +55,14 @@ class Suspects:
         # Where the amounts have one sign and there are totals, the largest amount is a total.
         peaks = [f"arg_max(rowid, abs({each}::DOUBLE))" for each in self._measures]
         sums = [f"coalesce(sum({each}), 0)::DOUBLE" for each in self._measures]
-        places, totals = self._all(f"SELECT [{', '.join(peaks)}], [{', '.join(sums)}] FROM {self._relation}")[
-            0
-        ]
+        sizes = [f"sum(abs({each}::DOUBLE)) / {rows}" for each in self._measures]
+        lists = ", ".join(f"[{', '.join(each)}]" for each in (peaks, sums, sizes))
+        places, totals, means = self._all(f"SELECT {lists} FROM {self._relation}")[0]
+        for measure, place, mean in zip(self._measures, places, means, strict=True):
+            if mean and self._is_subtotal(measure, place, mean):
+                self.subtotals.append(place)
         ends = f"place IN ({', '.join(str(place or 0) for place in [*places, rows - 1])})"
-        if is_uniform and rows > EVERY_LABEL:
+        if is_uniform and rows > EVERY_LABEL and not self.subtotals:
             *largest, last = self._rows(ends, [f"'{total!r}'::DOUBLE" for total in totals])
             has_bulk = any(
                 5 * abs(a) > abs(b) for row in largest for a, b in zip(row.amounts, totals, strict=True)
@@ -61,10 +82,18 @@ class Suspects:
         amounts = ", ".join(f"coalesce({each}, 0)::DOUBLE" for each in self._measures)
         above = ", ".join(f"coalesce(s{each} - coalesce({each}, 0), 0)::DOUBLE" for each in self._measures)
         found = self._all(
-            f"SELECT place, row({', '.join(self._values)}), written, [{amounts}], [{above}] "
+            f"SELECT place, row({', '.join(self._values)}), {self._written}, [{amounts}], [{above}] "
             f"FROM (SELECT rowid AS place, *{running} FROM {self._relation}) WHERE {which} ORDER BY 1"
         )
         return [Row(*row) for row in found]
+
+    def _is_subtotal(self, measure: str, place: int, mean: float) -> bool:
+        """Whether this row is the sum of its neighbours on one side, as are the next few beyond them."""
+        amounts = f"SELECT coalesce({measure}, 0)::DOUBLE FROM {self._relation} WHERE rowid"
+        reach = 100 + int(min(4 * _LINKS * abs(self._all(f"{amounts} = {place}")[0][0]) / mean, _FARTHEST))
+        start = max(place - reach, 0)
+        near = [each for (each,) in self._all(f"{amounts} BETWEEN {start} AND {place + reach}")]
+        return _is_chain(near[place - start :]) or _is_chain(near[place - start :: -1])
 
     def _named(self) -> str:
         """SQL for the rows that may call themselves totals, unless there are too many to weigh."""

@@ -30,6 +30,15 @@ def _has_digits(cell: object) -> bool:
     return any(map(str.isdigit, str(cell)))
 
 
+def _shared(rows: list[Row]) -> set[str]:
+    return set.intersection(*(row.words for row in rows))
+
+
+def _have_own_word(some: list[Row], rows: list[Row]) -> bool:
+    """One that no other row has, which is a label in any language."""
+    return any(sum(word in row.words for row in rows) == len(some) for word in _shared(some))
+
+
 class Totals:
     def __init__(self, table: Sorting, steps: Sequence[float]) -> None:
         self._table, self._sums = table, Sums(table, steps)
@@ -38,16 +47,18 @@ class Totals:
         self._doubts: list[Row] = []
         self._all_are_named = all(row.label for row in self._rows)  # as by "Population, total"
 
-    def leave_out(self) -> None:
+    def leave_out(self, doubted: set[int]) -> None:
+        """`doubted` are rows that need a note if they stay."""
         if not self._rows:
             return
         has_all = len(self._table.rows) == self._table.rows[-1].position + 1
         self._by_label()
         are_named = len(self._totals) > 1
         self._by_shape()
-        if has_all and not are_named and (alike := self._by_structure()) >= self._totals:
-            self._totals = alike
-        heads = self._over_groups() if has_all else set()
+        if has_all and not are_named:
+            alike = self._by_groups(self._rows[::-1]) or self._by_structure()
+            self._totals = alike if alike >= self._totals else self._totals
+        heads = self._by_groups(self._rows) if has_all else set()
         if heads and (not self._totals or any(row.label for row in self._rows[:1])):
             self._totals = heads
         else:
@@ -58,8 +69,12 @@ class Totals:
         stale = [row for row in self._records()[-1:] if self._is_stale(row)]
         self._table.leave_out([row for row in self._rows if row.position in self._totals], "total row(s)")
         self._table.leave_out(stale, "total row(s) that the others do not add up to")
-        doubted = {row.position for row in self._doubts}
+        doubted |= {row.position for row in self._doubts}
         kept = [row for row in self._rows if row.position not in self._table.left_out]
+        totals = [row for row in self._rows if row.position in self._totals]
+        for word in _shared(totals) if totals[1:] else ():
+            if len(alike_rows := [row for row in kept if word in row.words]) < len(totals):
+                doubted.update(row.position for row in alike_rows)
         if doubts := [row for row in kept if row.position in doubted or self._may_be_total(row)]:
             more = f", as may {len(doubts) - 1:,} more" if doubts[1:] else ""
             self._table.notes.append(
@@ -128,34 +143,33 @@ class Totals:
     def _by_structure(self) -> set[int]:
         """Subtotals that look like any other row must account for the whole table."""
         rows = self._rows
-        labelled = {row.position for row in rows if self._table.is_odd(row) or str in map(type, row.values)}
+        labelled = {row.position for row in rows if self._is_labelled(row)}
         for fewest in ((1, 1), (2, 1), (2, 2)):
             found = self._sums.walk(labelled, set(), fewest)
             if rows[-1].position in found and _are_convincing(found.values()):
                 return set(found)
         return set()
 
-    def _over_groups(self) -> set[int]:
-        """Subtotals that stand above their records, as in a pivot table. They too must account for all."""
-        rows, heads, matches, at = self._rows, [], [], 0
-        while at < len(rows) - 1:
-            head, sums = rows[at], [0.0] * len(rows[at].amounts)
-            for count, row in enumerate(rows[at + 1 :], 1):
-                sums = [a + b for a, b in zip(sums, row.amounts, strict=True)]
-                if match := self._sums.match(head, sums, count):
-                    break
-            else:
-                return set()
-            heads.append(head)
-            matches.append(match)
-            at += count + 1
-        grand = [sum(column) for column in zip(*(head.amounts for head in heads), strict=True)]
-        are_named = len(heads) > 1 and all(row.label >= Label.MENTION and not row.is_dated for row in heads)
-        if not (_are_convincing(matches) or (are_named and any(match.rows > 1 for match in matches))):
-            return set()
-        if rows[at:] and not self._sums.match(rows[at], grand, len(heads)):
-            return set()
-        return {row.position for row in [*heads, *rows[at:]]}
+    def _by_groups(self, rows: list[Row]) -> set[int]:
+        """Subtotals that each lead their records in `rows`, with perhaps a grand total at either end."""
+        for body, grand in ((rows, []), (rows[:-1], rows[-1:]), (rows[1:], rows[:1])):
+            heads, matches = self._sums.groups(body)
+            sums = [sum(column) for column in zip(*(head.amounts for head in heads), strict=True)]
+            if not heads or not all(heads[1:] and self._sums.match(row, sums, len(heads)) for row in grand):
+                continue
+            has_sums = bool(grand) or any(match.rows > 1 for match in matches)
+            stand_out = not any(row.is_dated for row in heads) and all(map(self._is_labelled, heads))
+            is_named = len(heads) > 1 and (
+                all(row.label >= Label.MENTION for row in heads) or _have_own_word(heads, body)
+            )
+            if _are_convincing(matches) or (stand_out and has_sums and is_named):
+                return {row.position for row in heads + grand}
+            if stand_out and (has_sums or is_named):
+                self._doubts += heads + grand
+        return set()
+
+    def _is_labelled(self, row: Row) -> bool:
+        return self._table.is_odd(row) or str in map(type, row.values)
 
     def _by_label(self) -> None:
         """A row that calls itself a total has only to add up: with any average above it, or else without."""
