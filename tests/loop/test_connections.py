@@ -4,6 +4,8 @@ import gc
 import shutil
 import ssl
 import subprocess
+import threading
+import time
 import weakref
 from contextlib import ExitStack
 
@@ -11,7 +13,7 @@ import pytest
 from fakes.provider import FakeProvider, use
 
 from treadle import Agent, ModelError
-from treadle.drivers import http, threads_http
+from treadle.drivers import background, http, threads_http
 
 
 def test_connections_to_old_addresses_are_closed(monkeypatch):
@@ -22,6 +24,19 @@ def test_connections_to_old_addresses_are_closed(monkeypatch):
             Agent(stack.enter_context(FakeProvider("Hi.")).model()).run("Go.")
             sockets.append(list(threads_http._pool.idle.values())[-1][0].socket)
         assert [sock.fileno() == -1 for sock in sockets] == [True, True, False, False]
+
+
+def test_an_alarm_does_not_wait_behind_a_later_one(monkeypatch):
+    monkeypatch.setattr(background, "_IDLE_SECONDS", 600)
+    late = threading.Event()
+    background.set_alarm(late.set, time.monotonic() + 300)
+    for _ in range(3):
+        soon = threading.Event()
+        background.set_alarm(soon.set, time.monotonic() + 0.01)
+        assert soon.wait(10)
+    background.clear_alarm(late.set)
+    background.set_alarm(lambda: None, 0)  # Lets the watcher go.
+    assert not late.is_set()
 
 
 def test_a_finished_conversation_is_freed_without_the_collector(driver, provider):

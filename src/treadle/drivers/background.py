@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import math
 import os
 import threading
 import time
@@ -13,7 +15,6 @@ if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
 
 _IDLE_SECONDS = 5.0
-_ALARM_TICK = 0.02
 
 
 class _Threads:
@@ -22,7 +23,8 @@ class _Threads:
         self.idle: list[SimpleQueue[Callable[[], object]]] = []
         self.loop: AbstractEventLoop | None = None
         self.alarms: dict[Callable[[], object], float] = {}
-        self.watching = False
+        self.next_look = math.inf  # at the alarms. Infinite if no thread is watching them.
+        self.look_sooner: SimpleQueue[None] = SimpleQueue()
 
 
 _threads = _Threads()
@@ -85,9 +87,11 @@ def set_alarm(ring: Callable[[], object], when: float) -> None:
     """Call `ring` soon after this monotonic time. Cheap enough to set and clear for every request."""
     with _threads.lock:
         _threads.alarms[ring] = when
-        if not _threads.watching:
-            submit(_watch)
-            _threads.watching = True
+        if when < _threads.next_look:
+            if _threads.next_look == math.inf:
+                submit(_watch)
+            _threads.next_look = when
+            _threads.look_sooner.put(None)
 
 
 def clear_alarm(ring: Callable[[], object]) -> None:
@@ -96,13 +100,17 @@ def clear_alarm(ring: Callable[[], object]) -> None:
 
 
 def _watch() -> None:
-    while True:
-        time.sleep(_ALARM_TICK)
+    pause = 0.0
+    while pause != math.inf:
+        with contextlib.suppress(Empty):
+            _threads.look_sooner.get(timeout=min(max(pause, 0.0), _IDLE_SECONDS))
         with _threads.lock:
+            now = time.monotonic()
             for ring, when in list(_threads.alarms.items()):
-                if when <= time.monotonic():
+                if when <= now:
                     del _threads.alarms[ring]
                     ring()
-            if not _threads.alarms:
-                _threads.watching = False
-                return
+            # It stays a moment for an alarm that was cleared, or each request would wake it anew.
+            if not now < _threads.next_look < now + _IDLE_SECONDS:
+                _threads.next_look = min(_threads.alarms.values(), default=math.inf)
+            pause = _threads.next_look - now
