@@ -1,6 +1,7 @@
 import os
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -79,6 +80,17 @@ def test_a_pattern_that_cannot_work_is_refused(pattern):
 def test_text_that_looks_the_same_matches():
     make({"a.txt": "cafe\u0301\xa0noir"})
     assert search_files("café noir") == "a.txt:1: cafe\u0301\xa0noir"
+
+
+def test_respelling_makes_no_ascii_word_that_the_sieve_would_miss():
+    changed = [
+        one for one in map(chr, range(128, sys.maxunicode + 1)) if file_search._as_it_looks(one) != one
+    ]
+    for character in "abcdefghijklmnopqrstuvwxyz0123456789_-|":
+        pattern = file_search._Pattern(character)
+        assert all(pattern.may_match(one.encode()) for one in changed if pattern.matches(one))
+    make({"a.txt": "300 \N{KELVIN SIGN}elvin"})
+    assert search_files("kelvin").startswith("a.txt:1:")
 
 
 def test_a_pattern_that_was_not_used_as_an_expression_says_so():
@@ -185,7 +197,7 @@ def test_the_sieve_changes_no_result(pattern, monkeypatch):
     make({"long": "hay\n" * 2**20 + "needle"})
     Path("link").symlink_to("1.utf-8")
     sieved = search_files(pattern)
-    monkeypatch.setattr(file_search, "suspects", lambda folder, matches: folder.names)
+    monkeypatch.setattr(file_search, "suspects", lambda folder, may_match: folder.names)
     assert sieved == search_files(pattern) and "a.pdf" in sieved
 
 

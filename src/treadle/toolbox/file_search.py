@@ -13,7 +13,7 @@ from treadle.toolbox.masks import masked_part
 from treadle.toolbox.readable import Unreadable, open_readable
 from treadle.toolbox.sieve import suspects
 from treadle.toolbox.text_file import Stretch, can_disguise_secrets
-from treadle.toolbox.workspace import explained, has_secret_name, looks_secret
+from treadle.toolbox.workspace import explained, has_secret_name, looks_secret, unix_newlines
 
 MAX_MATCHES = 50
 SCRIPT_MATCHES = 100_000
@@ -28,7 +28,7 @@ _NAMED = 3  # files in one note
 def search_files(pattern: str, path: str = ".", encoding: str = "") -> str:
     """Find text or a regex inside files and notes, in any case. path is a folder, a file or a glob."""
     wanted = _Pattern(pattern)
-    search = _Search(wanted.matches, encoding)
+    search = _Search(wanted, encoding)
     top, wildcard = folder_and_pattern(path)
     with explained(path):
         codec_named(encoding or "utf-8")  # A wrong name is an error, not a reason to pass over each file.
@@ -52,17 +52,17 @@ def search_files(pattern: str, path: str = ".", encoding: str = "") -> str:
 
 
 class _Search:
-    def __init__(self, matches: Callable[[str], bool], encoding: str) -> None:
+    def __init__(self, wanted: "_Pattern", encoding: str) -> None:
         self.found: dict[tuple[str, int], str] = {}
         self.stopped = ""  # why, if it was before the end
-        self._matches = matches
+        self._matches, self._may_match = wanted.matches, wanted.may_match
         self._encoding = encoding
         self._deadline = time.monotonic() + SEARCH_SECONDS
         self._caveats: dict[str, list[str]] = {}  # with the files that each is about
 
     def through(self, folders: Iterable[Folder]) -> None:
         for folder in folders:
-            for name in folder.names if self._encoding else suspects(folder, self._matches):
+            for name in folder.names if self._encoding else suspects(folder, self._may_match):
                 self._try(folder.prefix + name)
                 if self._is_over(folder.prefix + name):
                     return
@@ -133,11 +133,22 @@ class _Pattern:
             raise Retry(f"The pattern must be one line, of 1 to {MAX_PATTERN} characters.")
         pattern = _as_it_looks(pattern)
         self.is_expression = _is_expression(pattern)
+        self._is_words = re.fullmatch(r"[\w|-]+", pattern, re.ASCII) is not None
         literal = re.escape(pattern)
         self._test = _compiled(f"{literal}|{pattern}" if self.is_expression else literal)
 
     def matches(self, text: str) -> bool:
         return self._test(_as_it_looks(text))
+
+    def may_match(self, data: bytes) -> bool:
+        """False only for a file that is UTF-8 and has no match."""
+        try:
+            text = data.decode()
+        except UnicodeError:
+            return True
+        if self._is_words:  # Respelling is half the work on accented text, and makes no new ASCII word.
+            return self._test(data)
+        return self.matches(unix_newlines(text.removeprefix("\ufeff")))
 
 
 def _as_it_looks(text: str) -> str:
@@ -159,7 +170,7 @@ def _is_expression(pattern: str) -> bool:
         return False
 
 
-def _compiled(expression: str) -> Callable[[str], bool]:
+def _compiled(expression: str) -> Callable[[str | bytes], bool]:
     # Pydantic's engine is Rust's, which takes linear time. Python's can take years, and cannot be stopped.
     from pydantic_core import SchemaValidator, core_schema
 

@@ -8,14 +8,14 @@ from collections.abc import Callable, Iterator
 
 from treadle.documents import may_be_document
 from treadle.toolbox.listing import Folder
-from treadle.toolbox.workspace import live_databases, unix_newlines
+from treadle.toolbox.workspace import live_databases
 
 _READING = os.O_RDONLY | getattr(os, "O_BINARY", 0)
 _IN_A_ROW = 500
 _SMALL, _LARGE = 2**16, 2**22  # bytes. Asking for more than the first costs a mapping of memory.
 
 
-def suspects(folder: Folder, matches: Callable[[str], bool]) -> Iterator[str]:
+def suspects(folder: Folder, may_match: Callable[[bytes], bool]) -> Iterator[str]:
     """The files that may match, or of which there may be something to say."""
     prefix, entries, names = folder
     databases = live_databases(entries)
@@ -35,9 +35,8 @@ def suspects(folder: Folder, matches: Callable[[str], bool]) -> Iterator[str]:
                     data += more
             finally:
                 os.close(file)
-            doubtful = len(data) >= _LARGE or may_be_document(data)
-            if not (doubtful or matches(unix_newlines(data.decode().removeprefix("\ufeff")))):
+            if not (len(data) >= _LARGE or may_be_document(data) or may_match(data)):
                 continue
-        except (OSError, UnicodeError):
+        except OSError:
             pass
         yield name
