@@ -37,6 +37,17 @@ def test_a_run_goes_on_after_its_connection_drops(serve, provider, gate):
     assert len(provider.requests) == 1
 
 
+def test_a_busy_server_streams_whole_answers_and_stops_one(serve, provider, gate, monkeypatch):
+    monkeypatch.setattr("treadle.serve.runs._MANY_RUNS", 0)
+    long = "One word more. " * 300
+    provider.script(long, Say("Half", gate=gate))
+    client = serve()
+    assert text(client.run(said("Hi"))) == long
+    with client.following(said("Again"), until="TEXT_MESSAGE_CONTENT") as rest:
+        client.post("stop?thread=t")
+        assert list(rest)[-1]["outcome"] == {"type": "cancelled"}
+
+
 def test_copies_of_a_request_share_one_run(serve, provider):
     provider.script(Say("Only once.", delay=0.02))
     client, message = serve(), said("Hi")

@@ -16,11 +16,13 @@ from treadle import (
     Chat,
     ChatBusy,
     ModelError,
+    Reasoning,
     Result,
     Retrying,
     Said,
     StopReason,
     StoreError,
+    Text,
     ToolFinished,
     TreadleError,
     entries,
@@ -36,6 +38,8 @@ _FRAME_SECONDS = 0.025  # What comes faster than this goes out in one write.
 _FRAME_SECONDS_PER_RUN = 0.001  # Writes are most of a busy server's work.
 # A browser's work for each write grows with the answer, so a long one is written to less often.
 _FRAME_SECONDS_PER_EVENT = 1e-5
+_MANY_RUNS = 50
+_READING_SECONDS = 0.01  # enough to catch up with any model
 
 _going: set[LiveRun] = set()
 
@@ -73,6 +77,7 @@ class LiveRun:
         self._note_ending = note_ending
         self._discreet = discreet
         self._shutting_down = False
+        self._reads_until = 0.0
         self._opening = ag_ui_events.snapshot(chat)
         if prompt:
             self._opening["messages"].append(ag_ui_messages.user_message(prompt))
@@ -162,8 +167,16 @@ class LiveRun:
                     error_log.report_call(event.call)
                 self._events += self._teller.tell(event)
                 self.progress.take(event)
+                if len(_going) > _MANY_RUNS and isinstance(event, Text | Reasoning):
+                    await self._give_way()
         assert isinstance(event, Result)
         return event
+
+    async def _give_way(self) -> None:
+        """Text goes out a frame at a time, so a busy server reads it in lots too, which is much cheaper."""
+        if time.monotonic() > self._reads_until:
+            await asyncio.sleep(frame_seconds() / 2)
+            self._reads_until = time.monotonic() + _READING_SECONDS
 
     def _has_more(self, result: Result[Any]) -> bool:
         while self.has_mail and self.is_open:

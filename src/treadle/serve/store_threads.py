@@ -53,9 +53,9 @@ class _Batch:
             _threads.submit(self._work)
 
     def _on_slow(self, threads: int) -> None:
+        if self._calls:  # If calls are still ending, the threads are only busy, and many more would not help.
+            self.add_threads(threads if self._made else 4 * threads)
         self._hand_over()
-        if self._calls:
-            self.add_threads(4 * threads)
 
     def _work(self) -> None:
         with contextlib.suppress(IndexError):  # None is left.
