@@ -77,7 +77,7 @@ class LiveRun:
         self._note_ending = note_ending
         self._discreet = discreet
         self._shutting_down = False
-        self._reads_until = 0.0
+        self._reads_until: float | None = 0.0
         self._opening = ag_ui_events.snapshot(chat)
         if prompt:
             self._opening["messages"].append(ag_ui_messages.user_message(prompt))
@@ -174,9 +174,11 @@ class LiveRun:
 
     async def _give_way(self) -> None:
         """Text goes out a frame at a time, so a busy server reads it in lots too, which is much cheaper."""
-        if time.monotonic() > self._reads_until:
-            await asyncio.sleep(frame_seconds() / 2)
+        if self._reads_until is None:  # The lot that gathered meanwhile begins here.
             self._reads_until = time.monotonic() + _READING_SECONDS
+        elif time.monotonic() > self._reads_until:
+            await asyncio.sleep(frame_seconds() / 2)
+            self._reads_until = None
 
     def _has_more(self, result: Result[Any]) -> bool:
         while self.has_mail and self.is_open:
