@@ -120,11 +120,12 @@ def test_subtotals_above_their_records(ask, grand):
         "name,amount,note\na,500,paid\nb,$1,050.25\nc,75,",
         "name,amount,\na,500,\nb,1,200\nc,75,",
         "name,amount,\na,2,500\nb,1,200",
+        "name,amount,\na,2,50\nb,7,",
         "name,amount,region,note\na,500,North,\nb,1,200,South\nc,75,East,late",
         "name,amount,units,note\na,500,3,\nb,1,200,4\nc,75,9,late",
         "name,amount,note\n" + "item,12.50,\n" * 100_000 + "b,1,200,\nc,75,",
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_number_that_spills_into_the_next_cell_is_said(ask, content):
     assert "a comma may have cut a number" in ask(content)[1]
@@ -202,6 +203,11 @@ def test_records_that_add_up_by_chance_are_kept(ask):
         ("7,é,1", "1", "Windows-1252"),
         ("7,x,1\r\n8,y,2", "3", ""),
         ("7,x, 2.50 ", "2.5", ""),
+        ("7,x,1.2k", "0", '"1.2k"'),
+        ('7,x,"1,200.50"', "1200.5", ""),
+        ("7,x,1.5-", "-1.5", ""),
+        ("\ncode,region,target\n1,N,500\n2,S,70", "0", "another table"),
+        ("code,region,target\n1,N,500\n2,S,70", "570", "may start another table"),
         ("007,x,1", "1", ""),
         ("Total,,1000000", "0", "Left out 1 total"),
         ("0,All,1000000", "0", "Left out 1 total"),
@@ -213,6 +219,15 @@ def test_a_surprise_far_down_a_large_file(ask, last, added, note):
     rows, notes = ask(content.encode("cp1252"), "SELECT sum(amount) FROM {}")
     assert Decimal(rows[0]) == 1_000_000 + Decimal(added)
     assert note in notes
+
+
+@pytest.mark.parametrize(
+    "top", ["Sales\n", "\ufeffSales,,\n\n,,\n", '"Sales,\nby day"\n\n', '5" disks\n', "\n\n"]
+)
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_a_title_above_a_large_file(ask, monkeypatch, top, newline):
+    monkeypatch.setattr("treadle.tables.source._SMALL", 0)
+    assert ask((top + CLEAN).replace("\n", newline))[0] == RIGHT
 
 
 def test_subtotals_in_a_long_table(ask):

@@ -28,11 +28,14 @@ _MISFITS = 500  # of each column, in one pass
 
 
 def load(db: duckdb.DuckDBPyConnection, source: Source, relation: str, folder: Path, watch: Watch) -> Table:
-    if source.format() == "text" and (staged := staging.in_place(source)):
-        try:
-            return _Loading(db, staged, relation).table(source.label)
-        except (duckdb.InvalidInputException, duckdb.ConversionException):
-            watch.check()
+    try:
+        if source.format() == "text" and (staged := staging.in_place(db, source)):
+            loading = _Loading(db, staged, relation)
+            table = loading.table(source.label)
+            if not loading.may_have_another:  # DuckDB drops the empty line that would set it apart.
+                return table
+    except (duckdb.InvalidInputException, duckdb.ConversionException):
+        watch.check()
     return _Loading(db, staging.rewritten(source, folder, watch), relation).table(source.label)
 
 
@@ -42,6 +45,7 @@ class _Loading:
     def __init__(self, db: duckdb.DuckDBPyConnection, staged: staging.Staged, relation: str) -> None:
         self._db, self._staged, self._relation = db, staged, relation
         self._columns = range(staged.width)
+        self.may_have_another = False  # table, below this one
         self._has_misfits = False
         self._trims = False  # numbers and dates too, which is slow and seldom needed
         given = [*staged.layout.names, *[""] * staged.width]
@@ -60,8 +64,9 @@ class _Loading:
         notes = [*self._staged.notes, *self._sort_out(made)]
         rows, filled = self._counts()
         if self._staged.separator == ",":
-            has_room = [count < rows or not named for count, named in zip(filled, self._named, strict=False)]
-            for at, note in spills(self._db, self._relation, made.readings, self._cells, has_room):
+            stray = [bool(self._staged.layout.header) and not self._named[at] for at in self._columns]
+            has_gaps = [count < rows for count in filled]
+            for at, note in spills(self._db, self._relation, made.readings, self._cells, has_gaps, stray):
                 made.notes[at].append(note)
         columns = []
         for at, (name, reading, said) in enumerate(zip(self._names, *made, strict=True)):
@@ -199,6 +204,7 @@ class _Loading:
                     "WHERE rowid IN (SELECT unnest(?::BIGINT[])) OR rowid >= ?",
                     [sorted(sorting.left_out), sorting.end],
                 )
+            self.may_have_another |= sorting.may_have_another
             notes += sorting.notes + suspects.notes
         if parts[1:]:
             cells = ", ".join(f"v{at}::VARCHAR" for at in self._columns)

@@ -125,7 +125,9 @@ class Numbers:
             return f"CASE WHEN {value}::VARCHAR = {cell} THEN {value} END"
         decimals = "+" if self.type == "DOUBLE" else f"{{1,{self.scale}}}" if self.scale else ""
         if self.plain and decimals and not self.doubtful:
-            return f"CASE WHEN regexp_full_match({cell}, '-?[0-9]+(?:\\.[0-9]{decimals})?') THEN {value} END"
+            fits = f"regexp_full_match({cell}, '-?[0-9]+(?:\\.[0-9]{decimals})?')"
+            cents = f"WHEN {cell} LIKE '%.__' THEN {value}" * (self.scale == 2)  # a much faster test
+            return f"CASE {cents} WHEN {fits} THEN {value} END"
         if self.dashed:
             cell = f"regexp_replace({cell}, {text(_NO_CENTS)}, '\\100')"
         cases = [self._case(cell, point, decimals) for point in self.points]

@@ -65,6 +65,7 @@ class Sorting:
     def __init__(self, rows: list[Row], usual: Sequence[bool], header: list[str]) -> None:
         self.left_out: set[int] = set()
         self.end: int | None = None  # where another table starts
+        self.may_have_another = False  # though it was not cut off
         self.notes: list[str] = []
         self.rows, self._usual = rows, usual
         self.left_out.update(row.position for row in rows if not row.filled)
@@ -91,15 +92,17 @@ class Sorting:
         seen = Counter(cell for row in self.rows for cell in row.misfits)
         for row in self.kept()[1:-1]:
             is_apart = row.position - 1 in self.blank or (is_apart and row.position - 1 in self.lone)
-            if not (is_apart and row.is_words and row.filled > 1):
+            if not (row.is_words and row.filled > 1):
                 continue
             is_narrower = any(usual and not cell for usual, cell in zip(self._usual, row.cells, strict=True))
-            if len(row.misfits) + is_narrower > 1 or row.misfits.intersection(header):
+            if is_apart and (len(row.misfits) + is_narrower > 1 or row.misfits.intersection(header)):
                 self.end = row.position
                 self.rows = [each for each in self.rows if each.position < row.position]
                 self.notes.append(f"Left out what looks like another table, from {cited(row.cells)} on.")
                 return
-            if any(seen[cell] == 1 and cell[:3].isalpha() for cell in row.misfits):  # unlike n/a
+            headings = sum(seen[cell] == 1 and cell[:3].isalpha() for cell in row.misfits)  # unlike n/a
+            self.may_have_another |= headings > 0
+            if headings + is_apart > 1:
                 self.notes.append(
                     f"Ambiguous: {cited(row.cells)} may start another table. The rows below it are counted."
                 )

@@ -23,17 +23,18 @@ def spills(
     relation: str,
     readings: Sequence[Reading],
     seen: Sequence[Cells],
-    has_room: Sequence[bool],
+    has_gaps: Sequence[bool],
+    is_stray: Sequence[bool],
 ) -> Iterator[tuple[int, str]]:
-    """Each column that may have lost digits, and its note. One `has_room` if it has gaps, or no name."""
+    """Each column that may have lost digits, and its note. A stray column is one that the header lacks."""
     start = 0  # of the run of number columns
     for at, reading in enumerate(readings):
         is_number = isinstance(reading, Numbers)
-        if start < at and (not is_number or (has_room[at] and has_room[-1])):
+        if start < at and (not is_number or is_stray[at] or (has_gaps[at] and has_gaps[-1])):
             cell = f"v{at}" if reading.type == "VARCHAR" else f"written[{at + 1}]"
             pushed = f"v{at} NOT NULL" if is_number else f"{cell} < ':' AND {_has_digits(cell, '+')}"
             run = range(max(start, at - _REACH), at)
-            cut = " OR ".join(_is_cut(column, seen[column + 1]) for column in run)
+            cut = " OR ".join(_is_cut(column, seen[column + 1], is_stray[at]) for column in run)
             cells = f"concat_ws(',', {', '.join(map(_written, [*run, at]))})"
             every, count, example = db.execute(
                 "SELECT count(*), count(cut), arg_min(cut, place) FROM (SELECT rowid AS place, "
@@ -57,7 +58,7 @@ def _has_digits(cell: str, how_many: str) -> str:
     return rf"regexp_full_match({cell}, '[0-9]{how_many}(\.[0-9][0-9]?0*)?[^0-9\pL]*')"
 
 
-def _is_cut(column: int, following: Cells) -> str:
+def _is_cut(column: int, following: Cells, may_be_cents: bool) -> str:
     lost_zeros = any(re.match(r"0\d\d\.", cell) for cell in following)  # 050.25 was read as 50.25
-    rest = _has_digits(_written(column + 1), "{1,3}" if lost_zeros else "{3}")
+    rest = _has_digits(_written(column + 1), "{1,3}" if lost_zeros or may_be_cents else "{3}")
     return f"(abs(v{column}) < 1000 AND v{column} % 1 = 0 AND {rest})"

@@ -11,6 +11,8 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
+import duckdb
+
 from treadle.core.errors import UsageError
 from treadle.documents.charsets import GUESSED, decode, title
 from treadle.tables import dates, grid, numbers
@@ -41,19 +43,21 @@ class _Start(NamedTuple):
     notes: list[str]
 
 
-def in_place(source: Source) -> Staged | None:
+def in_place(db: duckdb.DuckDBPyConnection, source: Source) -> Staged | None:
     """A large file that starts like a plain one, for DuckDB to read by itself. The rest may fail it."""
     if source.encoding or not isinstance(source.content, str) or re.search(r"[*?\[]", source.content):
         return None
     with _start(source) as (sample, _, separator, notes):
         layout = find_layout(sample)
-    width = len(layout.names)
-    if notes or layout.start != 1 or not layout.header or any(len(row) != width for row in sample):
+    width, body = len(layout.names), sample[layout.start :]
+    if notes or not layout.header or separator == grid.NO_SEPARATOR or any(len(row) != width for row in body):
         return None
-    if separator == grid.NO_SEPARATOR:
-        return None
-    relation = _reading(source.content, width, separator, header=True)
-    return Staged(relation, width, layout, sample[1:], separator, layout.notes)
+    if layout.start > 1:  # DuckDB may count the rows of a title in another way.
+        first = db.execute(f"FROM {_reading(source.content, width, separator, layout.start - 1)} LIMIT 1")
+        if [[cell or "" for cell in row] for row in first.fetchall()] != [layout.header]:
+            return None
+    relation = _reading(source.content, width, separator, layout.start - 1, header=True)
+    return Staged(relation, width, layout, body, separator, layout.notes)
 
 
 def rewritten(source: Source, folder: Path, watch: Watch) -> Staged:
@@ -87,15 +91,15 @@ def rewritten(source: Source, folder: Path, watch: Watch) -> Staged:
             )
         notes.append(f"Left out {problem}, so sums may be too low.")
     body = [row + [""] * (width - len(row)) for row in body if not any(row[width:])]
-    relation = _reading(str(path), width, ",", header=False)
+    relation = _reading(str(path), width, ",")
     return Staged(relation, width, layout, body, separator, [*notes, *layout.notes])
 
 
-def _reading(path: str, width: int, separator: str, header: bool) -> str:
+def _reading(path: str, width: int, separator: str, skip: int = 0, header: bool = False) -> str:
     columns = ", ".join(f"c{column}: 'VARCHAR'" for column in range(width))
     return (
         f"read_csv({text(path)}, auto_detect=false, header={header}, delim={text(separator)}, quote='\"', "
-        f"escape='\"', columns={{{columns}}}, compression='none', hive_partitioning=false)"
+        f"escape='\"', skip={skip}, columns={{{columns}}}, compression='none', hive_partitioning=false)"
     )
 
 

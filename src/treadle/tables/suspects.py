@@ -61,16 +61,17 @@ class Suspects:
         for measure, place, mean in zip(self._measures, places, means, strict=True):
             if mean and self._is_subtotal(measure, place, mean):
                 self.subtotals.append(place)
-        ends = f"place IN ({', '.join(str(place or 0) for place in [*places, rows - 1])})"
+        ends = [f"place = {place}" for place in sorted({place or 0 for place in [*places, rows - 1]})]
         if is_uniform and rows > EVERY_LABEL and not self.subtotals:
-            *largest, last = self._rows(ends, [f"'{total!r}'::DOUBLE" for total in totals])
+            whole = [f"'{total!r}'::DOUBLE" for total in totals]
+            *largest, last = (self._rows(end, whole)[0] for end in ends)  # Alone, each needs no scan.
             has_bulk = any(
                 5 * abs(a) > abs(b) for row in largest for a, b in zip(row.amounts, totals, strict=True)
             )
             if not has_bulk and not any(row.label for row in [*largest, last]):
                 return [last]
         empty = " AND ".join(f"{each} IS NULL" for each in self._values)
-        unusual = [ends, f"place >= {rows - 20}", f"({empty})", self._rare_shapes(), self._named()]
+        unusual = [*ends, f"place >= {rows - 20}", f"({empty})", self._rare_shapes(), self._named()]
         return self._rows(" OR ".join(unusual), running)
 
     def _all(self, sql: str) -> list[Any]:
