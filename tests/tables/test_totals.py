@@ -28,6 +28,7 @@ def table(rows, header="name,amount"):
         (table("a,1013/b,2054/World,4688/c,770/d,851"), "4688|4"),
         (table("a,10/b,20/c,7/d,11/Total,48/Average,12"), "48|4"),
         (table("a,10/b,20/c,7/d,11/Average,12/Total,48"), "48|4"),
+        (table("N,a,5/N,b,5/N,c,25/,d,25/,e,100/S,f,10/S,g,25/E,h,5/,Total,200", "at,name,amount"), "200|8"),
         (table("a,11/b,12/c,30/Rows:,3"), "53|3"),
         (table("a,1000/b,550/Total income,1550/c,300/Total costs,300"), "1850|3"),
         (table("a,11/b,12/c,30//Group,amount/x,23/y,30"), "53|3"),
@@ -46,6 +47,7 @@ def test_a_total_is_left_out(ask, content, right):
     [
         (table("Rent,1200/Food,450/Fuel,150/Car,1800"), "3600|4"),
         (table("Ann,x,50/Bob,y,25/Cy,,75/Di,z,10/Ed,q,99", "name,note,amount"), "259|5"),
+        (table("Opening,417/a,131/b,52/N kokku,183/c,707/d,21/S kokku,728/e,40/f,9"), "2288|9"),
         (table("Shell,113/BP,250/Eni,40/Total,97"), "500|4"),
         (table("Total,a,5/Total,b,5/Total,c,7/Total,d,19", "sex,town,amount"), "36|4"),
         (table("2026-01-01,Total,50/2026-01-02,Total,50/2026-01-03,Total,100", DATED), "200|3"),
@@ -64,11 +66,12 @@ def test_a_row_that_could_be_a_record_is_counted_and_named(ask, content, right):
     [
         ("a,10/N kokku,10/b,50/c,10/S kokku,60", "70|3"),
         ("N kokku,30/a,20/b,10/S kokku,150/c,150", "180|3"),
+        ("a,131/b,52/x,183/c,707/d,21/y,728/A,911/e,43/f,518/z,561/g,77/h,9/w,86/B,647", "1558|8"),
         ("a,25/N kokku,25/b,50/S kokku,50/Kõik,75", "75|2"),
         ("a,20/b,5/N kokku,25/c,25/d,150/e,50/S kokku,225", "250|5"),
     ],
 )
-def test_a_word_that_only_the_sums_have_is_a_label(ask, rows, right):
+def test_subtotals_need_no_known_label(ask, rows, right):
     assert ask(table(rows))[0] == [right]
 
 

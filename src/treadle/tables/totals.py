@@ -7,10 +7,11 @@ evidence is counted. No row goes without a note, and none that is called just To
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from math import isclose
 
 from treadle.tables.labels import Label, label_of
+from treadle.tables.markers import have_own_word, marked
 from treadle.tables.sorting import Row, Sorting
 from treadle.tables.sql import cited
 from treadle.tables.sums import DOUBTFUL, SURE, Match, Sums
@@ -30,15 +31,6 @@ def _has_digits(cell: object) -> bool:
     return any(map(str.isdigit, str(cell)))
 
 
-def _shared(rows: list[Row]) -> set[str]:
-    return set.intersection(*(row.words for row in rows))
-
-
-def _have_own_word(some: list[Row], rows: list[Row]) -> bool:
-    """One that no other row has, which is a label in any language."""
-    return any(sum(word in row.words for row in rows) == len(some) for word in _shared(some))
-
-
 class Totals:
     def __init__(self, table: Sorting, steps: Sequence[float]) -> None:
         self._table, self._sums = table, Sums(table, steps)
@@ -54,7 +46,7 @@ class Totals:
         has_all = len(self._table.rows) == self._table.rows[-1].position + 1
         self._by_label()
         are_named = len(self._totals) > 1
-        self._by_shape()
+        self._unless_counted(self._by_shape)
         if has_all and not are_named:
             alike = self._by_groups(self._rows[::-1]) or self._by_structure()
             self._totals = alike if alike >= self._totals else self._totals
@@ -64,23 +56,29 @@ class Totals:
         else:
             if self._totals:  # again, for one over subtotals that have no name
                 self._by_label()
-            self._over_all()
+            self._unless_counted(self._over_all)
             self._below_totals()
         stale = [row for row in self._records()[-1:] if self._is_stale(row)]
         self._table.leave_out([row for row in self._rows if row.position in self._totals], "total row(s)")
         self._table.leave_out(stale, "total row(s) that the others do not add up to")
         doubted |= {row.position for row in self._doubts}
         kept = [row for row in self._rows if row.position not in self._table.left_out]
-        totals = [row for row in self._rows if row.position in self._totals]
-        for word in _shared(totals) if totals[1:] else ():
-            if len(alike_rows := [row for row in kept if word in row.words]) < len(totals):
-                doubted.update(row.position for row in alike_rows)
+        doubted.update(row.position for row in (marked(self._rows) if has_all else ()))
         if doubts := [row for row in kept if row.position in doubted or self._may_be_total(row)]:
             more = f", as may {len(doubts) - 1:,} more" if doubts[1:] else ""
             self._table.notes.append(
                 f"Ambiguous: the row {cited(doubts[-1].cells)} is counted, but may be a total of others"
                 f"{more}. If it is, leave out such rows with WHERE."
             )
+
+    def _unless_counted(self, find: Callable[[], None]) -> None:
+        """Rows that an earlier total needs in order to add up are records, whatever `find` says."""
+        earlier = set(self._totals)
+        find()
+        if earlier and (new := self._totals - earlier):
+            with_them, without = (self._sums.walk(earlier, out, (1, 1)) for out in (set(), new))
+            if with_them.keys() - without.keys():
+                self._totals = earlier
 
     def _records(self) -> list[Row]:
         return [row for row in self._rows if row.position not in self._totals]
@@ -141,7 +139,7 @@ class Totals:
         return signs - 2 * row.is_dated - 2 * (not is_named and bool(labels or not is_odd))
 
     def _by_structure(self) -> set[int]:
-        """Subtotals that look like any other row must account for the whole table."""
+        """Subtotals that look like any other row must account for the whole table. These may be nested."""
         rows = self._rows
         labelled = {row.position for row in rows if self._is_labelled(row)}
         for fewest in ((1, 1), (2, 1), (2, 2)):
@@ -160,7 +158,7 @@ class Totals:
             has_sums = bool(grand) or any(match.rows > 1 for match in matches)
             stand_out = not any(row.is_dated for row in heads) and all(map(self._is_labelled, heads))
             is_named = len(heads) > 1 and (
-                all(row.label >= Label.MENTION for row in heads) or _have_own_word(heads, body)
+                all(row.label >= Label.MENTION for row in heads) or have_own_word(heads, body)
             )
             if _are_convincing(matches) or (stand_out and has_sums and is_named):
                 return {row.position for row in heads + grand}
