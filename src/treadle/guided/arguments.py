@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import json
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -30,12 +31,14 @@ class Written(NamedTuple):
     tokens: Sequence[Token] = ()
     text: str = ""  # as long as the tokens
 
-    def confidence(self, value: Any) -> float:
-        """The chance of the least likely token with which the model spelt the value, or 0 if it did not."""
-        return min((self.chance_of(str(leaf).removesuffix(".0")) for leaf in leaves(value)), default=1.0)
+    def confidence(self, key: str, value: Any) -> float:
+        """The chance of the least likely token with which the model spelt a value of that argument."""
+        return min((self.chance_of(key, str(leaf).removesuffix(".0")) for leaf in leaves(value)), default=1.0)
 
-    def chance_of(self, text: str) -> float:
-        start = self.text.find(text)
+    def chance_of(self, key: str, text: str) -> float:
+        """0 if it did not spell it. The search starts at the argument, as another may hold the text too."""
+        named = re.search(rf"\b{re.escape(key)}\"?\s*[=:]", self.text)
+        start = self.text.find(text, named.end() if named else 0)
         chances, position = [], 0
         for token in self.tokens if start >= 0 else ():
             if position < start + len(text) and position + len(token.text) > start:
@@ -44,7 +47,8 @@ class Written(NamedTuple):
         return min(chances, default=0.0)
 
 
-def write_call(step: Step, name: str) -> Flow[Written]:
+def write_call(step: Step, name: str, insist: bool = False) -> Flow[Written]:
+    """With `insist`, the first argument is a text, and cannot be None."""
     schema = closed(parameters(step.tools[name]))
     if not schema["properties"] and not schema["additionalProperties"]:
         return Written(Call("", name, {}))
@@ -53,7 +57,7 @@ def write_call(step: Step, name: str) -> Flow[Written]:
     }
     required = schema.get("required", ())
     start = f"{step.text}Call: {name}"
-    opening = "".join(f"({key}" for key in required[:1])
+    opening = "".join(f"({key}" + '="' * insist for key in required[:1])
     # The grammar comes second, since it forbids the token with which the model ends a line. That pushes
     # the model into arguments that it did not mean to give.
     written = yield from _write(step, start + opening, stop=["\n"])

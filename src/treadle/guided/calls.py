@@ -167,6 +167,9 @@ def _new(step: Step, offered: Sequence[str], least: float) -> Flow[Draft | None]
         return None
     share = yield from _call_share(step)
     if least <= EAGER and step.turn.calls and share < _READY:
+        if step.notes.action < _EVEN and not step.notes.lacking:
+            step.notes.wants = "information"  # It may have been a question all along.
+            return None
         # Having looked something up, the model may believe that it has done the deed.
         step.notes.sure &= share > EAGER
         share = _READY
@@ -193,7 +196,8 @@ def _choose(
     if share * chance < least or name in barred:
         return None
     draft = yield from draft_call(step, name)
-    return draft._replace(clear_choice=chance >= _CLEAR)
+    alone = least <= EAGER  # The first action is sure to be wanted, and a further one is not.
+    return draft._replace(clear_choice=chance >= _CLEAR and (alone or share * chance >= _CLEAR))
 
 
 def _look_for(step: Step, lacking: Draft) -> Flow[Draft | None]:
@@ -201,10 +205,12 @@ def _look_for(step: Step, lacking: Draft) -> Flow[Draft | None]:
     step.lines += call_line(lacking.call) + f"Missing: {', '.join(lacking.missing)}\n"
     if lacking.call.name in step.actions:
         step.notes.lacking = lacking.call.name
-    ids = step.actions.get(lacking.call.name, lacking.missing)
+    looked_up = [key for name in step.lookups for key in parameters(step.tools[name])["properties"]]
+    ids = [*step.actions.get(lacking.call.name, lacking.missing), *looked_up]
     properties = parameters(step.tools[lacking.call.name])["properties"]
-    lacks_id = any(key in ids for key in lacking.missing)
-    if not lacks_id and any(is_choice(properties.get(key)) for key in lacking.missing):
+    choices = [key for key in lacking.missing if is_choice(properties.get(key))]
+    lacks_id = any(key in ids and key not in choices for key in lacking.missing)
+    if choices and not lacks_id:
         return None  # Only the person can make a choice.
     share = 1.0 if lacks_id and not step.turn.calls else (yield from _call_share(step))
     draft: Draft | None = lacking
@@ -213,7 +219,15 @@ def _look_for(step: Step, lacking: Draft) -> Flow[Draft | None]:
         if draft and draft.missing:
             names = [name for name in names if name != draft.call.name]
             draft = yield from _choose(step, names, share, _EVEN)
+            if draft and draft.missing and set(draft.missing).isdisjoint(lacking.missing):
+                draft = yield from _search(step, draft)
     return draft
+
+
+def _search(step: Step, blank: Draft) -> Flow[Draft]:
+    """Having just written None for an id, the model writes it for the words to search for too."""
+    draft = yield from draft_call(step, blank.call.name, insist=True)
+    return draft if all(map(step.told.supports, leaves(draft.call.arguments))) else blank
 
 
 def _unused(step: Step) -> list[str]:

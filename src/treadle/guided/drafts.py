@@ -10,12 +10,11 @@ from treadle.core.effects import Flow
 from treadle.core.messages import Call
 from treadle.guided.arguments import write_call
 from treadle.guided.provenance import trace
-from treadle.guided.signatures import is_choice, parameters
+from treadle.guided.signatures import parameters
+from treadle.guided.stated import reconsider
 from treadle.guided.step import Step, logger
-from treadle.guided.values import leaves
 
 _MEANT = 0.6
-_TRANSLATION = "The message in English:"
 
 
 class Draft(NamedTuple):
@@ -39,15 +38,8 @@ def pick_record(step: Step) -> Flow[None]:
     step.pick = yield from step.add("Pick:", 48)
 
 
-def draft_call(step: Step, name: str) -> Flow[Draft]:
-    written = yield from write_call(step, name)
-    if (
-        step.notes.language != "English"
-        and _TRANSLATION not in step.turn.lines + step.lines
-        and _translates(step, written.call)
-    ):
-        yield from step.add(_TRANSLATION, 64)  # In one leap, it takes "quarta-feira" for "THU".
-        written = yield from write_call(step, name)
+def draft_call(step: Step, name: str, insist: bool = False) -> Flow[Draft]:
+    written = yield from write_call(step, name, insist)
     origins = trace(step, written)
     if step.pick is None and any(origin.listed and origin.kind != "given" for origin in origins.values()):
         yield from pick_record(step)
@@ -57,29 +49,23 @@ def draft_call(step: Step, name: str) -> Flow[Draft]:
         step.lines += f"Meant: {meant}\n"
         written = yield from write_call(step, name)
         origins = trace(step, written)
+    values, origins = yield from reconsider(step, written, origins)
     logger.debug("%s", {key: origin.kind for key, origin in origins.items() if origin.kind != "given"})
     required = parameters(step.tools[name]).get("required", ())
     unknown = [key for key, origin in origins.items() if origin.kind == "missing"]
+    chances = {key: written.confidence(key, value) for key, value in written.call.arguments.items()}
     if name not in step.actions:  # An option that is only guessed narrows a search to nothing.
-        options = (key for key in origins if key not in required)
-        unknown += [key for key in options if written.confidence(written.call.arguments[key]) < _MEANT]
+        unknown += [key for key in origins if key not in required and chances[key] < _MEANT]
     missing = [key for key in unknown if key in required]
     arguments = {
         key: None if key in missing else value
-        for key, value in written.call.arguments.items()
+        for key, value in values.items()
         if key in missing or key not in unknown
     }
     inferred = [key for key, origin in origins.items() if origin.kind in ("inferred", "named")]
     named = [key for key, origin in origins.items() if origin.kind == "named"]
     call = replace(written.call, arguments=arguments)
-    return Draft(call, missing, inferred, written.confidence(arguments), named)
-
-
-def _translates(step: Step, call: Call) -> bool:
-    """Whether the call has a choice from a list, in other words than the person's."""
-    properties = parameters(step.tools[call.name])["properties"]
-    choices = [value for key, value in call.arguments.items() if is_choice(properties.get(key))]
-    return not all(map(step.told.supports, leaves(choices)))
+    return Draft(call, missing, inferred, min(map(chances.__getitem__, arguments), default=1.0), named)
 
 
 def with_doubt(step: Step, draft: Draft) -> Call:

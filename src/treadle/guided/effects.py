@@ -7,15 +7,17 @@ from collections.abc import Sequence
 from treadle.core.effects import Flow
 from treadle.core.request import ToolSpec
 from treadle.core.text import shorten
+from treadle.guided.quizzes import Quiz
 from treadle.guided.signatures import is_choice, parameters
 from treadle.guided.step import Actions, logger
 from treadle.models.control_tokens import defuse
 from treadle.models.selfhosted.completion import Completer, Frame
 
-_QUESTION = """Does each function only read (it finds, lists, shows or computes something), or does it write \
+_EFFECTS = Quiz(
+    """Does each function only read (it finds, lists, shows or computes something), or does it write \
 (it creates, changes, deletes, books, pays, sends, saves or operates something)? If it writes, is each \
-argument an id (the code or number of an existing record) or a plain value?"""
-_ANSWERS = """find_loans(name): List a member's loans. -> reads
+argument an id (the code or number of an existing record) or a plain value?""",
+    """find_loans(name): List a member's loans. -> reads
 renew(loan_id, days): Renew a loan. -> writes
 - loan_id: id
 - days: value
@@ -47,13 +49,14 @@ export(path): Save the catalogue. -> writes
 forecast_visits(month): Predict and generate the number of visits. -> reads
 anular(numero): Anula un pedido. -> writes
 - numero: id
-"""
+""",
+)
 _SURELY_READS = 0.9  # A tool that is wrongly thought to read could run unasked.
 _SURELY_A_VALUE = 0.5
 
 
 def find_actions(model: Completer, frame: Frame, tools: Sequence[ToolSpec]) -> Flow[Actions]:
-    start = f"{frame.opening}Answer briefly.{frame.to_user}{_QUESTION}{frame.to_assistant}{_ANSWERS}"
+    start = _EFFECTS.alone(frame)
 
     def says(line: str, option: str, other: str, least: float) -> Flow[bool]:
         yield from model.preload([start])

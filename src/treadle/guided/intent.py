@@ -3,23 +3,24 @@
 from __future__ import annotations
 
 from treadle.core.effects import Flow
+from treadle.guided.quizzes import CLAUSE, KIND
 from treadle.guided.step import Step, logger
+from treadle.guided.transcript import literal
 
-_SURE = 0.8
-_LIKELY = 0.5
-_POSSIBLE = 0.25
-_UNLIKELY = 0.1
-_CLAUSE, _NO_CLAUSE = 0.02, 0.2  # the chance of "none" below which there is one, and above which there is not
+_CERTAIN, _SURE, _LIKELY, _POSSIBLE, _UNLIKELY = 0.95, 0.8, 0.5, 0.25, 0.1
+_NO_CLAUSE = 0.2  # the chance of "none" above which there is no condition
 
 
 def read_intent(step: Step) -> Flow[None]:
     notes = step.notes
     notes.language = yield from step.add("Language:", 1)
     shares = dict((yield from step.weigh("Wants:", [" action", " information", " talk"])))
-    action = shares.pop("action")
+    action, conditional = shares.pop("action"), False
     # A bare value, given because an action lacked it, looks like nothing in particular.
     if len(step.turns) > 1 and step.turns[-2].notes.lacking and action > _POSSIBLE:
         action += shares["information"]
+    elif step.actions and _UNLIKELY < action < _SURE:
+        action, conditional = yield from _second_opinion(step, action)
     # With little chance of talk, it may be an action with a question: "Move A, and how many B are left?"
     least = _POSSIBLE if shares["talk"] < _UNLIKELY else _LIKELY
     if action <= least:
@@ -30,23 +31,34 @@ def read_intent(step: Step) -> Flow[None]:
     notes.sure = action >= _SURE
     step.lines += f"Wants: {notes.wants}\n"
     if notes.wants == "action":
-        yield from _read_condition(step)
+        notes.condition = yield from _read_condition(step, conditional)
+        notes.sure &= not conditional
         step.lines += f"If-clause: {notes.condition or 'none'}\n"
     if notes.condition and step.lookups:  # Else the model, bent on the action, takes any lookup.
         yield from step.add("Find out:", 20)
 
 
-def _read_condition(step: Step) -> Flow[None]:
+def _second_opinion(step: Step, action: float) -> Flow[tuple[float, bool]]:
+    """The chance of an action, and whether it has a condition. Tools that fit make a draft look like one."""
+    kinds = yield from step.quiz(
+        KIND, literal(step.turn.said), ["order", "conditional", "question", "draft", "remark"]
+    )
+    if kinds["conditional"] > _CERTAIN:
+        return _SURE, True
+    if kinds["draft"] > _SURE:
+        return 0.0, False
+    return (action + kinds["order"] + kinds["conditional"] / 2) / 2, False
+
+
+def _read_condition(step: Step, expected: bool) -> Flow[str]:
     none = yield from step.model.chance(step.text + "If-clause:", " none")
     logger.debug("none %.2f", none)
-    if none > _NO_CLAUSE:
-        return
+    if none > _NO_CLAUSE and not expected:
+        return ""
     clause = yield from step.line("If-clause:", 24)
-    # A long message makes the model unsure, and it would quote any aside as the clause.
-    if (
-        none > _CLAUSE
-        and (yield from step.ask(f'Is "{clause}" a condition that starts with "if"?', "If-clause: ?"))
-        < _LIKELY
-    ):
-        return
-    step.notes.condition = "" if clause == "none" else clause
+    if clause == "none":
+        return ""
+    # In a long message, the model would quote any aside as the clause.
+    kinds = yield from step.quiz(CLAUSE, literal(clause), ["condition", "detail"])
+    step.notes.sure &= kinds["condition"] < _UNLIKELY
+    return clause if kinds["condition"] > _LIKELY else ""

@@ -31,7 +31,7 @@ def trace(step: Step, written: Written) -> dict[str, Origin]:
         if argument is None:
             parts = [Origin("missing")]
         elif isinstance(argument, bool):
-            parts = [Origin("given" if written.chance_of(str(argument)) >= _CERTAIN else "inferred")]
+            parts = [Origin("given" if written.chance_of(key, str(argument)) >= _CERTAIN else "inferred")]
         else:
             parts = [_trace(step, written, key, value, is_choice(schema)) for value in leaves(argument)]
         origins[key] = min(parts, key=lambda part: get_args(Kind).index(part.kind), default=Origin("given"))
@@ -39,7 +39,7 @@ def trace(step: Step, written: Written) -> dict[str, Origin]:
 
 
 def _trace(step: Step, written: Written, key: str, value: Value, listed: bool) -> Origin:
-    name, confidence = written.call.name, written.confidence(value)
+    name, confidence = written.call.name, written.confidence(key, value)
     if key in step.actions.get(name, ()):
         return _for_id(step, value, confidence)
     if step.told.supports(value):
@@ -48,7 +48,7 @@ def _trace(step: Step, written: Written, key: str, value: Value, listed: bool) -
         misplaced = name in step.actions and " " not in str(value) and 0 < confidence < least
         return Origin("missing" if misplaced else "given")
     if name not in step.actions:
-        return Origin("given" if step.known.holds(value) else _for_lookup(step, written, value, confidence))
+        return Origin("given" if step.known.holds(value) else _for_lookup(step, written, key, value))
     if listed:
         return Origin(
             "given" if confidence >= _CERTAIN else "inferred" if confidence >= _LIKELY else "missing"
@@ -57,7 +57,7 @@ def _trace(step: Step, written: Written, key: str, value: Value, listed: bool) -
         return Origin("given" if step.known.supports(value) else "inferred")
     if step.known.holds(value):
         if is_code(value):
-            return _in_results(step, value)
+            return _in_results(step, value) if confidence >= _GUESS else Origin("missing")
         # Any figure or word may be in a result by chance, such as a balance in place of an amount.
         return Origin("inferred" if confidence >= _LIKELY else "missing")
     is_example = Source(signature(step.tools[name])).holds(value)
@@ -78,12 +78,14 @@ def _for_id(step: Step, value: Value, confidence: float) -> Origin:
     return Origin("missing" if 0 < confidence < _MISPLACED else "given")
 
 
-def _for_lookup(step: Step, written: Written, value: Value, confidence: float) -> Kind:
+def _for_lookup(step: Step, written: Written, key: str, value: Value) -> Kind:
     """A lookup does no harm, so only made-up figures and ids are held back: they lead to wrong answers."""
     figures = [] if is_prose(value) else step.known.lacks_numbers(str(value))
-    if any(written.confidence(figure) < _GUESS for figure in figures):
+    if any(written.confidence(key, figure) < _GUESS for figure in figures):
         return "missing"
-    made_up = is_code(value) and any(map(str.isdigit, str(value))) and confidence < _CERTAIN
+    made_up = (
+        is_code(value) and any(map(str.isdigit, str(value))) and written.confidence(key, value) < _CERTAIN
+    )
     return "missing" if made_up else "given"
 
 

@@ -41,7 +41,7 @@ def signature(tool: ToolSpec) -> str:
     declared, notes = [], [tool.description]
     for name, part in schema["properties"].items():
         declared.append(
-            f"{name}: {_type(part)}"
+            f"{name}: {type_name(part)}"
             + ("" if name in schema.get("required", ()) else f" = {default(tool, name)!r}")
         )
         if isinstance(part, dict) and part.get("description"):
@@ -50,7 +50,7 @@ def signature(tool: ToolSpec) -> str:
     return defuse(f'def {tool.name}({", ".join(declared)}):\n    """{docstring}"""')
 
 
-def _type(schema: Any) -> str:
+def type_name(schema: Any) -> str:
     if not isinstance(schema, dict):
         return "Any"
     if "enum" in schema or "const" in schema:
@@ -59,9 +59,9 @@ def _type(schema: Any) -> str:
     kind = schema.get("type", "Any")
     options = [schema | {"type": one} for one in kind] if isinstance(kind, list) else schema.get("anyOf")
     if options := options or schema.get("oneOf"):
-        return "|".join(text for text in map(_type, options) if text != "null")
+        return "|".join(text for text in map(type_name, options) if text != "null")
     if kind == "array":
-        return f"list[{_type(schema.get('items'))}]"
+        return f"list[{type_name(schema.get('items'))}]"
     if fields := schema.get("properties"):
-        return "{" + ", ".join(f"{name}: {_type(part)}" for name, part in fields.items()) + "}"
+        return "{" + ", ".join(f"{name}: {type_name(part)}" for name, part in fields.items()) + "}"
     return str(schema.get("format") or _TYPES.get(kind, kind))

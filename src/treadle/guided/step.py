@@ -10,6 +10,7 @@ from treadle.core.effects import Flow
 from treadle.core.messages import Call
 from treadle.core.request import Request
 from treadle.guided.prompt import conversation
+from treadle.guided.quizzes import Quiz
 from treadle.guided.transcript import Turn, call_line, read_turns, readable, result_lines
 from treadle.guided.values import Source, leaves
 from treadle.models.selfhosted.completion import Completer, Frame
@@ -74,7 +75,7 @@ class Step:
         calls = self.tried
         lines = f"Language: {self.notes.language}\n{''.join(map(call_line, calls))}{result_lines(calls)}"
         turn = Turn(
-            f"Tell me in {self.notes.language} what you have just done, and what the result says.",
+            f"Tell me in {self.notes.language} what you have just done, with every detail.",
             lines=lines,
         )
         return self._prefix + conversation(self._frame, [*self.turns[:-1], turn])
@@ -105,8 +106,23 @@ class Step:
         logger.debug("%s%s", label, written.text)
         return written.text.strip()
 
-    def ask(self, question: str, after: str = "") -> Flow[float]:
+    def set_quiz(self, quiz: Quiz, case: str) -> Flow[str]:
+        """The prompt whose next words answer the quiz for this case."""
+        if not self.model.sets_aside:  # Another start would make the server read the conversation again.
+            return f"{quiz.after(self.text, self._frame)}{case} ->"
+        start = quiz.alone(self._frame)
+        yield from self.model.preload([start])
+        return f"{start}{case} ->"
+
+    def quiz(self, quiz: Quiz, case: str, answers: Sequence[str]) -> Flow[dict[str, float]]:
+        """How likely each answer is."""
+        prompt = yield from self.set_quiz(quiz, case)
+        shares = yield from self.model.weigh(prompt, [f" {answer}\n" for answer in answers])
+        logger.debug("%s %s", case[-60:], {key: round(share, 2) for key, share in shares.items()})
+        return dict(zip(answers, shares.values(), strict=True))
+
+    def ask(self, question: str) -> Flow[float]:
         """The chance of a yes to a question that is asked aside, and leaves no trace in the prompt."""
         frame = self._frame
-        start = f"{after}{frame.to_user}{question} Answer yes or no.{frame.to_assistant}Answer:"
+        start = f"{frame.to_user}{question} Answer yes or no.{frame.to_assistant}Answer:"
         return (yield from self.weigh(start, [" yes", " no"]))["yes"]

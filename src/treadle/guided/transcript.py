@@ -75,15 +75,15 @@ def _add_reply(turn: Turn, reply: Reply) -> None:
 
 
 def call_line(call: Call) -> str:
-    arguments = ", ".join(f"{name}={_literal(value)}" for name, value in call.arguments.items())
+    arguments = ", ".join(f"{name}={literal(value)}" for name, value in call.arguments.items())
     return f"Call: {call.name}({defuse(arguments)})\n"
 
 
-def _literal(value: Any) -> str:
+def literal(value: Any) -> str:
     if isinstance(value, list):
-        return f"[{', '.join(map(_literal, value))}]"
+        return f"[{', '.join(map(literal, value))}]"
     if isinstance(value, dict):
-        return "{" + ", ".join(f"{_literal(key)}: {_literal(item)}" for key, item in value.items()) + "}"
+        return "{" + ", ".join(f"{literal(key)}: {literal(item)}" for key, item in value.items()) + "}"
     return json.dumps(value, ensure_ascii=False) if isinstance(value, str) else repr(value)
 
 

@@ -29,7 +29,9 @@ class Source:
 
     def holds(self, value: Any) -> bool:
         """Whether the value stands in the text as it is, and not inside a longer word or number."""
-        if isinstance(value, int | float):
+        if not isinstance(value, str | int | float) or isinstance(value, bool):
+            return False
+        if not isinstance(value, str):
             return abs(Decimal(str(value))) in self.numbers
         return re.search(rf"(?<![a-z\d]){re.escape(_fold(value).strip())}(?![a-z\d])", self.text) is not None
 

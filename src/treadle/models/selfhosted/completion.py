@@ -49,6 +49,7 @@ class Completer(ABC):
     """The requests that go into one reply, all at temperature 0."""
 
     no_thinking: ClassVar[dict[str, Any]]  # the settings that turn it off in a chat request
+    sets_aside: ClassVar[bool] = False  # whether a prompt stays cached while one with another start is read
 
     def __init__(self, server: Server, settings: Mapping[str, Any]) -> None:
         self.server = server

@@ -15,6 +15,7 @@ from treadle.models.selfhosted.completion import Completer, Ending
 
 class LlamaCppCompleter(Completer):
     no_thinking: ClassVar = {"chat_template_kwargs": {"enable_thinking": False}}
+    sets_aside = True
 
     @property
     def sees_images(self) -> bool:
