@@ -7,19 +7,23 @@ import re
 import httpx2
 
 from treadle import Model
+from treadle.guided.quizzes import CLAUSE, KIND, VALUE
 
 USER, ASSISTANT = "<|user|>", "<|assistant|>"
+QUIZZES = {KIND.question: "kind", CLAUSE.question: "clause_is", VALUE.question: "stated"}
 
 
 class SmallModel:
     """It wants to make the calls of `plan` in order, each until it has a result, and then to say `reply`.
 
-    Every token of its arguments has the chance `confidence`. It says yes to any question put aside.
+    Every token of its arguments has the chance `confidence`, but for those in `chances`.
+    It says yes to any question put aside, and answers each of the `QUIZZES` with its habit.
     """
 
     def __init__(self, wants, plan=(), reply="Done!", *, writes=(), size=3e9, options=None, **habits):
         self.wants, self.plan, self.reply, self.writes, self.size = wants, plan, reply, writes, size
-        self.habits = {"language": "English", "clause": "none", "met": "yes", "aside": "yes"} | habits
+        self.habits = {"language": "English", "clause": "none", "met": "yes", "aside": "yes"}
+        self.habits |= {"kind": "order", "clause_is": "condition", "stated": "something"} | habits
         self.prompts = []
         kind = httpx2.AsyncClient if habits.get("driver") == "async" else httpx2.Client
         client = kind(transport=httpx2.MockTransport(self.handle))
@@ -49,11 +53,12 @@ class SmallModel:
         self.prompts.append(body["prompt"])
         text = self.habits["json"] if "json_schema" in body else self.go_on(body["prompt"], body["n_predict"])
         words = re.findall(r" ?[^ ]+", text)
-        logprob = math.log(self.habits.get("confidence", 0.99))
+        usual = self.habits.get("confidence", 0.99)
         events = []
         for word in words[: body["n_predict"]]:
-            token = {"token": word, "logprob": logprob}
-            events.append({"content": word, "completion_probabilities": [token | {"top_logprobs": [token]}]})
+            token = {"token": word, "logprob": math.log(self.habits.get("chances", {}).get(word, usual))}
+            rivals = [token, *self.rivals(body["prompt"])]
+            events.append({"content": word, "completion_probabilities": [token | {"top_logprobs": rivals}]})
         events.append({"stop": True, "stop_type": "limit" if len(words) > body["n_predict"] else "eos"})
         if not body["stream"]:
             content = "".join(event.get("content", "") for event in events)
@@ -63,8 +68,16 @@ class SmallModel:
             )
         return httpx2.Response(200, text="".join(f"data: {json.dumps(event)}\n\n" for event in events))
 
+    def rivals(self, prompt):
+        if prompt.endswith("Wants:") and "or_wants" in self.habits:
+            return [{"token": f" {self.habits['or_wants']}", "logprob": math.log(0.6)}]
+        return []
+
     def go_on(self, prompt, limit):
         line = prompt.rpartition(ASSISTANT)[2].rpartition("\n")[2]
+        for question, habit in QUIZZES.items():
+            if question in prompt and line.endswith("->"):
+                return f" {self.habits[habit]}\n"
         if line.endswith("->"):
             return " writes" if line.partition("(")[0] in self.writes else " reads"
         if line.startswith("- "):
@@ -72,7 +85,7 @@ class SmallModel:
         now = prompt.rpartition("Language:")[2]
         made = len(re.findall(r"Call: (?!.*None).*\)\n", now))
         following = self.plan[made] if made < len(self.plan) else None
-        if re.search("Meant:|in English:", now.rpartition(ASSISTANT)[2]) and "corrected" in self.habits:
+        if "Meant:" in now.rpartition(ASSISTANT)[2] and "corrected" in self.habits:
             following = self.habits["corrected"]
         if line.startswith("Call: "):
             written = line.removeprefix("Call: ")
@@ -89,7 +102,6 @@ class SmallModel:
             "Check:": "I see.",
             "Find out:": "whether it holds",
             "Pick:": self.habits.get("pick", "one of them"),
-            "The message in English:": "Book it for Wednesday.",
             "Clause is true:": self.habits["met"],
             "Answer:": self.habits["aside"],
             "Done:": "yes",

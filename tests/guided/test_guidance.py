@@ -163,13 +163,43 @@ def test_a_date_keeps_the_year_that_was_said():
     assert made(result) == [("alarm", "2031-03-18")]
 
 
-def test_a_choice_in_another_language_is_made_again_from_a_translation():
-    @tool(read_only=True)
-    def classes(day: Literal["WED", "THU"]): ...
+@pytest.mark.parametrize(
+    ("stated", "done", "asked"),
+    [("THU", [("book", "THU")], []), ("WED", [], ["WED"]), ("not stated", [], [])],
+)
+def test_a_choice_in_other_words_runs_unasked_only_if_the_model_makes_it_twice(stated, done, asked):
+    def book(day: Literal["WED", "THU"]): ...
 
-    habits = {"language": "Portuguese", "corrected": 'classes(day="WED")'}
-    model = SmallModel("information", ['classes(day="THU")'], **habits)
-    assert made(Agent(model.model, tools=[classes]).run("Aulas na quarta?"))[0] == ("classes", "WED")
+    model = SmallModel("action", ['book(day="THU")'], writes=["book"], stated=stated)
+    result = Agent(model.model, tools=[book]).run("Marca a aula")
+    assert (made(result), [day for _, day, _ in waiting(result)]) == (done, asked)
+
+
+def test_a_figure_from_a_result_is_not_taken_for_one_that_the_message_leaves_open():
+    result = run("Transfer some", "action", ["balance()", "transfer(amount=5000)"], stated="not stated")
+    assert (made(result), result.pending) == ([("balance",), ("orders",)], [])
+
+
+@pytest.mark.parametrize(("chance", "asked"), [(0.3, 0), (0.99, 1)])
+def test_a_guess_is_judged_by_its_own_tokens_and_not_by_an_id_with_the_same_digit(chance, asked):
+    def extend(id: str, nights: int): ...
+
+    plan, chances = ['extend(id="R-17", nights=1)'], {" nights=1)": chance}
+    model = SmallModel("action", plan, writes=["extend"], chances=chances)
+    assert len(Agent(model.model, tools=[extend]).run("Extend R-17").pending) == asked
+
+
+@pytest.mark.parametrize(("kind", "done"), [("order", [("cancel", "R-1")]), ("draft", [])])
+def test_a_message_that_may_be_a_draft_gets_a_second_opinion(kind, done):
+    result = run("Write to Bo: cancel R-1", "action", ['cancel(id="R-1")'], or_wants="talk", kind=kind)
+    assert (made(result), result.pending) == (done, [])
+
+
+def test_a_detail_that_the_model_quotes_as_a_condition_is_none():
+    habits = {"clause": "the red one", "clause_is": "detail", "met": "no"}
+    assert made(run("Cancel R-1, the red one", "action", ['cancel(id="R-1")'], **habits)) == [
+        ("cancel", "R-1")
+    ]
 
 
 def test_an_unsure_flag_goes_to_the_person():

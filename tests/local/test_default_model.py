@@ -125,12 +125,14 @@ def test_the_command_starts_offline(tmp_path):
 
 @pytest.mark.slow
 def test_a_new_engine_does_not_read_the_tools_again():
-    code = (
-        "import treadle.toolbox as t, treadle; u = treadle.Agent(tools=t.DEFAULT).chat().step('1 + 2').usage"
-    )
-    code += "; print(u.input_tokens - u.cached_tokens)"
+    code = """
+import typing, treadle
+def paint(colour: typing.Literal["red", "blue"]): "Paint the wall."
+usage = treadle.Agent(tools=[paint], approve=True).run("Peins le mur en rouge").usage
+print(usage.input_tokens - usage.cached_tokens)
+"""
     read = [int(subprocess.check_output([sys.executable, "-c", code])) for _ in range(2)]
-    assert read[1] < 100
+    assert read[1] < 300  # The choice takes a quiz, whose prompt must not displace the conversation.
 
 
 @pytest.mark.slow

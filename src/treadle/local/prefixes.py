@@ -29,7 +29,7 @@ class CachingCompleter(LlamaCppCompleter):
         loaded: set[str] = self.server.facts.setdefault(__name__, set())
         read, unread = "", list[str]()
         for prefix in reversed(prefixes):
-            if prefix in loaded or (yield from self._restore(prefix)):
+            if prefix in loaded or (yield from self._restore(prefix, in_use=bool(loaded))):
                 read = prefix
                 break
             unread.insert(0, prefix)
@@ -55,10 +55,12 @@ class CachingCompleter(LlamaCppCompleter):
             yield Invoke(lambda: self._path(question).write_bytes(b"yes" if answer else b"no"))
         return answer
 
-    def _restore(self, prefix: str) -> Flow[bool]:
+    def _restore(self, prefix: str, in_use: bool) -> Flow[bool]:
         with suppress(Failure, OSError):
             path: Path = yield Invoke(partial(self._path, prefix))
             yield Invoke(partial(os.utime, path))
+            if in_use:  # The engine sets a prompt aside for an unlike one, but a file would overwrite it.
+                yield from self.server.fetch("/completion", {"prompt": ".", "n_predict": 1})
             yield from self.server.fetch("/slots/0?action=restore", {"filename": path.name})
             return True
         return False
