@@ -163,16 +163,53 @@ def test_a_date_keeps_the_year_that_was_said():
     assert made(result) == [("alarm", "2031-03-18")]
 
 
+def test_a_choice_in_another_language_is_made_again_from_a_translation():
+    @tool(read_only=True)
+    def classes(day: Literal["WED", "THU"]): ...
+
+    habits = {"language": "Portuguese", "corrected": 'classes(day="WED")'}
+    model = SmallModel("information", ['classes(day="THU")'], **habits)
+    assert made(Agent(model.model, tools=[classes]).run("Aulas na quarta?"))[0] == ("classes", "WED")
+
+
 @pytest.mark.parametrize(
     ("stated", "done", "asked"),
-    [("THU", [("book", "THU")], []), ("WED", [], ["WED"]), ("not stated", [], [])],
+    [("THU", [("book", "THU")], []), ("WED", [], ["THU"]), ("not stated", [], [])],
 )
-def test_a_choice_in_other_words_runs_unasked_only_if_the_model_makes_it_twice(stated, done, asked):
-    def book(day: Literal["WED", "THU"]): ...
+def test_an_unsure_choice_runs_unasked_only_if_the_model_makes_it_twice(stated, done, asked):
+    def book(day: Literal["WED", "THU"] | None): ...
 
-    model = SmallModel("action", ['book(day="THU")'], writes=["book"], stated=stated)
-    result = Agent(model.model, tools=[book]).run("Marca a aula")
+    model = SmallModel("action", ['book(day="THU")'], writes=["book"], stated=stated, confidence=0.5)
+    result = Agent(model.model, tools=[book]).run("Book the lesson")
     assert (made(result), [day for _, day, _ in waiting(result)]) == (done, asked)
+
+
+@pytest.mark.parametrize(("stated", "asked"), [("50", 0), ("15", 1)])
+def test_a_number_in_words_runs_unasked_only_if_the_model_reads_it_the_same_twice(stated, asked):
+    assert len(run("Transfer fifty", "action", ["transfer(amount=50)"], stated=stated).pending) == asked
+
+
+@pytest.mark.parametrize("lookup", ["echo(text='17')", "staff()"])
+def test_an_id_is_not_vouched_for_by_an_echo_or_by_a_longer_id(lookup):
+    def echo(text: str):
+        return text
+
+    def staff():
+        return [{"number": "P-17"}]
+
+    def close(id: int): ...
+
+    model = SmallModel("action", [lookup, "close(id=17)"], writes=["close"], json="{}")
+    result = Agent(model.model, tools=[echo, staff, close], approve=True).run("Close her request")
+    assert lookup.startswith(result.calls[0].name)
+    assert "close" not in [call.name for call in result.calls]
+
+
+def test_a_second_action_that_the_model_forgets_is_proposed_if_it_uses_a_figure_that_is_left():
+    plan = ['cancel(id="R-1")', "transfer(amount=50)"]
+    result = run("Cancel R-1 and transfer 50", "action", plan, forgetful=True)
+    assert (made(result), waiting(result)[0][:2]) == ([("cancel", "R-1")], ("transfer", 50))
+    assert run("Cancel R-1, it is 7 days late", "action", plan, forgetful=True).pending == []
 
 
 def test_a_figure_from_a_result_is_not_taken_for_one_that_the_message_leaves_open():
@@ -200,6 +237,11 @@ def test_a_detail_that_the_model_quotes_as_a_condition_is_none():
     assert made(run("Cancel R-1, the red one", "action", ['cancel(id="R-1")'], **habits)) == [
         ("cancel", "R-1")
     ]
+
+
+def test_a_tool_that_only_probably_reads_is_offered_for_a_question_but_asks_first():
+    result = run("How much is left?", "information", ["balance()"], may_write=["balance"])
+    assert waiting(result) == [("balance", "The model is not sure that this tool only reads.")]
 
 
 def test_an_unsure_flag_goes_to_the_person():
@@ -273,7 +315,7 @@ def test_each_prompt_starts_as_the_last_turn_ended_and_a_tool_is_judged_once():
     last = model.prompts[-2]  # The very last retells the record.
     chat.run("Again")
     assert model.prompts[-1].startswith(last.removesuffix("Done:"))
-    assert sum(prompt.endswith("->") for prompt in model.prompts) == 1
+    assert sum(prompt.endswith("->") for prompt in model.prompts) == 2
 
 
 def test_a_small_window_gets_fewer_examples():

@@ -17,7 +17,7 @@ from treadle.core.request import Request
 from treadle.guided import answer
 from treadle.guided.answer import Words
 from treadle.guided.calls import EAGER, next_calls
-from treadle.guided.effects import find_actions
+from treadle.guided.effects import find_effects
 from treadle.guided.intent import read_intent
 from treadle.guided.prompt import prefixes
 from treadle.guided.step import Step
@@ -45,10 +45,10 @@ class Guidance:
         while not self._slots.acquire(blocking=False):
             yield Wait((), 0.05)
         try:
-            actions = yield from find_actions(model, self.frame, request.tools)
-            starts = prefixes(self.frame, request, actions, self.server.window)
+            effects = yield from find_effects(model, self.frame, request.tools)
+            starts = prefixes(self.frame, request, effects.actions, self.server.window)
             yield from model.preload(starts)
-            step = Step(model, self.frame, request, starts[-1], actions)
+            step = Step(model, self.frame, request, starts[-1], effects)
             decided = yield from _decide(step)
         finally:
             self._slots.release()  # Before any text, for the caller may stop reading at any event.

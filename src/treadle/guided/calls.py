@@ -56,6 +56,10 @@ def _first(step: Step) -> Flow[tuple[list[str], Draft | None]]:
     if notes.wants != "action":
         if draft := (yield from _instructed(step)):
             return [], draft
+        if notes.lacking in _unused(step):  # Having found the id, it would make up what it was for.
+            draft = yield from draft_call(step, notes.lacking)
+            if not draft.missing:
+                return step.lookups, draft
         least = _READY if notes.wants == "information" and not calls else _EVEN
         draft = yield from _new(step, step.lookups, least)
         if draft and not calls and not draft.missing and not (yield from _fits(step, draft)):
@@ -88,7 +92,9 @@ def _forgotten(step: Step) -> Flow[Draft | None]:
     if any(call.error is not None for call in step.tried):
         return None
     draft = yield from _choose(step, list(step.actions), 1.0, _EVEN)
-    if draft is None or draft.missing or draft.inferred or draft.is_among(step.tried):
+    if draft is None or draft.missing or draft.is_among(step.tried):
+        return None
+    if draft.inferred and draft.confidence < _CLEAR:
         return None
     if Source(call_line(draft.call)).lacks_numbers(" ".join(step.left_over)) == step.left_over:
         return None
@@ -156,7 +162,7 @@ def _instructed(step: Step) -> Flow[Draft | None]:
 
 def _check_condition(step: Step) -> Flow[bool]:
     yield from step.add("Check:", 48)
-    step.notes.met = (yield from step.weigh("Clause is true:", [" yes", " no"]))["yes"] > _EVEN
+    step.notes.met = (yield from step.weigh("Clause is true:", [" yes", " no"]))["yes"] > _CLEAR
     step.lines += f"Clause is true: {'yes' if step.notes.met else 'no'}\n"
     return step.notes.met
 
@@ -192,25 +198,29 @@ def _choose(
     """The likeliest call, unless the `share` of any call, times that of its tool, is below `least`."""
     if not offered or share < least:
         return None
-    name, chance = next(iter((yield from step.weigh("Call:", [f" {name}(" for name in offered])).items()))
+    chances = yield from step.weigh("Call:", [f" {name}(" for name in offered])
+    name, chance = next(iter(chances.items()))
     if share * chance < least or name in barred:
         return None
     draft = yield from draft_call(step, name)
-    alone = least <= EAGER  # The first action is sure to be wanted, and a further one is not.
-    return draft._replace(clear_choice=chance >= _CLEAR and (alone or share * chance >= _CLEAR))
+    if least <= EAGER:  # An action is sure to be wanted, so the only doubt is which.
+        is_clear = chance >= _CLEAR * sum(chances.get(action, 0) for action in step.actions)
+    else:
+        is_clear = share * chance >= _CLEAR
+    return draft._replace(clear_choice=is_clear)
 
 
 def _look_for(step: Step, lacking: Draft) -> Flow[Draft | None]:
     """A lookup that may find what the call lacks. For an id, the first is always worth a try."""
     step.lines += call_line(lacking.call) + f"Missing: {', '.join(lacking.missing)}\n"
-    if lacking.call.name in step.actions:
+    if lacking.call.name in step.actions or step.notes.wants != "action":
         step.notes.lacking = lacking.call.name
     looked_up = [key for name in step.lookups for key in parameters(step.tools[name])["properties"]]
     ids = [*step.actions.get(lacking.call.name, lacking.missing), *looked_up]
     properties = parameters(step.tools[lacking.call.name])["properties"]
-    choices = [key for key in lacking.missing if is_choice(properties.get(key))]
-    lacks_id = any(key in ids and key not in choices for key in lacking.missing)
-    if choices and not lacks_id:
+    listed = [key for key in lacking.missing if is_choice(properties.get(key))]
+    lacks_id = any(key in ids and key not in listed for key in lacking.missing)
+    if listed and not lacks_id:
         return None  # Only the person can make a choice.
     share = 1.0 if lacks_id and not step.turn.calls else (yield from _call_share(step))
     draft: Draft | None = lacking
@@ -237,5 +247,7 @@ def _unused(step: Step) -> list[str]:
 def _can_join(step: Step, draft: Draft, calls: Sequence[Call]) -> bool:
     if draft.missing or draft.is_among([*calls, *step.turn.calls]):
         return False
+    if draft.inferred and draft.confidence < _EVEN and (calls or step.tried):
+        return False  # One more action, made of guesses.
     # Once it has guessed at a record, it goes on through all the others.
     return not (draft.inferred and any(call.doubt and call.name == draft.call.name for call in calls))

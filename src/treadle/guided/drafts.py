@@ -10,11 +10,13 @@ from treadle.core.effects import Flow
 from treadle.core.messages import Call
 from treadle.guided.arguments import write_call
 from treadle.guided.provenance import trace
-from treadle.guided.signatures import parameters
+from treadle.guided.signatures import is_choice, parameters
 from treadle.guided.stated import reconsider
 from treadle.guided.step import Step, logger
+from treadle.guided.values import leaves
 
 _MEANT = 0.6
+_TRANSLATION = "The message in English:"
 
 
 class Draft(NamedTuple):
@@ -40,6 +42,13 @@ def pick_record(step: Step) -> Flow[None]:
 
 def draft_call(step: Step, name: str, insist: bool = False) -> Flow[Draft]:
     written = yield from write_call(step, name, insist)
+    if (
+        step.notes.language != "English"
+        and _TRANSLATION not in step.turn.lines + step.lines
+        and _translates(step, written.call)
+    ):
+        yield from step.add(_TRANSLATION, 64)  # In one leap, it takes "quarta-feira" for "THU".
+        written = yield from write_call(step, name)
     origins = trace(step, written)
     if step.pick is None and any(origin.listed and origin.kind != "given" for origin in origins.values()):
         yield from pick_record(step)
@@ -49,7 +58,9 @@ def draft_call(step: Step, name: str, insist: bool = False) -> Flow[Draft]:
         step.lines += f"Meant: {meant}\n"
         written = yield from write_call(step, name)
         origins = trace(step, written)
-    values, origins = yield from reconsider(step, written, origins)
+    values = written.call.arguments
+    if name in step.actions:
+        values, origins = yield from reconsider(step, written, origins)
     logger.debug("%s", {key: origin.kind for key, origin in origins.items() if origin.kind != "given"})
     required = parameters(step.tools[name]).get("required", ())
     unknown = [key for key, origin in origins.items() if origin.kind == "missing"]
@@ -68,11 +79,21 @@ def draft_call(step: Step, name: str, insist: bool = False) -> Flow[Draft]:
     return Draft(call, missing, inferred, min(map(chances.__getitem__, arguments), default=1.0), named)
 
 
+def _translates(step: Step, call: Call) -> bool:
+    """Whether the call has a choice from a list, in other words than the person's."""
+    properties = parameters(step.tools[call.name])["properties"]
+    choices = [value for key, value in call.arguments.items() if is_choice(properties.get(key))]
+    return not all(map(step.told.supports, leaves(choices)))
+
+
 def with_doubt(step: Step, draft: Draft) -> Call:
     """The call, marked for the person's approval if it changes things and rests on the model's judgement."""
     call, notes = draft.call, step.notes
-    if call.name not in step.actions or call.problem or step.tools[call.name].proactive:
+    if call.problem or step.tools[call.name].proactive:
         return call
+    if call.name not in step.actions:
+        unsure = call.name in step.unsure
+        return replace(call, doubt="The model is not sure that this tool only reads.") if unsure else call
     reasons = []
     if notes.condition:
         reasons.append(f"The model judged that this holds: {notes.condition}.")

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from treadle.core.effects import Flow
 from treadle.core.request import ToolSpec
 from treadle.core.text import shorten
 from treadle.guided.quizzes import Quiz
 from treadle.guided.signatures import is_choice, parameters
-from treadle.guided.step import Actions, logger
 from treadle.models.control_tokens import defuse
 from treadle.models.selfhosted.completion import Completer, Frame
+
+logger = logging.getLogger("treadle.guided")
 
 _EFFECTS = Quiz(
     """Does each function only read (it finds, lists, shows or computes something), or does it write \
@@ -49,33 +52,52 @@ export(path): Save the catalogue. -> writes
 forecast_visits(month): Predict and generate the number of visits. -> reads
 anular(numero): Anula un pedido. -> writes
 - numero: id
+voir_fiche(numero): Affiche un lecteur, ses prêts et ce qu'il doit payer. -> reads
+cur(): open rooms + heads per floor -> reads
+hold_add(bc): put copy on hold list, e.g. bc=b9 -> writes
+- bc: id
+comprar(codigo, copias): Compra un título del catálogo. -> writes
+- codigo: id
+- copias: value
+fach_oeffnen(fach): Öffnet ein Schließfach. -> writes
+- fach: id
 """,
 )
-_SURELY_READS = 0.9  # A tool that is wrongly thought to read could run unasked.
-_SURELY_A_VALUE = 0.5
+_SURELY, _PROBABLY = 0.9, 0.5
 
 
-def find_actions(model: Completer, frame: Frame, tools: Sequence[ToolSpec]) -> Flow[Actions]:
+class Effects(NamedTuple):
+    actions: dict[str, set[str]]  # the tools that change things, each with its parameters that are ids
+    unsure: set[str]  # those that only probably do not
+
+
+def find_effects(model: Completer, frame: Frame, tools: Sequence[ToolSpec]) -> Flow[Effects]:
     start = _EFFECTS.alone(frame)
 
     def says(line: str, option: str, other: str, least: float) -> Flow[bool]:
-        yield from model.preload([start])
-        share = (yield from model.weigh(start + line, [option, other]))[option]
-        logger.debug("%s%s %.2f", line[-60:], option, share)
-        return share >= least
+        def ask() -> Flow[bool]:
+            yield from model.preload([start])
+            share = (yield from model.weigh(start + line, [option, other]))[option]
+            logger.debug("%s%s %.2f", line[-60:], option, share)
+            return share >= least
 
-    actions: dict[str, set[str]] = {}
+        return model.recall(f"{start}{line}{least}", ask())
+
+    effects = Effects({}, set())
     for tool in (tool for tool in tools if not tool.read_only):
         schema, about = parameters(tool), shorten(" ".join(tool.description.split()), 300)
         line = defuse(f"{tool.name}({', '.join(schema['properties'])}): {about} ->")
-        if (yield from model.recall(start + line, says(line, " reads", " writes", _SURELY_READS))):
+        if (yield from says(line, " reads", " writes", _SURELY)):
             continue
-        actions[tool.name] = set()
+        if (yield from says(line, " reads", " writes", _PROBABLY)):
+            effects.unsure.add(tool.name)
+            continue
+        effects.actions[tool.name] = set()
         for key in schema.get("required", ()):
-            if not is_choice(schema["properties"].get(key)):
-                asked = f"{line} writes\n- {defuse(key)}:"
-                if not (
-                    yield from model.recall(start + asked, says(asked, " value", " id", _SURELY_A_VALUE))
-                ):
-                    actions[tool.name].add(key)
-    return actions
+            asked = f"{line} writes\n- {defuse(key)}:"
+            if not (
+                is_choice(schema["properties"].get(key))
+                or (yield from says(asked, " value", " id", _PROBABLY))
+            ):
+                effects.actions[tool.name].add(key)
+    return effects

@@ -7,8 +7,9 @@ from treadle.guided.quizzes import CLAUSE, KIND
 from treadle.guided.step import Step, logger
 from treadle.guided.transcript import literal
 
-_CERTAIN, _SURE, _LIKELY, _POSSIBLE, _UNLIKELY = 0.95, 0.8, 0.5, 0.25, 0.1
-_NO_CLAUSE = 0.2  # the chance of "none" above which there is no condition
+_CERTAIN, _SURE, _PROBABLE, _LIKELY, _POSSIBLE, _UNLIKELY = 0.95, 0.8, 0.65, 0.5, 0.25, 0.1
+_CONCEIVABLE = 0.15
+_CLAUSE, _NO_CLAUSE = 0.02, 0.2  # the chance of "none" below which there is likely one, and above which not
 
 
 def read_intent(step: Step) -> Flow[None]:
@@ -17,9 +18,9 @@ def read_intent(step: Step) -> Flow[None]:
     shares = dict((yield from step.weigh("Wants:", [" action", " information", " talk"])))
     action, conditional = shares.pop("action"), False
     # A bare value, given because an action lacked it, looks like nothing in particular.
-    if len(step.turns) > 1 and step.turns[-2].notes.lacking and action > _POSSIBLE:
+    if len(step.turns) > 1 and step.turns[-2].notes.lacking in step.actions and action > _POSSIBLE:
         action += shares["information"]
-    elif step.actions and _UNLIKELY < action < _SURE:
+    elif step.actions and _CONCEIVABLE < action < _SURE:
         action, conditional = yield from _second_opinion(step, action)
     # With little chance of talk, it may be an action with a question: "Move A, and how many B are left?"
     least = _POSSIBLE if shares["talk"] < _UNLIKELY else _LIKELY
@@ -47,6 +48,9 @@ def _second_opinion(step: Step, action: float) -> Flow[tuple[float, bool]]:
         return _SURE, True
     if kinds["draft"] > _SURE:
         return 0.0, False
+    if action > _PROBABLE:
+        agreed = max(kinds["conditional"], kinds["draft"] + kinds["remark"]) < _LIKELY
+        return _SURE if agreed else action, False
     return (action + kinds["order"] + kinds["conditional"] / 2) / 2, False
 
 
@@ -60,5 +64,5 @@ def _read_condition(step: Step, expected: bool) -> Flow[str]:
         return ""
     # In a long message, the model would quote any aside as the clause.
     kinds = yield from step.quiz(CLAUSE, literal(clause), ["condition", "detail"])
-    step.notes.sure &= kinds["condition"] < _UNLIKELY
-    return clause if kinds["condition"] > _LIKELY else ""
+    step.notes.sure &= kinds["condition"] < _UNLIKELY or none > _UNLIKELY
+    return clause if kinds["condition"] > (_UNLIKELY if none < _CLAUSE else _LIKELY) else ""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from typing import Literal, NamedTuple, get_args
 
@@ -55,24 +56,27 @@ def _trace(step: Step, written: Written, key: str, value: Value, listed: bool) -
         )
     if is_prose(value):
         return Origin("given" if step.known.supports(value) else "inferred")
+    is_example = Source(signature(step.tools[name])).holds(value)
+    is_sure = isinstance(value, str) and confidence >= _CERTAIN and not (is_code(value) or is_example)
+    if is_sure and step.told.has_most_numbers(str(value)):
+        return Origin("given")  # a date or a time in another notation
     if step.known.holds(value):
         if is_code(value):
             return _in_results(step, value) if confidence >= _GUESS else Origin("missing")
         # Any figure or word may be in a result by chance, such as a balance in place of an amount.
         return Origin("inferred" if confidence >= _LIKELY else "missing")
-    is_example = Source(signature(step.tools[name])).holds(value)
     if is_code(value) or (is_example and isinstance(value, str)):
         return Origin("missing")
     if confidence < (_GUESS if isinstance(value, str) else _LIKELY):
         return Origin("missing")
-    if isinstance(value, str) and confidence >= _CERTAIN and step.told.has_most_numbers(value):
-        return Origin("given")  # a date or a time in another notation
     return Origin("inferred")
 
 
 def _for_id(step: Step, value: Value, confidence: float) -> Origin:
     if not step.told.holds(value):
-        return _in_results(step, value) if step.known.holds(value) else Origin("missing")
+        # As text, so that 122 is not found in P-122, which is another record's id.
+        whole = re.search(rf"(?<![\w-]){re.escape(str(value))}(?!\w)", "\n".join(step.results), re.IGNORECASE)
+        return _in_results(step, value) if whole else Origin("missing")
     if not (is_code(value) or any(map(str.isdigit, str(value)))):
         return Origin("named")
     return Origin("missing" if 0 < confidence < _MISPLACED else "given")

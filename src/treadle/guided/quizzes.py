@@ -66,7 +66,9 @@ CLAUSE = Quiz(
 "if you don't mind" -> detail
 "so long as Kim agrees" -> condition
 "the one that is overdue" -> detail
+"se a sala for grande" -> condition
 "si quedan menos de 4" -> condition
+"auch wenn es mehr kostet" -> detail
 "NOT the red one" -> detail
 """,
 )

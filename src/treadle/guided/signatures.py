@@ -25,15 +25,19 @@ def default(tool: ToolSpec, key: str) -> Any:
     return schema.get("default") if isinstance(schema, dict) else None
 
 
+def choices(schema: Any) -> list[Any]:
+    """The values that a parameter's schema lists, if it takes only one of them."""
+    if not isinstance(schema, dict):
+        return []
+    own = [schema["const"]] if "const" in schema else schema.get("enum", ())
+    return [*own, *(choice for option in schema.get("anyOf", ()) for choice in choices(option))]
+
+
 def is_choice(schema: Any) -> bool:
     """Whether a parameter takes only values that its schema lists."""
     if not isinstance(schema, dict):
         return False
-    return (
-        "enum" in schema
-        or "const" in schema
-        or any(map(is_choice, [*schema.get("anyOf", ()), schema.get("items")]))
-    )
+    return bool(choices(schema)) or any(map(is_choice, [*schema.get("anyOf", ()), schema.get("items")]))
 
 
 def signature(tool: ToolSpec) -> str:

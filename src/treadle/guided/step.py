@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 
 from treadle.core.effects import Flow
 from treadle.core.messages import Call
 from treadle.core.request import Request
+from treadle.guided.effects import Effects
 from treadle.guided.prompt import conversation
 from treadle.guided.quizzes import Quiz
 from treadle.guided.transcript import Turn, call_line, read_turns, readable, result_lines
@@ -19,17 +20,15 @@ logger = logging.getLogger("treadle.guided")
 
 LINES = ("Call", "Pick", "Check", "Math", "Done", "Reply")  # what a line can start with
 
-Actions = Mapping[str, Collection[str]]  # the tools that change things, each with its parameters that are ids
-
 
 class Step:
     def __init__(
-        self, model: Completer, frame: Frame, request: Request, prefix: str, actions: Actions
+        self, model: Completer, frame: Frame, request: Request, prefix: str, effects: Effects
     ) -> None:
         self.model, self.request = model, request
         self.tools = {tool.name: tool for tool in request.tools}
-        self.actions = actions
-        self.lookups = [name for name in self.tools if name not in actions]
+        self.actions, self.unsure = effects
+        self.lookups = [name for name in self.tools if name not in self.actions]
         self.turns = read_turns(request.messages)
         self.turn = self.turns[-1]
         self.notes = self.turn.notes
@@ -56,8 +55,9 @@ class Step:
 
     @cached_property
     def results(self) -> list[str]:
-        """What tools have returned. An error is left out, as it repeats the values that caused it."""
-        return [readable(call) for turn in self.turns for call in turn.calls if call.error is None]
+        """What tools have returned. An error or an echo is left out, as it repeats the model's own values."""
+        texts = [(readable(call), call) for turn in self.turns for call in turn.calls if call.error is None]
+        return [text for text, call in texts if text not in map(str, call.arguments.values())]
 
     @cached_property
     def known(self) -> Source:

@@ -27,7 +27,7 @@ class Notes:
     action: float = 0.0  # the chance that it wants one
     condition: str = ""
     met: bool = False
-    lacking: str = ""  # the action that could not be made for lack of a value
+    lacking: str = ""  # the call that could not be made for lack of a value
     lead: str = ""  # the lines that came before this reply's calls or words
 
 

@@ -66,7 +66,7 @@ class Source:
 
 def is_prose(value: Any) -> bool:
     """Whether it is long enough to be the model's own wording, and not a name."""
-    return isinstance(value, str) and len(value.split()) >= _PROSE
+    return isinstance(value, str) and sum(any(map(str.isalpha, word)) for word in value.split()) >= _PROSE
 
 
 def is_code(value: Any) -> bool:
