@@ -7,10 +7,10 @@ import re
 import httpx2
 
 from treadle import Model
-from treadle.guided.quizzes import CLAUSE, KIND, VALUE
+from treadle.guided.quizzes import CLAUSE, KIND, LANGUAGE, VALUE
 
 USER, ASSISTANT = "<|user|>", "<|assistant|>"
-QUIZZES = {KIND.question: "kind", CLAUSE.question: "clause_is", VALUE.question: "stated"}
+QUIZZES = {KIND: "kind", CLAUSE: "clause_is", VALUE: "stated", LANGUAGE: "written_in"}
 
 
 class SmallModel:
@@ -24,6 +24,7 @@ class SmallModel:
         self.wants, self.plan, self.reply, self.writes, self.size = wants, plan, reply, writes, size
         self.habits = {"language": "English", "clause": "none", "met": "yes", "aside": "yes"}
         self.habits |= {"kind": "order", "clause_is": "condition", "stated": "something"} | habits
+        self.habits.setdefault("written_in", self.habits["language"])
         self.prompts = []
         kind = httpx2.AsyncClient if habits.get("driver") == "async" else httpx2.Client
         client = kind(transport=httpx2.MockTransport(self.handle))
@@ -53,7 +54,7 @@ class SmallModel:
         self.prompts.append(body["prompt"])
         text = self.habits["json"] if "json_schema" in body else self.go_on(body["prompt"], body["n_predict"])
         words = re.findall(r" ?[^ ]+", text)
-        usual = self.habits.get("confidence", 0.99)
+        usual = self.habits.get("confidence", 0.999)
         events = []
         for word in words[: body["n_predict"]]:
             token = {"token": word, "logprob": math.log(self.habits.get("chances", {}).get(word, usual))}
@@ -77,8 +78,8 @@ class SmallModel:
 
     def go_on(self, prompt, limit):
         line = prompt.rpartition(ASSISTANT)[2].rpartition("\n")[2]
-        for question, habit in QUIZZES.items():
-            if question in prompt and line.endswith("->"):
+        for quiz, habit in QUIZZES.items():
+            if quiz.question in prompt and line.endswith("->"):
                 return f" {self.habits[habit]}\n"
         if line.endswith("->"):
             return " writes" if line.partition("(")[0] in self.writes else " reads"

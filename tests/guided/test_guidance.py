@@ -158,6 +158,32 @@ def test_a_name_never_runs_as_an_id_unasked():
     assert "chose the value of id" in waiting(result)[0][-1]
 
 
+@pytest.mark.parametrize(("name", "asked"), [("kettle", 0), ("toaster", 1)])
+def test_a_name_is_an_id_if_a_lookup_finds_a_record_under_it(name, asked):
+    @tool(read_only=True)
+    def show(id: str):
+        return {"kettle": {"state": "open"}}.get(id, {})
+
+    model = SmallModel("action", [f'show(id="{name}")', f'cancel(id="{name}")'], writes=["cancel"])
+    result = Agent(model.model, tools=[show, cancel]).run(f"Cancel the {name}")
+    assert (len(made(result)), len(result.pending)) == (2 - asked, asked)
+
+
+@pytest.mark.parametrize(("chance", "start"), [(0.999, "Non ho"), (0.9, "I have not")])
+def test_a_language_that_the_model_is_unsure_of_is_read_again_without_the_tools(chance, start):
+    habits = {"language": "Italian", "written_in": "English", "chances": {" Italian": chance}}
+    assert run("Cancel it", "action", ["cancel(id=None)"], **habits).text.startswith(start)
+
+
+@pytest.mark.parametrize(("language", "arguments"), [("German", {}), ("English", {"state": "open"})])
+def test_a_lookup_drops_a_filter_that_may_be_mistranslated(language, arguments):
+    @tool(read_only=True)
+    def tickets(state: Literal["open", "closed"] | None = None): ...
+
+    model = SmallModel("information", ['tickets(state="open")'], language=language)
+    assert Agent(model.model, tools=[tickets]).run("Tickets?").calls[0].arguments == arguments
+
+
 def test_a_date_keeps_the_year_that_was_said():
     result = run("Alarm on 18 March 2031", "action", ['alarm(time="2023-03-18")'])
     assert made(result) == [("alarm", "2031-03-18")]

@@ -19,6 +19,7 @@ from treadle.guided.values import Source
         ("cancel r-1.", "R-1", True),
         ("请取消R-1订单", "R-1", True),
         ("Ship it", "US", False),
+        ("Order the red mug", "MUG-RED", False),
         ("Ring at 7", "07:00", True),
         ("Ring at 7", "07:30", False),
         ("Write to Inês", "Ines", True),

@@ -10,11 +10,10 @@ from treadle.core.text import shorten
 from treadle.guided.drafts import Draft, draft_call, pick_record, with_doubt
 from treadle.guided.signatures import is_choice, parameters
 from treadle.guided.step import Step
-from treadle.guided.transcript import call_line
+from treadle.guided.transcript import NOTHING, call_line
 from treadle.guided.values import Source, is_prose, leaves
 
 _MOST_AT_ONCE, _MENDS = 12, 2
-_NOTHING = ("[]", "{}", "null", "")  # results
 # How likely a call must be, its tool included, for it to be made.
 EAGER, _READY, _EVEN = 0.05, 0.3, 0.5
 _CLEAR, _CERTAIN = 0.8, 0.9
@@ -141,7 +140,7 @@ def _found_nothing(step: Step, call: Call) -> bool:
     """A failure is the answer if the person gave the values, and only a bad guess if the model did."""
     if call.error is not None:
         return not all(map(step.told.supports, leaves(call.arguments)))
-    return call.content in _NOTHING
+    return call.content in NOTHING
 
 
 def _instructed(step: Step) -> Flow[Draft | None]:

@@ -10,7 +10,7 @@ from treadle.core.effects import Flow
 from treadle.core.messages import Call
 from treadle.guided.arguments import write_call
 from treadle.guided.provenance import trace
-from treadle.guided.signatures import is_choice, parameters
+from treadle.guided.signatures import default, is_choice, parameters
 from treadle.guided.stated import reconsider
 from treadle.guided.step import Step, logger
 from treadle.guided.values import leaves
@@ -42,10 +42,12 @@ def pick_record(step: Step) -> Flow[None]:
 
 def draft_call(step: Step, name: str, insist: bool = False) -> Flow[Draft]:
     written = yield from write_call(step, name, insist)
+    if step.notes.language != "English" and name not in step.actions:
+        written = written._replace(call=_unfiltered(step, written.call))
     if (
         step.notes.language != "English"
         and _TRANSLATION not in step.turn.lines + step.lines
-        and _translates(step, written.call)
+        and _translated(step, written.call)
     ):
         yield from step.add(_TRANSLATION, 64)  # In one leap, it takes "quarta-feira" for "THU".
         written = yield from write_call(step, name)
@@ -66,7 +68,8 @@ def draft_call(step: Step, name: str, insist: bool = False) -> Flow[Draft]:
     unknown = [key for key, origin in origins.items() if origin.kind == "missing"]
     chances = {key: written.confidence(key, value) for key, value in written.call.arguments.items()}
     if name not in step.actions:  # An option that is only guessed narrows a search to nothing.
-        unknown += [key for key in origins if key not in required and chances[key] < _MEANT]
+        guessed = [key for key in origins if chances[key] < _MEANT and not step.told.supports(values[key])]
+        unknown += [key for key in guessed if key not in required]
     missing = [key for key in unknown if key in required]
     arguments = {
         key: None if key in missing else value
@@ -79,11 +82,19 @@ def draft_call(step: Step, name: str, insist: bool = False) -> Flow[Draft]:
     return Draft(call, missing, inferred, min(map(chances.__getitem__, arguments), default=1.0), named)
 
 
-def _translates(step: Step, call: Call) -> bool:
-    """Whether the call has a choice from a list, in other words than the person's."""
+def _translated(step: Step, call: Call) -> list[str]:
+    """The arguments that are choices from a list, in other words than the person's."""
     properties = parameters(step.tools[call.name])["properties"]
-    choices = [value for key, value in call.arguments.items() if is_choice(properties.get(key))]
-    return not all(map(step.told.supports, leaves(choices)))
+    choices = {key: value for key, value in call.arguments.items() if is_choice(properties.get(key))}
+    return [key for key, value in choices.items() if not all(map(step.told.supports, leaves(value)))]
+
+
+def _unfiltered(step: Step, call: Call) -> Call:
+    """A mistranslated filter hides the right records, and a lookup without it still has them."""
+    tool = step.tools[call.name]
+    required = parameters(tool).get("required", ())
+    filters = [key for key in _translated(step, call) if key not in required and default(tool, key) is None]
+    return replace(call, arguments={key: call.arguments[key] for key in call.arguments if key not in filters})
 
 
 def with_doubt(step: Step, draft: Draft) -> Call:

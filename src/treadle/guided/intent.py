@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 from treadle.core.effects import Flow
-from treadle.guided.quizzes import CLAUSE, KIND
+from treadle.guided.quizzes import CLAUSE, KIND, LANGUAGE
 from treadle.guided.step import Step, logger
 from treadle.guided.transcript import literal
 
 _CERTAIN, _SURE, _PROBABLE, _LIKELY, _POSSIBLE, _UNLIKELY = 0.95, 0.8, 0.65, 0.5, 0.25, 0.1
-_CONCEIVABLE = 0.15
+_PLAIN, _CONCEIVABLE = 0.99, 0.15
 _CLAUSE, _NO_CLAUSE = 0.02, 0.2  # the chance of "none" below which there is likely one, and above which not
 
 
 def read_intent(step: Step) -> Flow[None]:
     notes = step.notes
-    notes.language = yield from step.add("Language:", 1)
+    notes.language = yield from _read_language(step)
+    step.lines += f"Language: {notes.language}\n"
     shares = dict((yield from step.weigh("Wants:", [" action", " information", " talk"])))
     action, conditional = shares.pop("action"), False
     # A bare value, given because an action lacked it, looks like nothing in particular.
@@ -37,6 +38,17 @@ def read_intent(step: Step) -> Flow[None]:
         step.lines += f"If-clause: {notes.condition or 'none'}\n"
     if notes.condition and step.lookups:  # Else the model, bent on the action, takes any lookup.
         yield from step.add("Find out:", 20)
+
+
+def _read_language(step: Step) -> Flow[str]:
+    """Tools in another language pull the model towards theirs, and then it is less than certain."""
+    named = yield from step.model.complete(step.text + "Language:", 1, stop=["\n"], candidates=1)
+    logger.debug("Language:%s %s", named.text, [round(token.chance, 2) for token in named.tokens])
+    if any(token.chance < _PLAIN for token in named.tokens):
+        named = yield from step.model.complete(
+            (yield from step.set_quiz(LANGUAGE, literal(step.turn.said))), 1
+        )
+    return named.text.strip()
 
 
 def _second_opinion(step: Step, action: float) -> Flow[tuple[float, bool]]:

@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple, get_args
 from treadle.guided.arguments import Written
 from treadle.guided.signatures import is_choice, parameters, signature
 from treadle.guided.step import Step
+from treadle.guided.transcript import NOTHING
 from treadle.guided.values import Source, Value, is_code, is_prose, leaves
 
 # A value that the model works out, such as 18:00 from "six in the evening", is likelier than a guess.
@@ -42,7 +43,7 @@ def trace(step: Step, written: Written) -> dict[str, Origin]:
 def _trace(step: Step, written: Written, key: str, value: Value, listed: bool) -> Origin:
     name, confidence = written.call.name, written.confidence(key, value)
     if key in step.actions.get(name, ()):
-        return _for_id(step, value, confidence)
+        return _for_id(step, key, value, confidence)
     if step.told.supports(value):
         # Lacking a value, the model may fill its place with any other from the message.
         least = _MISPLACED if step.notes.action > _LIKELY else _LIKELY
@@ -72,13 +73,14 @@ def _trace(step: Step, written: Written, key: str, value: Value, listed: bool) -
     return Origin("inferred")
 
 
-def _for_id(step: Step, value: Value, confidence: float) -> Origin:
+def _for_id(step: Step, key: str, value: Value, confidence: float) -> Origin:
     if not step.told.holds(value):
         # As text, so that 122 is not found in P-122, which is another record's id.
         whole = re.search(rf"(?<![\w-]){re.escape(str(value))}(?!\w)", "\n".join(step.results), re.IGNORECASE)
         return _in_results(step, value) if whole else Origin("missing")
     if not (is_code(value) or any(map(str.isdigit, str(value)))):
-        return Origin("named")
+        found = (call for call in step.turn.calls if call.error is None and call.content not in NOTHING)
+        return Origin("given" if any(call.arguments.get(key) == value for call in found) else "named")
     return Origin("missing" if 0 < confidence < _MISPLACED else "given")
 
 

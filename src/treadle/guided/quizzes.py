@@ -22,6 +22,15 @@ class Quiz(NamedTuple):
         return self.after(f"{frame.opening}Answer briefly.", frame)
 
 
+LANGUAGE = Quiz(
+    "Which language is each message written in?",
+    """"is the risotto ai funghi vegan?" -> English
+"Mets le stock de Widget Pro à zéro" -> French
+"Jürgen Müller needs two more days" -> English
+"quanto costa il day pass" -> Italian
+""",
+)
+
 KIND = Quiz(
     """What is each message to an assistant?
 - order: it is to change, book, send, buy, cancel or record something, even if a story or a question comes too

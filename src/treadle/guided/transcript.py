@@ -14,6 +14,7 @@ from treadle.models.control_tokens import defuse
 
 # Where the turns change. These look like control tokens, so `defuse` keeps any text from forging them.
 RESULTS_START, RESULTS_END = "<|results|>", "<|/results|>"
+NOTHING = ("[]", "{}", "null", "")  # the results of a lookup that found nothing
 NATIVE = "guided"  # the key of `Notes` in the `native` of a reply's first part
 
 

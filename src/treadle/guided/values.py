@@ -73,7 +73,7 @@ def is_code(value: Any) -> bool:
     """Whether it looks like an id, an address or a path, which is either exactly right or wrong."""
     if not isinstance(value, str) or not re.fullmatch(r"[\w@./+#-]+[,;:!?]?", value):
         return False
-    return bool(re.search(r"\d|\w[@./]\w", value) and stems(value, shortest=1))
+    return bool(re.search(r"\d|\w[@./]\w|[A-Z][_-][A-Z]", value) and stems(value, shortest=1))
 
 
 def stems(text: str, shortest: int = 3) -> set[str]:
