@@ -65,7 +65,12 @@ def agent_options(command: Command, names: tuple[str, ...] = ("-o", "--option"))
             option("--cost-budget", type=AMOUNT, metavar="USD", help="Stop a run at this cost."),
             option("--timeout", type=AMOUNT, metavar="SECONDS", help="Stop a run after this long."),
             option("--sandbox/--no-sandbox", default=None, help="Run shell commands confined, and unasked."),
-            option("--yes", is_flag=True, help="Approve every call, unless it may have run already."),
+            option(
+                "--yes",
+                is_flag=True,
+                help="Approve every call, unless it may have run already or must be approved in person, "
+                "as to leave the sandbox.",
+            ),
         ]
     ):
         command = add(command)
