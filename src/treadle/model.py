@@ -19,7 +19,7 @@ from treadle.core.usage import load_prices_meanwhile
 from treadle.models.addresses import parse_name
 from treadle.models.base import LanguageModel
 from treadle.models.clouds import locate
-from treadle.models.endpoint import Endpoint, checked_headers, vendor_headers
+from treadle.models.endpoint import Endpoint, checked_headers, vendor_headers, without_credentials
 from treadle.models.keys import Key, KeyFunction, checked_key
 from treadle.models.metering import Price
 from treadle.models.refusals.causes import Refused
@@ -93,6 +93,11 @@ class Model(LanguageModel):
 
     def __repr__(self) -> str:
         return f"Model({self.name!r})"
+
+    @property
+    def address(self) -> str:
+        """Its server's, without credentials. Empty for "local"."""
+        return self._address and without_credentials(self._address)
 
     @property
     def identity(self) -> str:

@@ -32,7 +32,7 @@ class Endpoint:
         client: httpx2.Client | httpx2.AsyncClient | None,
     ) -> None:
         url = urlsplit(address)
-        self.place = f"{url.scheme}://{url.netloc.rpartition('@')[2]}{url.path}"  # safe to show and to save
+        self.place = without_credentials(address)
         self.host = url.hostname
         self.stall = stall
         self.has_token = key.is_token
@@ -67,6 +67,12 @@ class Endpoint:
         if not 200 <= head.status < 300:
             raise Refused(head.status, head.headers, (yield from read_body(_MAX_ERROR_BYTES)))
         return head
+
+
+def without_credentials(address: str) -> str:
+    """Safe to show and to save. A query may hold a key too."""
+    url = urlsplit(address)
+    return f"{url.scheme}://{url.netloc.rpartition('@')[2]}{url.path}"
 
 
 def vendor_headers(vendor: Vendor) -> dict[str, str]:
