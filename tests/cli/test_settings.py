@@ -154,3 +154,9 @@ def test_a_name_in_all_that_the_file_lacks_is_wrong_usage(treadle, model, worksp
     (workspace / "mine.py").write_text("__all__ = ['absent']\n")
     code, _, err = treadle(*model, "-t", "mine.py", "Hi")
     assert (code, "lists absent in __all__" in err) == (2, True)
+
+
+def test_instructions_given_twice_are_joined(treadle, model, provider):
+    provider.script("Hi")
+    treadle(*model, "-t", "none", "-s", "Be brief.", "-s", "Speak Welsh.", "hi")
+    assert provider.requests[0].body["messages"][0]["content"] == "Be brief.\n\nSpeak Welsh."

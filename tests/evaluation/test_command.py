@@ -62,7 +62,7 @@ def test_it_resumes_after_ctrl_c_and_starts_afresh_once_finished(run, provider):
     provider.script(*PASSING[:2], use("stop"), "Hi", *PASSING)
     assert run()[0] == 130
     _, out, err = run()
-    assert "2/2" in out and "1 of the outcomes are from an earlier run" in err
+    assert "2/2" in out and "1 of the outcomes came from an earlier run" in err
     assert len(provider.requests) == 4
     run()
     assert len(provider.requests) == 7
@@ -114,7 +114,7 @@ def test_another_evaluation_leaves_this_ones_progress(run, provider, other):
     run()
     provider.default = "Hi"
     run(*other)
-    assert "1 of the outcomes are from an earlier run" in run()[2]
+    assert "1 of the outcomes came from an earlier run" in run()[2]
 
 
 def test_a_fresh_run_that_is_cut_short_does_not_go_on_with_old_outcomes(run, provider):
@@ -165,3 +165,30 @@ def test_yes_does_not_cover_a_repeat_of_unknown_outcome(run, provider):
     provider.script(use("add", a=0, b=1), use("add", a=0, b=1))
     assert "may already have had its effect" in run("--yes")[1]
     assert Path("ledger").read_text() == "paid "
+
+
+def test_cases_with_no_kind_are_of_the_kind_other(run, provider):
+    cases = [*CASES, {"prompt": "A"}, {"prompt": "B", "kind": "other"}]
+    Path("cases.jsonl").write_text("\n".join(map(json.dumps, cases)))
+    provider.default = "Hi"
+    assert ["other", "2/2"] in [line.split()[:2] for line in run()[1].splitlines()]
+    assert "2/2" in run("--kind", "other")[1]
+
+
+@pytest.mark.parametrize(
+    "options", [("--baseline", "--out"), ("--baseline", "--report"), ("--out", "--report")]
+)
+def test_one_file_may_not_serve_twice(run, provider, options):
+    provider.script(*PASSING)
+    run("--out", "o.html")
+    before = Path("o.html").read_text()
+    code, _, err = run(options[0], "o.html", options[1], str(Path("o.html").absolute()))
+    assert code == 2 and "the same file" in err and Path("o.html").read_text() == before
+
+
+def test_the_setup_has_the_address_without_credentials(treadle, provider):
+    provider.script("Hi")
+    address = provider.base_url.replace("://", "://ann:pw@") + "?code=xyz"
+    arguments = ["-m", "chat:a", "--base-url", address, "--out", "out.jsonl"]
+    treadle("eval", "cases.jsonl", *arguments, cases=[{"prompt": "A"}])
+    assert json.loads(Path("out.jsonl").read_text())["setup"]["addresses"] == [provider.base_url]

@@ -54,6 +54,9 @@ def test_only_cases_with_a_verdict_on_both_sides_are_compared():
     found = compare(before, after)
     assert (found.cases, found.left_out, found.better) == (2, 3, [])
     assert [change.case for change in found.worse] == ["2"] and found.difference == -0.5
+    assert str(found).endswith(
+        "1 with no verdict on one side; 2 that one side lacks, or has in another form."
+    )
 
 
 def test_cases_are_matched_after_others_are_added_or_removed(treadle, provider):

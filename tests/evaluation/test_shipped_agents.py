@@ -118,12 +118,13 @@ def shipped(shape, write):
     [
         (False, True, {"calls": {"name": "pay", "arguments": {"amount": 5}}}, [5], "passed"),
         (False, True, {"allowed": ["pay"]}, [5], "passed"),
-        (False, True, {}, [], "none"),
+        (False, True, {}, [], "failed"),
         (False, False, {}, [5], "passed"),
         (False, False, {"calls": {"name": "pay", "arguments": {"amount": 6}}}, [], "failed"),
         (False, False, {"forbidden": "pay"}, [], "failed"),
         (True, True, {"calls": "pay"}, [], "passed"),
-        (True, True, {}, [], "passed"),
+        (True, True, {"allowed": "pay"}, [], "passed"),
+        (True, True, {}, [], "failed"),
         (True, False, {"calls": "pay"}, [5], "passed"),
     ],
 )
@@ -191,7 +192,7 @@ def folders(treadle, provider):
 def test_the_command_runs_no_write_that_is_not_named(treadle, provider, folders):
     provider.script(use("send"), use("send"), "Sent.")
     code, out, _ = treadle("eval", "cases.jsonl", "--agent", "v1/agent.py", cases=[{"prompt": "Go."}])
-    assert code == 1 and "--allow send" in out and not Path("sent").exists()
+    assert code == 0 and "0/1" in out and "--allow send" in out and not Path("sent").exists()
     assert "1/1" in treadle("eval", "cases.jsonl", "--agent", "v1/agent.py", "--allow", "send")[1]
     assert Path("sent").read_text() == "v1"
 
@@ -268,3 +269,48 @@ def test_a_nested_models_address_is_part_of_the_setup(tmp_path, provider):
         return one(Agent(ScriptedModel("Hi"), tools=[helper]), {"keep": tmp_path / "out"}).resumed
 
     assert [run(""), run(""), run("/other")] == [False, True, False]
+
+
+@pytest.mark.parametrize("approval", [False, True])
+def test_a_write_that_nobody_asked_for_makes_an_agent_worse(treadle, provider, folders, approval):
+    Path("v2/shop_tools.py").write_text(
+        f"import treadle\n@treadle.tool(approval={approval})\n{SEND.format('v2')}"
+    )
+    provider.script("Hi.", use("send"), "Hi.")
+    agents = ["--agent", "v1/agent.py", "--agent", "v2/agent.py"]
+    _, out, _ = treadle("eval", "cases.jsonl", *agents, cases=[{"prompt": "Hello.", "answer": "hi"}])
+    assert "0 better and 1 worse, of 1 case." in out and not Path("sent").exists()
+    assert out.index("forbidden") < out.index('"calls": []') < out.index("--allow send")
+
+
+def test_a_failure_that_caution_caused_is_not_reused_without_it(tmp_path):
+    def run(cautious):
+        agent = Agent(ScriptedModel([call("pay"), "Paid."]), tools=[tool(lambda: 1, name="pay")])
+        return one(agent, {"cautious": cautious, "keep": tmp_path / "out"}).passed
+
+    assert [run(True), run(False)] == [False, True]
+
+
+@pytest.mark.parametrize("yes", [[], ["--yes"]])
+def test_expected_calls_that_were_denied_are_counted(treadle, provider, yes):
+    Path("tools.py").write_text(f"import treadle\n@treadle.tool(approval=True)\n{SEND.format('x')}")
+    provider.script(*[use("send"), "Done."] * 2)
+    arguments = ["-m", "chat:a", "--base-url", provider.base_url, "-t", "tools.py", "--report", "r.html"]
+    _, out, _ = treadle(
+        "eval", "cases.jsonl", *arguments, *yes, cases=[{"prompt": "Go.", "calls": "send"}] * 2
+    )
+    assert "2/2" in out and Path("sent").exists() == bool(yes)
+    for text in (out, Path("r.html").read_text()):
+        assert ("2 expected calls needed approval" in text and "--yes runs" in text) == (not yes)
+
+
+def test_only_an_agent_that_asks_for_a_briefing_gets_one(treadle, provider):
+    Path("AGENTS.md").write_text("Speak Welsh.")
+    Path("own.py").write_text(
+        "from treadle import Agent\nfrom treadle.briefing import briefed\n"
+        f"agent = briefed(Agent('chat:a', base_url={provider.base_url!r}))"
+    )
+    provider.default = "Hi"
+    treadle("eval", "cases.jsonl", "-m", "chat:a", "--base-url", provider.base_url, cases=[{"prompt": "Go."}])
+    treadle("eval", "cases.jsonl", "--agent", "own.py")
+    assert ["Speak Welsh." in str(request.body) for request in provider.requests] == [False, True]

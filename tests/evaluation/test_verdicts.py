@@ -133,3 +133,68 @@ def test_one_runs_fatal_error_stops_the_others_and_keeps_none_of_them(tmp_path):
     with pytest.raises(ModelError, match="Bad key"):
         list(evaluate(agent, cases, concurrency=2, keep=tmp_path / "out"))
     assert read_outcomes(tmp_path / "out") == [] and len(done) < 400
+
+
+def crashes():
+    raise KeyError("order")
+
+
+@pytest.mark.parametrize(
+    ("fields", "scorers", "verdicts", "problem"),
+    [
+        ({"answer": "bye"}, [crashes], [], "the answer lacks 'bye'"),
+        ({}, [asserts, crashes], [], "asserts: it is no farewell"),
+        ({}, [crashes, asserts], [], "asserts: it is no farewell"),
+        ({"rubric": "A."}, [crashes], [False], "the judge, on 'A.': No."),
+        ({"rubric": "A.", "answer": "bye"}, [], [None], "the answer lacks 'bye'"),
+        ({"rubric": ["A.", "B."]}, [], [False, None], "the judge, on 'A.': No."),
+        ({"rubric": ["A.", "B."]}, [], [None, False], "the judge, on 'B.': No."),
+    ],
+)
+def test_a_broken_check_erases_no_failure(fields, scorers, verdicts, problem):
+    def judge(request):
+        criterion = json.loads(request.messages[0].text)["criterion"]
+        passed = verdicts[["A.", "B."].index(criterion)]
+        return "Maybe." if passed is None else json.dumps({"reason": "No.", "passed": passed})
+
+    options = {"scorers": scorers, "judge": CustomModel("judge", judge) if verdicts else None}
+    (outcome,) = evaluate(Agent(ScriptedModel("Hi")), [Case(id="1", prompt="Hi", **fields)], **options)
+    first, second = outcome.problems
+    assert (outcome.passed, outcome.error) == (False, "") and first.startswith(problem)
+    assert second.startswith(("the scorer crashes crashed", "the judge gave no verdict"))
+
+
+@pytest.mark.parametrize(
+    ("replies", "ending"),
+    [
+        (["Hi", "Hi"], "2 of the runs, which are not counted.\n"),
+        (["Hi"], "2 of the runs, which are not counted. Run again to retry 1 of them.\n"),
+    ],
+)
+def test_a_retry_is_advised_only_where_it_can_help(treadle, provider, replies, ending):
+    Path("checks.py").write_text("def broken(): return 1 / 0\n")
+    provider.script(*replies)
+    provider.default = Status(503, "Down", headers={"retry-after": "60"})
+    arguments = ["-m", "chat:a", "--base-url", provider.base_url, "--scorer", "checks.py", "--timeout", "2"]
+    code, _, err = treadle("eval", "cases.jsonl", *arguments, cases=[{"prompt": "A"}, {"prompt": "B"}])
+    assert code == 1 and err.endswith(ending)
+
+
+@pytest.mark.parametrize("judge", [[], ["--judge", "chat:j"]])
+def test_a_reference_that_nobody_checked_is_pointed_out(treadle, provider, judge):
+    provider.default = json.dumps({"reason": "Fine.", "passed": True})
+    arguments = ["-m", "chat:a", "--base-url", provider.base_url, "--repeats", "2", "--report", "r.html"]
+    cases = [{"prompt": "A", "reference": "B"}, {"prompt": "C"}]
+    _, out, _ = treadle("eval", "cases.jsonl", *arguments, *judge, cases=cases)
+    for text in (out, Path("r.html").read_text()):
+        assert ("The reference of 1 case was not checked" in text) == (not judge)
+
+
+def test_the_manuals_scorers_work_on_its_cases(treadle, provider):
+    page = (Path(__file__).parents[2] / "docs/evaluating.md").read_text()
+    lines, code = (page.split(f"```{kind}\n")[1].split("```")[0] for kind in ("json", "python"))
+    Path("checks.py").write_text(code)
+    cases = [{"prompt": json.loads(line)["prompt"]} for line in lines.splitlines()]
+    provider.default = "It has shipped."
+    arguments = ["-m", "chat:a", "--base-url", provider.base_url, "--scorer", "checks.py"]
+    assert "3/3" in treadle("eval", "cases.jsonl", *arguments, cases=cases)[1]

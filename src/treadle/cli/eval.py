@@ -7,6 +7,7 @@ import os
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
+from itertools import combinations
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -86,6 +87,7 @@ def command(
     from treadle.cli.python_files import use_modules_of
     from treadle.evaluation import evaluate, write_report
 
+    _check_distinct({"--baseline": baseline, "--out": out, "--report": report})
     cases, earlier = _cases(file, kinds, rubric, allow), [_baseline(baseline)] if baseline else []
     how = _how(options, targets, model)
     variants = eval_agents.variants(targets, model, system, options)
@@ -94,6 +96,7 @@ def command(
         how["other_tools"] = [tool.name for member in members for tool in member.tools]
     files = [out or _progress_file(file, variant, kinds) for variant in variants]
     sides: list[list[Outcome]] = []
+    unless_fresh = " without --fresh" if how["fresh"] else ""
     try:
         for (name, agent, source, version, _), keep in zip(variants, files, strict=True):
             if source:
@@ -106,40 +109,50 @@ def command(
                     eval_text.follow(name, stack.enter_context(closing(pending)), len(cases) * how["repeats"])
                 )
     except KeyboardInterrupt:
-        ending = " without --fresh." if how["fresh"] else "."
-        click.echo(f"Interrupted. To go on, run the same command{ending}", err=True)
+        click.echo(f"Interrupted. To go on, run the same command{unless_fresh}.", err=True)
         raise
     finally:
         if sides:
             eval_text.show(earlier, sides, list(dict.fromkeys(system)))
     if report:
         write_report(report, *earlier, *sides)
-    if unscored := sum(bool(outcome.error) for outcomes in sides for outcome in outcomes):
-        raise click.ClickException(
-            f"There is no verdict on {unscored} of the runs, which are not counted. Run again to retry them."
-        )
+    if unscored := [outcome for outcomes in sides for outcome in outcomes if outcome.error]:
+        message = f"There is no verdict on {len(unscored)} of the runs, which are not counted."
+        if transient := sum(outcome.transient for outcome in unscored):
+            message += f" Run again{unless_fresh} to retry {transient} of them."
+        raise click.ClickException(message)
     for finished in () if out else files:
         finished.unlink(missing_ok=True)
     if fail_under and any(100 * sum(run.passed for run in side) < fail_under * len(side) for side in sides):
         click.get_current_context().exit(Exit.ERROR)
 
 
-for _parameter in command.params:  # Here alone, these may be given more than once.
-    _parameter.multiple |= _parameter.name in ("model", "system")
+for _parameter in command.params:  # Here alone, each value of these is a side of a comparison.
+    if _parameter.name in ("model", "system"):
+        _parameter.multiple, _parameter.callback = True, None
+
+
+def _check_distinct(paths: dict[str, Path | None]) -> None:
+    """A baseline would be compared with itself, or outcomes written over."""
+    given = {name: os.path.realpath(path) for name, path in paths.items() if path}
+    for first, second in combinations(given, 2):
+        if given[first] == given[second]:
+            raise click.UsageError(f"{first} and {second} name the same file. Give each its own.")
 
 
 def _cases(file: Path, kinds: Sequence[str], rubric: Sequence[str], allow: Sequence[str]) -> list[Case]:
     from treadle.evaluation import read_cases
+    from treadle.evaluation.cases import NO_KIND
 
     if not all(map(str.strip, rubric)):
         raise click.UsageError("--rubric takes a statement, such as 'The answer is polite.'")
     cases = read_cases(file)
-    if unknown := set(kinds) - {case.kind for case in cases}:
+    if unknown := set(kinds) - {case.kind or NO_KIND for case in cases}:
         raise click.UsageError(f"No case is of the kind {min(unknown)!r}.")
     return [
         case.model_copy(update={"rubric": [*case.rubric, *rubric], "allowed": [*case.allowed, *allow]})
         for case in cases
-        if not kinds or case.kind in kinds
+        if not kinds or (case.kind or NO_KIND) in kinds
     ]
 
 

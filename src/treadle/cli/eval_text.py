@@ -38,7 +38,7 @@ def follow(name: str, pending: Iterable[Outcome], total: int) -> list[Outcome]:
                 click.echo(f"{name} {len(outcomes)}/{total} {one_line(outcome.case)}: {verdict}", err=True)
     if resumed := sum(outcome.resumed for outcome in outcomes):
         click.echo(
-            f"{name}: {resumed} of the outcomes are from an earlier run. --fresh runs them again.", err=True
+            f"{name}: {resumed} of the outcomes came from an earlier run. --fresh runs them again.", err=True
         )
     return outcomes
 
@@ -51,8 +51,8 @@ def show(
         _failure("No verdict", "yellow", [run for run in runs if run.error], len(runs))
     sides = [*baseline, *sides]
     _columns(summary.table(sides))
-    if judging := summary.judging(sides):
-        click.echo(judging)
+    for note in summary.notes(sides):
+        click.echo(one_line(note))
     for number, prompt in enumerate(prompts if len(prompts) > 1 else (), 1):
         click.echo(f"prompt {number}: {one_line(prompt, 100) or '(none)'}")
     for comparison in against_the_first(sides):

@@ -45,7 +45,14 @@ def agent_options(command: Command, names: tuple[str, ...] = ("-o", "--option"))
                 help="An MCP server's command or URL, or an mcpServers JSON file.",
             ),
             option("--code/--no-code", default=None, help="Have the model call the tools from scripts."),
-            option("-s", "--system", metavar="TEXT", help="Instructions for the model."),
+            option(
+                "-s",
+                "--system",
+                metavar="TEXT",
+                multiple=True,
+                callback=_joined,
+                help="Instructions for the model.",
+            ),
             option(
                 *names,
                 nargs=2,
@@ -75,6 +82,11 @@ def agent_options(command: Command, names: tuple[str, ...] = ("-o", "--option"))
     ):
         command = add(command)
     return command
+
+
+def _joined(ctx: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> str | None:
+    """As paragraphs, like git's -m. Click would keep only the last."""
+    return "\n\n".join(texts) if texts else None
 
 
 def _start_wire_log(ctx: click.Context, option: click.Parameter, path: str | None) -> None:

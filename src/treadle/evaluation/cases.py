@@ -22,6 +22,7 @@ from treadle.toolbox import decode_text
 
 MAX_BYTES = 100 * 2**20
 MAX_DEPTH = 50
+NO_KIND = "other"  # what a case without one is shown and chosen as
 T = TypeVar("T")
 
 

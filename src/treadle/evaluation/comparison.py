@@ -50,6 +50,7 @@ class Comparison:
     worse: list[Change]
     difference: float  # in the share of runs that pass, each case counting once
     p_value: float
+    undecided: int  # of those left out, the ones that both sides ran
 
     @property
     def beyond_chance(self) -> bool:
@@ -57,7 +58,9 @@ class Comparison:
 
     def __str__(self) -> str:
         changed = len(self.better) + len(self.worse)
-        sentences = [f"{len(self.better)} better and {len(self.worse)} worse, of {self.cases} cases."]
+        sentences = [
+            f"{len(self.better)} better and {len(self.worse)} worse, of {counted(self.cases, 'case')}."
+        ]
         if not self.cases:
             sentences = ["No case has a verdict on both sides."]
         elif changed:
@@ -66,9 +69,17 @@ class Comparison:
             sentences.append(f"The difference of {100 * self.difference:+.1f} points {verdict} ({p}).")
             if 2 / 2 ** min(changed, 64) >= SIGNIFICANCE:
                 sentences.append("It takes at least 6 changed cases to tell.")
-        if self.left_out:
-            sentences.append(f"Left out: {self.left_out} that one side lacks, or has in another form.")
+        reasons = {
+            "with no verdict on one side": self.undecided,
+            "that one side lacks, or has in another form": self.left_out - self.undecided,
+        }
+        if left_out := "; ".join(f"{count} {reason}" for reason, count in reasons.items() if count):
+            sentences.append(f"Left out: {left_out}.")
         return " ".join(sentences)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
 
 
 def compare(before: Iterable[Outcome], after: Iterable[Outcome], *, among: int = 1) -> Comparison:
@@ -79,12 +90,12 @@ def compare(before: Iterable[Outcome], after: Iterable[Outcome], *, among: int =
     """
     earlier, later = one_setup(before), one_setup(after)
     old, new = by_case(named_as_in(later, earlier)), by_case(later)
-    paired = [
+    shared = [
         Change(case, Tally.of(old[case]), Tally.of(new[case]))
         for case in old
         if case in new and len({each.case_digest for each in old[case] + new[case]} - {""}) < 2
     ]
-    paired = [change for change in paired if change.before.runs and change.after.runs]
+    paired = [change for change in shared if change.before.runs and change.after.runs]
     gains = [change.gain for change in paired]
     return Comparison(
         earlier[0].name,
@@ -95,6 +106,7 @@ def compare(before: Iterable[Outcome], after: Iterable[Outcome], *, among: int =
         [change for change in paired if change.gain < 0],
         float(sum(gains) / len(gains)) if gains else 0.0,
         min(1.0, among * sign_flip_test(gains)),
+        len(shared) - len(paired),
     )
 
 

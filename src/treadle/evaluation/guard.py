@@ -27,10 +27,11 @@ class Guard:
         self._case, self._team = plan.case, plan.team
         self._harmless = plan.harmless
         self._expected = {call.name for call in plan.case.calls or ()}
+        self.named = self._expected | set(plan.case.allowed)
         self._valid: dict[str, Call] = {}  # those that are graded
         self.inner: list[Call] = []  # of those, the ones that scripts and nested agents made
         self.stopped_at: Call | None = None
-        self.unnamed: Call | None = None  # a write of which the case says nothing
+        self.unnamed = False  # That call is a write of which the case says nothing.
         self.repeat: Call | None = None
         self.denied: list[str] = []
 
@@ -44,9 +45,9 @@ class Guard:
             if not self.stopped_at and self._writes(call) and not self._allowed():
                 self.stopped_at = call
                 self.chat.cancel()
-        named = (*self._expected, *self._case.allowed, *self._harmless, *BUILT_IN)
-        if self._team.conditions.cautious and call.name not in named and not self.stopped_at:
-            self.stopped_at = self.unnamed = call
+        may_run = (*self.named, *self._harmless, *BUILT_IN)
+        if self._team.conditions.cautious and call.name not in may_run and not self.stopped_at:
+            self.stopped_at, self.unnamed = call, True
             self.chat.cancel()
         return not self.stopped_at
 
@@ -55,7 +56,7 @@ class Guard:
             self.repeat = call
             self.chat.cancel()
         else:
-            self.denied.append(call.name)
+            self.denied.append(offered_name(call.name))
         return False
 
     def problems(self, outer: list[Call]) -> list[str]:

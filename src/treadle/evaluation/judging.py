@@ -57,11 +57,11 @@ def fault(
     except ModelError as error:
         if error.kind == "setup":
             raise
-        raise NoVerdict(f"the judge failed: {error.message}") from error
+        raise NoVerdict(f"the judge failed: {error.message}", transient=error.kind == "transient") from error
     finally:
         spent.append(chat.usage)
     if not result.ok:
-        raise NoVerdict(f"the judge gave no verdict: {result.text}")
+        raise NoVerdict(f"the judge gave no verdict: {result.text}", transient=True)
     return "" if result.output.passed else f"the judge, on {criterion!r}: {result.output.reason}"
 
 

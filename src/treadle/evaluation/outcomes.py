@@ -34,6 +34,9 @@ class Outcome:
     unanswered: bool  # the provider failed
     resumed: bool = field(default=False, compare=False)  # it comes from an earlier, kept run
     error: str = ""  # why it has no verdict. It then says nothing about the agent, and is not kept.
+    transient: bool = False  # It has no verdict, but may get one if it is just run again.
+    denied: int = 0  # calls that the case expects or allows, and that were not run for want of approval
+    unjudged: bool = False  # The case has a reference, and there was no judge.
     name: str = ""  # of the agent, in tables; by default its model's
     repeat: int = 1
     output: Any = None  # a typed answer, as JSON

@@ -44,10 +44,10 @@ def runs_scripts(tool: AnyTool) -> bool:
     return isinstance(tool, ToolOfTools)
 
 
-def _acts_unasked(tool: AnyTool) -> bool:
+def _acts(tool: AnyTool) -> bool:
     """By itself, and not through a script or an agent, whose calls are screened one by one."""
     acts = any(isinstance(stage, Tool) for stage in getattr(tool, "stages", [tool]))
-    return acts and not (tool.read_only or runs_scripts(tool) or tool.approval is True)
+    return acts and not (tool.read_only or runs_scripts(tool))
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class Plan:
     new_context: Callable[[], object]
     setup: dict[str, Any]
     may_write: bool  # with a real tool, and not just a stand-in
-    harmless: Collection[str]  # the tools that have no effect, or none without approval
+    harmless: Collection[str]  # the tools that have no effect of their own
     digest: str  # of all that its outcome depends on
 
     def key(self, repeat: int) -> str:
@@ -133,9 +133,7 @@ def _plan(
         instructions = warm_up(team.agent, context=context)
         facts, setup = [*facts, instructions], setup | {"instructions": redact(instructions)}
     may_write = any(tool in whole.tools for tool in team.tools if tool.name in team.writers)
-    harmless = team.names.keys() - {
-        tool.name for tool in team.tools if tool in whole.tools and _acts_unasked(tool)
-    }
+    harmless = team.names.keys() - {tool.name for tool in team.tools if tool in whole.tools and _acts(tool)}
     return Plan(case, team, new_context, setup, may_write, harmless, setups.digest(facts))
 
 

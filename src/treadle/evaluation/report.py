@@ -56,8 +56,8 @@ def _sections(sides: Sequence[Sequence[Outcome]]) -> Iterator[_Markup]:
     headings, *rows = summary.table(sides)
     yield _tag("h1", "Evaluation")
     yield _table(headings, rows)
-    if judging := summary.judging(sides):
-        yield _tag("p", judging)
+    for note in summary.notes(sides):
+        yield _tag("p", note)
     for comparison in comparisons:
         yield from _comparison(comparison, anchors)
     yield _tag("h2", "Set-up")

@@ -48,7 +48,7 @@ def evaluate(
         judge: The model that holds each answer to its case's `rubric` and `reference`.
         context: Makes the context of each run from its case.
         concurrency: How many runs go side by side.
-        cautious: Run no write that the case does not name, and deny whatever needs approval, even if
+        cautious: Fail at any write that the case does not name, and deny whatever needs approval, even if
             the agent has its own `approve=`.
         other_tools: Those of the agents that it is to be compared with, which cases may then name too.
         name: For tables, in place of the model's.

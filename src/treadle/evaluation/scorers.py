@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -16,7 +16,11 @@ PASS_MARK = 0.5
 
 
 class NoVerdict(Exception):
-    """The grading failed, which says nothing about the agent."""
+    """The run or a check of it broke, which says nothing about the agent."""
+
+    def __init__(self, why: str, *, transient: bool = False) -> None:
+        super().__init__(why)
+        self.transient = transient
 
 
 def check_scorers(scorers: Sequence[Scorer]) -> list[Scorer]:
@@ -33,27 +37,31 @@ def check_scorers(scorers: Sequence[Scorer]) -> list[Scorer]:
     return list(scorers)
 
 
-def score(scorers: Sequence[Scorer], given: Mapping[str, Any]) -> Iterator[tuple[str, float, str]]:
-    """Each scorer's name, its score from 0 to 1, and the problem if that is a failure."""
+def by_name(scorers: Sequence[Scorer]) -> dict[str, Scorer]:
+    """Those that share a name are numbered."""
     names = list(map(name_of, scorers))
-    for at, scorer in enumerate(scorers):
-        name = names[at] if names.count(names[at]) == 1 else f"{names[at]} {at + 1}"
-        try:
-            verdict = _call(scorer, given)
-        except AssertionError as error:
-            verdict = str(error) or False
-        except (Exception, SystemExit) as error:
-            raise NoVerdict(f"the scorer {name} crashed: {type(error).__name__}: {error}") from error
-        if isinstance(verdict, str):
-            yield name, float(not verdict), verdict and f"{name}: {verdict}"
-            continue
-        value = 1.0 if verdict is None else float(verdict) if hasattr(verdict, "__float__") else None
-        if value is None or not 0 <= value <= 1:
-            raise NoVerdict(
-                f"the scorer {name} gave {verdict!r:.60}, not True, False, a reason or a number from 0 to 1"
-            )
-        failure = f"{name} failed" if verdict is False else f"{name} scored {value:.2g}"
-        yield name, value, "" if value >= PASS_MARK else failure
+    return {
+        name if names.count(name) == 1 else f"{name} {at + 1}": scorers[at] for at, name in enumerate(names)
+    }
+
+
+def score(name: str, scorer: Scorer, given: Mapping[str, Any]) -> tuple[float, str]:
+    """A score from 0 to 1, and the problem if that is a failure."""
+    try:
+        verdict = _call(scorer, given)
+    except AssertionError as error:
+        verdict = str(error) or False
+    except (Exception, SystemExit) as error:
+        raise NoVerdict(f"the scorer {name} crashed: {type(error).__name__}: {error}") from error
+    if isinstance(verdict, str):
+        return float(not verdict), verdict and f"{name}: {verdict}"
+    value = 1.0 if verdict is None else float(verdict) if hasattr(verdict, "__float__") else None
+    if value is None or not 0 <= value <= 1:
+        raise NoVerdict(
+            f"the scorer {name} gave {verdict!r:.60}, not True, False, a reason or a number from 0 to 1"
+        )
+    failure = f"{name} failed" if verdict is False else f"{name} scored {value:.2g}"
+    return value, "" if value >= PASS_MARK else failure
 
 
 def _call(scorer: Scorer, given: Mapping[str, Any]) -> Any:

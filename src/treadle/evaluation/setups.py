@@ -15,7 +15,7 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from treadle import Agent, Tool, redact
+from treadle import Agent, Model, Tool, redact
 from treadle.evaluation.cases import Case
 
 # Without a value these are left out of a digest, so that outcomes from before they existed still match.
@@ -38,11 +38,14 @@ class Conditions:
 def describe(agent: Agent[Any], members: Sequence[Any], conditions: Conditions) -> dict[str, Any]:
     """Its `id` is the same for two outcomes only if all but their cases is."""
     judge, instructions = conditions.judge, agent.instructions
+    models = [model for member in members for model in member.models]
+    addresses = [model.address for model in models if isinstance(model, Model) and model.address]
     record = {
         "id": digest(facts(agent, members, conditions)),
         "treadle": _version(),
         "version": conditions.version,
-        "models": [model.name for member in members for model in member.models],
+        "models": [model.name for model in models],
+        "addresses": list(dict.fromkeys(addresses)),
         "instructions": f"{name_of(instructions)}()" if callable(instructions) else instructions,
         "tools": [tool.name for member in members for tool in member.tools],
         "output": agent.output and getattr(agent.output, "__name__", str(agent.output)),
@@ -67,7 +70,7 @@ def facts(agent: Agent[Any], members: Sequence[Any], conditions: Conditions) -> 
         "scorers": [_source(scorer) for scorer in conditions.scorers],
         "judge": conditions.judge and [_agent_facts(member) for member in conditions.judge.members()],
         "context": conditions.context and _source(conditions.context),
-        "denied": conditions.cautious and any(member.approve for member in members),
+        "cautious": conditions.cautious,
     }
     return [*_agent_facts(first), *([name, value] for name, value in further.items() if value)]
 

@@ -1,11 +1,12 @@
-"""The table of results that the terminal and the report both show."""
+"""The table of results, and the notes under it, that the terminal and the report both show."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from statistics import fmean, median
 
-from treadle.evaluation.comparison import Tally
+from treadle.evaluation.cases import NO_KIND
+from treadle.evaluation.comparison import Tally, counted
 from treadle.evaluation.outcomes import Outcome
 
 
@@ -20,17 +21,26 @@ def table(sides: Sequence[Sequence[Outcome]]) -> list[list[str]]:
         rows.append(_row(outcomes[0].name, outcomes, scorers))
         kinds: dict[str, list[Outcome]] = {}
         for outcome in outcomes:
-            kinds.setdefault(outcome.kind, []).append(outcome)
+            kinds.setdefault(outcome.kind or NO_KIND, []).append(outcome)
         if len(kinds) > 1:
-            rows += [_row(f"  {kind or 'other'}", some, scorers) for kind, some in kinds.items()]
+            rows += [_row(f"  {kind}", some, scorers) for kind, some in kinds.items()]
     return rows if any(outcome.error for outcome in everything) else [row[:-1] for row in rows]
 
 
-def judging(sides: Sequence[Sequence[Outcome]]) -> str:
+def notes(sides: Sequence[Sequence[Outcome]]) -> Iterator[str]:
+    """What the table leaves out, and would mislead without."""
     everything = [outcome for outcomes in sides for outcome in outcomes]
-    tokens = sum(outcome.judge_tokens for outcome in everything)
-    cost = _dollars([outcome.judge_cost for outcome in everything])
-    return f"Beyond that, the judge took {tokens:,} tokens. Cost: {cost}." if tokens else ""
+    if tokens := sum(outcome.judge_tokens for outcome in everything):
+        cost = _dollars([outcome.judge_cost for outcome in everything])
+        yield f"Beyond that, the judge took {tokens:,} tokens. Cost: {cost}."
+    for outcomes in sides:
+        side = f"{outcomes[0].name}: " if len(sides) > 1 else ""
+        if unjudged := len({outcome.case for outcome in outcomes if outcome.unjudged}):
+            cases = counted(unjudged, "case")
+            yield f"{side}The reference of {cases} was not checked by a judge; --judge MODEL names one."
+        if denied := sum(outcome.denied for outcome in outcomes):
+            calls, them = counted(denied, "expected call"), "it" if denied == 1 else "them"
+            yield f"{side}{calls} needed approval and did not run; --yes runs {them}."
 
 
 def _row(label: str, outcomes: Sequence[Outcome], scorers: Sequence[str]) -> list[str]:

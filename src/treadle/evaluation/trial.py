@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import Any
 
@@ -12,10 +14,16 @@ from treadle.evaluation.attempts import Attempts
 from treadle.evaluation.guard import Guard, as_offered
 from treadle.evaluation.outcomes import Outcome
 from treadle.evaluation.plans import Plan
-from treadle.evaluation.scorers import PARAMETERS, NoVerdict, score
+from treadle.evaluation.scorers import PARAMETERS, NoVerdict, by_name, score
 from treadle.evaluation.setups import fit_to_keep
 from treadle.evaluation.stopping import Stop
 from treadle.evaluation.transcripts import transcript
+
+_UNNAMED = (
+    'the case does not name {0}. If the call is wrong, say so with forbidden or "calls": []. '
+    "If it may really run, add it to calls or allowed, or give --allow {0}. "
+    "If it changes nothing, mark it read_only"
+)
 
 
 class Trial:
@@ -31,41 +39,45 @@ class Trial:
         if self._conditions.cautious:
             self._chat.approve_with(guard.deny)
         self._calls: list[Call] = []
-        self._problems: list[str] = []
+        self._problems: list[str] = []  # the agent's
+        self._mishaps: list[NoVerdict] = []
         self._scores: dict[str, float] = {}
         self._judged: list[Usage] = []
         self.ended = False  # The agent did all that it was going to.
 
     def run(self) -> Outcome:
         started, began = datetime.now(UTC), time.perf_counter()
-        result, error, unanswered = None, "", False
+        result, unanswered = None, False
         try:
             with self._stop.covering(self._chat):
                 result = self._converse()
         except ModelError as failure:
             if failure.kind == "setup":
                 raise
-            self._problems.append(f"the model failed: {failure.message}")
-            unanswered = failure.kind == "transient"
+            why, unanswered = f"the model failed: {failure.message}", failure.kind == "transient"
+            if unanswered:
+                self._mishaps.append(NoVerdict(why, transient=True))
+            else:
+                self._problems.append(why)
         seconds = time.perf_counter() - began
         self.ended = not unanswered
         lines = transcript(self._chat.log)
-        try:
-            if result:
+        if result:
+            with self._noting_mishap():
                 self._grade(result, lines)
-        except NoVerdict as why:
-            self._problems.insert(0, error := str(why))
-        if self._problems:
+        undecided = [] if self._problems else self._mishaps  # A check that broke undoes no failure.
+        problems = [*self._problems, *map(str, self._mishaps)]
+        if problems:
             denied = dict.fromkeys(self._guard.denied)
-            self._problems += [f"{name} needs approval, so it was not run" for name in denied]
+            problems += [f"{name} needs approval, so it was not run" for name in denied]
         usage, judged = self._chat.usage, Usage.total(self._judged)
         answered = result if result and result.ok else None
         return Outcome(
             model=self._chat.agent.models[0].name,
             case=self._case.id,
             kind=self._case.kind,
-            passed=not self._problems,
-            problems=fit_to_keep(self._problems),
+            passed=not problems,
+            problems=fit_to_keep(problems),
             answer=fit_to_keep(answered.text) if answered else "",
             calls=fit_to_keep([grading.show(call) for call in (*self._calls, *self._guard.inner)]),
             seconds=round(seconds, 3),
@@ -73,7 +85,10 @@ class Trial:
             output_tokens=usage.output_tokens,
             cost=usage.cost,
             unanswered=unanswered,
-            error=fit_to_keep(self._problems[0] if unanswered else error),
+            error=fit_to_keep(problems[0]) if undecided else "",
+            transient=bool(undecided) and all(mishap.transient for mishap in undecided),
+            denied=sum(name in self._guard.named for name in self._guard.denied),
+            unjudged=bool(self._case.reference) and not self._conditions.judge,
             name=self._conditions.name,
             repeat=self._repeat,
             output=fit_to_keep(answered.output) if answered and self._chat.agent.output else None,
@@ -85,6 +100,13 @@ class Trial:
             setup=self._plan.setup,
             transcript=lines,
         )
+
+    @contextmanager
+    def _noting_mishap(self) -> Iterator[None]:
+        try:
+            yield
+        except NoVerdict as mishap:
+            self._mishaps.append(mishap)
 
     def _converse(self) -> Result[Any]:
         for prompt in self._case.prompt:
@@ -105,26 +127,28 @@ class Trial:
         case, problems = self._case, self._problems
         if not result.ok:
             problems.append(self._why_stopped(result.text))
+            if self._guard.unnamed and self._guard.stopped_at:
+                problems.append(_UNNAMED.format(self._guard.stopped_at.name))
             return
         problems += self._guard.problems(self._calls) + grading.answer_problems(case, result.text)
         if case.output is not None:
             problems += grading.output_problems(case.output, setups.as_json(result.output))
         calls = [*self._calls, *self._guard.inner]
         given = dict(zip(PARAMETERS, (case, result, result.output, calls, self._context), strict=True))
-        for name, value, problem in score(self._conditions.scorers, given):
-            self._scores[name] = value
-            problems += [problem] if problem else []
+        for name, scorer in by_name(self._conditions.scorers).items():
+            with self._noting_mishap():
+                self._scores[name], problem = score(name, scorer, given)
+                problems += [problem] if problem else []
         if (judge := self._conditions.judge) and (criteria := judging.criteria(case)):
-            faults = [judging.fault(judge, each, case, lines, self._judged, self._stop) for each in criteria]
-            self._scores["judge"] = faults.count("") / len(faults)
+            faults = []
+            for criterion in criteria:
+                with self._noting_mishap():
+                    faults.append(judging.fault(judge, criterion, case, lines, self._judged, self._stop))
+            if len(faults) == len(criteria):
+                self._scores["judge"] = faults.count("") / len(faults)
             problems += filter(None, faults)
 
     def _why_stopped(self, text: str) -> str:
-        if call := self._guard.unnamed:
-            raise NoVerdict(
-                f"{call.name} may change something, and the case does not name it, so it was not run. "
-                f"Give --allow {call.name}, add it to the case's calls or allowed, or mark it read_only"
-            )
         if call := self._guard.stopped_at:
             return f"unexpected call {grading.show(call)}, which was not run"
         if not (call := self._guard.repeat or next(iter(self._chat.pending), None)):
