@@ -88,7 +88,7 @@ class SmallModel:
         now = prompt.rpartition("Language:")[2]
         made = len(re.findall(r"Call: (?!.*None).*\)\n", now))
         following = self.plan[made] if made < len(self.plan) else None
-        if re.search("Meant:|in English:", now.rpartition(ASSISTANT)[2]) and "corrected" in self.habits:
+        if "Meant:" in now.rpartition(ASSISTANT)[2] and "corrected" in self.habits:
             following = self.habits["corrected"]
         if line.startswith("Call: "):
             written = line.removeprefix("Call: ")
@@ -105,7 +105,6 @@ class SmallModel:
             "Check:": "I see.",
             "Find out:": "whether it holds",
             "Pick:": self.habits.get("pick", "one of them"),
-            "The message in English:": "Book it for Wednesday.",
             "Clause is true:": self.habits["met"],
             "Answer:": self.habits["aside"],
             "Done:": "yes",
@@ -116,4 +115,4 @@ class SmallModel:
             return f" {answers[line]}"
         if now.endswith(")\n"):
             return "Call" if following and self.habits.get("hasty") else "Wait"
-        return "Call" if following and not (made and self.habits.get("forgetful")) else "Reply"
+        return "Call" if following else "Reply"

@@ -184,18 +184,16 @@ def test_a_lookup_drops_a_filter_that_may_be_mistranslated(language, arguments):
     assert Agent(model.model, tools=[tickets]).run("Tickets?").calls[0].arguments == arguments
 
 
-def test_a_date_keeps_the_year_that_was_said():
-    result = run("Alarm on 18 March 2031", "action", ['alarm(time="2023-03-18")'])
-    assert made(result) == [("alarm", "2031-03-18")]
+@pytest.mark.parametrize(
+    ("said", "asked"), [("18 March 2031", 0), ("18/3/2031", 0), ("18/3/2032", 1), ("18/3", 1)]
+)
+def test_a_year_that_nobody_gave_goes_to_the_person(said, asked):
+    assert len(run(f"Alarm on {said}", "action", ['alarm(time="2031-03-18")']).pending) == asked
 
 
-def test_a_choice_in_another_language_is_made_again_from_a_translation():
-    @tool(read_only=True)
-    def classes(day: Literal["WED", "THU"]): ...
-
-    habits = {"language": "Portuguese", "corrected": 'classes(day="WED")'}
-    model = SmallModel("information", ['classes(day="THU")'], **habits)
-    assert made(Agent(model.model, tools=[classes]).run("Aulas na quarta?"))[0] == ("classes", "WED")
+@pytest.mark.parametrize(("said", "asked"), [("Cancel the kettle", 0), ("Not the kettle, cancel r-17", 1)])
+def test_an_id_from_a_result_does_not_displace_the_one_in_the_message(said, asked):
+    assert len(run(said, "action", ["orders()", 'cancel(id="R-1")']).pending) == asked
 
 
 @pytest.mark.parametrize(
@@ -229,13 +227,6 @@ def test_an_id_is_not_vouched_for_by_an_echo_or_by_a_longer_id(lookup):
     result = Agent(model.model, tools=[echo, staff, close], approve=True).run("Close her request")
     assert lookup.startswith(result.calls[0].name)
     assert "close" not in [call.name for call in result.calls]
-
-
-def test_a_second_action_that_the_model_forgets_is_proposed_if_it_uses_a_figure_that_is_left():
-    plan = ['cancel(id="R-1")', "transfer(amount=50)"]
-    result = run("Cancel R-1 and transfer 50", "action", plan, forgetful=True)
-    assert (made(result), waiting(result)[0][:2]) == ([("cancel", "R-1")], ("transfer", 50))
-    assert run("Cancel R-1, it is 7 days late", "action", plan, forgetful=True).pending == []
 
 
 def test_a_figure_from_a_result_is_not_taken_for_one_that_the_message_leaves_open():

@@ -21,7 +21,7 @@ from treadle.guided.values import leaves
 from treadle.models.arguments import make_call
 from treadle.models.control_tokens import restore
 from treadle.models.schemas import Schema, closed
-from treadle.models.selfhosted.completion import Completion, Token
+from treadle.models.selfhosted.completion import Token
 
 _LONGEST = 2048  # tokens
 
@@ -47,8 +47,7 @@ class Written(NamedTuple):
         return min(chances, default=0.0)
 
 
-def write_call(step: Step, name: str, insist: bool = False) -> Flow[Written]:
-    """With `insist`, the first argument is a text, and cannot be None."""
+def write_call(step: Step, name: str) -> Flow[Written]:
     schema = closed(parameters(step.tools[name]))
     if not schema["properties"] and not schema["additionalProperties"]:
         return Written(Call("", name, {}))
@@ -57,13 +56,13 @@ def write_call(step: Step, name: str, insist: bool = False) -> Flow[Written]:
     }
     required = schema.get("required", ())
     start = f"{step.text}Call: {name}"
-    opening = "".join(f"({key}" + '="' * insist for key in required[:1])
+    opening = "".join(f"({key}" for key in required[:1])
     # The grammar comes second, since it forbids the token with which the model ends a line. That pushes
     # the model into arguments that it did not mean to give.
-    written = yield from _write(step, start + opening, stop=["\n"])
+    written = yield from step.model.complete(start + opening, _LONGEST, stop=["\n"], candidates=1)
     arguments = _read(opening + restore(written.text), schema)
     if arguments is None and not written.cut_off:
-        written = yield from _write(step, f"{start}(**", schema=schema)
+        written = yield from step.model.complete(f"{start}(**", _LONGEST, schema=schema, candidates=1)
     logger.debug(
         "%s %s", written.text, [(t.text, round(t.chance, 2)) for t in written.tokens if t.chance < 0.7]
     )
@@ -76,11 +75,6 @@ def write_call(step: Step, name: str, insist: bool = False) -> Flow[Written]:
         if key in required or value not in (None, default(step.tools[name], key))
     }
     return Written(replace(call, arguments=given), written.tokens, written.text)
-
-
-def _write(step: Step, start: str, **limits: Any) -> Flow[Completion]:
-    written = yield from step.model.complete(start, _LONGEST, candidates=1, **limits)
-    return written._replace(text=step.known.recopy(written.text, step.turn.said))
 
 
 def _read(text: str, schema: Schema) -> dict[str, Any] | None:

@@ -11,7 +11,7 @@ from treadle.guided.drafts import Draft, draft_call, pick_record, with_doubt
 from treadle.guided.signatures import is_choice, parameters
 from treadle.guided.step import Step
 from treadle.guided.transcript import NOTHING, call_line
-from treadle.guided.values import Source, is_prose, leaves
+from treadle.guided.values import is_prose, leaves
 
 _MOST_AT_ONCE, _MENDS = 12, 2
 # How likely a call must be, its tool included, for it to be made.
@@ -80,24 +80,7 @@ def _first(step: Step) -> Flow[tuple[list[str], Draft | None]]:
         everything = [name for name in everything if name == notes.lacking or name in step.lookups]
     if calls and not step.tried and next(iter((yield from step.next_line()))) == "Pick":
         yield from pick_record(step)
-    draft = yield from _new(step, everything, _READY if step.tried else EAGER)
-    if step.tried and step.left_over and not (draft and draft.call.name in step.actions):
-        draft = (yield from _forgotten(step)) or draft
-    return list(step.tools), draft
-
-
-def _forgotten(step: Step) -> Flow[Draft | None]:
-    """Of two actions, the model tends to make one, and believe that it has made both."""
-    if any(call.error is not None for call in step.tried):
-        return None
-    draft = yield from _choose(step, list(step.actions), 1.0, _EVEN)
-    if draft is None or draft.missing or draft.is_among(step.tried):
-        return None
-    if draft.inferred and draft.confidence < _CLEAR:
-        return None
-    if Source(call_line(draft.call)).lacks_numbers(" ".join(step.left_over)) == step.left_over:
-        return None
-    return draft._replace(clear_choice=False)
+    return list(step.tools), (yield from _new(step, everything, _READY if step.tried else EAGER))
 
 
 def _fits(step: Step, draft: Draft) -> Flow[bool]:
@@ -228,15 +211,7 @@ def _look_for(step: Step, lacking: Draft) -> Flow[Draft | None]:
         if draft and draft.missing:
             names = [name for name in names if name != draft.call.name]
             draft = yield from _choose(step, names, share, _EVEN)
-            if draft and draft.missing and set(draft.missing).isdisjoint(lacking.missing):
-                draft = yield from _search(step, draft)
     return draft
-
-
-def _search(step: Step, blank: Draft) -> Flow[Draft]:
-    """Having just written None for an id, the model writes it for the words to search for too."""
-    draft = yield from draft_call(step, blank.call.name, insist=True)
-    return draft if all(map(step.told.supports, leaves(draft.call.arguments))) else blank
 
 
 def _unused(step: Step) -> list[str]:

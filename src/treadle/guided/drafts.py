@@ -16,7 +16,6 @@ from treadle.guided.step import Step, logger
 from treadle.guided.values import leaves
 
 _MEANT = 0.6
-_TRANSLATION = "The message in English:"
 
 
 class Draft(NamedTuple):
@@ -40,17 +39,10 @@ def pick_record(step: Step) -> Flow[None]:
     step.pick = yield from step.add("Pick:", 48)
 
 
-def draft_call(step: Step, name: str, insist: bool = False) -> Flow[Draft]:
-    written = yield from write_call(step, name, insist)
+def draft_call(step: Step, name: str) -> Flow[Draft]:
+    written = yield from write_call(step, name)
     if step.notes.language != "English" and name not in step.actions:
         written = written._replace(call=_unfiltered(step, written.call))
-    if (
-        step.notes.language != "English"
-        and _TRANSLATION not in step.turn.lines + step.lines
-        and _translated(step, written.call)
-    ):
-        yield from step.add(_TRANSLATION, 64)  # In one leap, it takes "quarta-feira" for "THU".
-        written = yield from write_call(step, name)
     origins = trace(step, written)
     if step.pick is None and any(origin.listed and origin.kind != "given" for origin in origins.values()):
         yield from pick_record(step)
@@ -82,19 +74,19 @@ def draft_call(step: Step, name: str, insist: bool = False) -> Flow[Draft]:
     return Draft(call, missing, inferred, min(map(chances.__getitem__, arguments), default=1.0), named)
 
 
-def _translated(step: Step, call: Call) -> list[str]:
-    """The arguments that are choices from a list, in other words than the person's."""
-    properties = parameters(step.tools[call.name])["properties"]
-    choices = {key: value for key, value in call.arguments.items() if is_choice(properties.get(key))}
-    return [key for key, value in choices.items() if not all(map(step.told.supports, leaves(value)))]
-
-
 def _unfiltered(step: Step, call: Call) -> Call:
     """A mistranslated filter hides the right records, and a lookup without it still has them."""
     tool = step.tools[call.name]
-    required = parameters(tool).get("required", ())
-    filters = [key for key in _translated(step, call) if key not in required and default(tool, key) is None]
-    return replace(call, arguments={key: call.arguments[key] for key in call.arguments if key not in filters})
+    schema = parameters(tool)
+    kept = {
+        key: value
+        for key, value in call.arguments.items()
+        if key in schema.get("required", ())
+        or default(tool, key) is not None
+        or not is_choice(schema["properties"].get(key))
+        or all(map(step.told.supports, leaves(value)))
+    }
+    return replace(call, arguments=kept)
 
 
 def with_doubt(step: Step, draft: Draft) -> Call:

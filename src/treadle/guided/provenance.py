@@ -27,7 +27,7 @@ class Origin(NamedTuple):
 def trace(step: Step, written: Written) -> dict[str, Origin]:
     """For each argument, the weakest origin among its parts."""
     properties = parameters(step.tools[written.call.name])["properties"]
-    origins = {}
+    origins, used = {}, Source(*map(str, leaves(written.call.arguments)))
     for key, argument in written.call.arguments.items():
         schema = properties[key] if isinstance(properties.get(key), dict) else {}
         if argument is None:
@@ -36,8 +36,20 @@ def trace(step: Step, written: Written) -> dict[str, Origin]:
             parts = [Origin("given" if written.chance_of(key, str(argument)) >= _CERTAIN else "inferred")]
         else:
             parts = [_trace(step, written, key, value, is_choice(schema)) for value in leaves(argument)]
+        if written.call.name in step.actions and any(
+            _displaces(step, part, used) for part in leaves(argument)
+        ):
+            parts.append(Origin("inferred"))
         origins[key] = min(parts, key=lambda part: get_args(Kind).index(part.kind), default=Origin("given"))
     return origins
+
+
+def _displaces(step: Step, value: Value, used: Source) -> bool:
+    """Whether an id from elsewhere stands in a call that leaves out the message's own id of that form."""
+    if not is_code(value) or Source(step.turn.said).holds(value):
+        return False
+    form = re.sub(r"\d+", r"\\d+", re.escape(str(value)))
+    return not all(map(used.holds, re.findall(rf"(?<!\w){form}(?!\w)", step.turn.said, re.IGNORECASE)))
 
 
 def _trace(step: Step, written: Written, key: str, value: Value, listed: bool) -> Origin:

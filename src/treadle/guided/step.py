@@ -13,7 +13,7 @@ from treadle.guided.effects import Effects
 from treadle.guided.prompt import conversation
 from treadle.guided.quizzes import Quiz
 from treadle.guided.transcript import Turn, call_line, read_turns, readable, result_lines
-from treadle.guided.values import Source, leaves
+from treadle.guided.values import Source
 from treadle.models.selfhosted.completion import Completer, Frame
 
 logger = logging.getLogger("treadle.guided")
@@ -63,12 +63,6 @@ class Step:
     def known(self) -> Source:
         """What people and tools have said."""
         return Source(self.request.instructions, *(turn.said for turn in self.turns), *self.results)
-
-    @cached_property
-    def left_over(self) -> list[str]:
-        """The message's figures that no action has used, which may be for one that is still to do."""
-        used = Source(*(str(value) for call in self.tried for value in leaves(call.arguments)))
-        return used.lacks_numbers(self.turn.said)
 
     def without_message(self) -> str:
         """The prompt with this turn's actions in place of its message, to be retold."""

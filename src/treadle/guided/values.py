@@ -12,7 +12,6 @@ from typing import Any
 Value = str | int | float
 
 _NUMBER = re.compile(r"\d+(?:[.,]\d+)*")
-_YEAR = re.compile(r"(?<![\w-])20\d\d(?=-\d\d-\d\d)")
 _PROSE = 4  # words
 _STEM = 5  # letters that two forms of a word have in common
 
@@ -48,15 +47,10 @@ class Source:
             return False
         return 3 * len(own & self.stems) >= len(own) if is_prose(value) else own <= self.stems
 
-    def recopy(self, text: str, said: str) -> str:
-        """The text with the year that was said in each date, as the model drifts to years of its own."""
-        years = set(re.findall(r"(?<![\w,-])20\d\d(?![\w-])", said))
-        if len(years) != 1:
-            return text
-        return _YEAR.sub(lambda found: found[0] if self.holds(int(found[0])) else min(years), text)
-
     def has_most_numbers(self, text: str) -> bool:
-        return 2 * len(self.lacks_numbers(text)) < len(_NUMBER.findall(text))
+        """As a date or a time in another notation has. That may add a month or an hour, but not a year."""
+        lacking = self.lacks_numbers(text)
+        return 2 * len(lacking) < len(_NUMBER.findall(text)) and all(len(number) <= 2 for number in lacking)
 
     def lacks_numbers(self, text: str) -> list[str]:
         """The text's numbers that are not here, in any notation. Zero is free, as it pads times."""
