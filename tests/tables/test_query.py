@@ -58,6 +58,14 @@ def test_a_wrong_guess_gets_the_real_names():
     assert "South|250" in query_data(TOTAL + " WHERE region = 'S'")
 
 
+def test_groups_must_be_told_apart():
+    with pytest.raises(Retry, match="Also SELECT what you GROUP BY"):
+        query_data(f"{TOTAL} GROUP BY month(date)")
+    for select, key in [("month(date) AS m", "m"), ("min(date)", "month(date)"), ("region", "1")]:
+        assert query_data(f"SELECT {select}, count(*) FROM 'sales.csv' GROUP BY {key}").count("|1") == 2
+    assert query_data(f"{TOTAL} GROUP BY region ORDER BY 1 LIMIT 1") == "total\n100.50"
+
+
 def test_a_long_result_says_how_long():
     lines = query_data("FROM range(50000)").splitlines()
     assert len(lines) == 22

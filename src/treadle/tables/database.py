@@ -129,6 +129,8 @@ class _Database:
             except (duckdb.ProgrammingError, duckdb.DataError, duckdb.NotSupportedError) as error:
                 said = [wording.problem(error), self.advice(cursor, tables)]
                 raise UsageError("\n".join(said).strip()) from None
+            if answer.total > 1 and query.hides_its_groups():  # A model would guess which row is which.
+                raise UsageError(f"Also SELECT what you GROUP BY.\n{self.advice(cursor, tables)}")
             answer.notes.extend(mended)
             for source in tables:
                 answer.notes.extend(wording.notes(self.tables[source], used[source]))

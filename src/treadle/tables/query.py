@@ -66,13 +66,21 @@ class Query:
 
     def used(self, columns: list[Column]) -> list[Column]:
         parts = list(nodes(self._tree))
-        last_words = {node["column_names"][-1].lower() for node in parts if node.get("column_names")}
+        last_words = _names(self._tree)
         if any(map(_takes_every_column, parts)) or any(
             n["alias"].lower() in last_words for n, _ in self._tables
         ):
             return columns
         words = {word.lower() for node in parts for key in _NAMING for word in node.get(key, ())}
         return [column for column in columns if column.name.lower() in words]
+
+    def hides_its_groups(self) -> bool:
+        """Whether nothing that it selects tells one group from another."""
+        select = self._tree["statements"][0]["node"]
+        keys, shown = select.get("group_expressions"), select.get("select_list")
+        if not keys or not all(map(_names, keys)) or any(map(_takes_every_column, nodes(shown))):
+            return False
+        return _names(keys).isdisjoint(_names(shown) | {item["alias"].lower() for item in shown})
 
     def on(self, views: dict[Reference, str]) -> str:
         """The query, with these views in place of its files."""
@@ -87,6 +95,10 @@ class Query:
 def loosely_named(sql: str) -> list[Reference]:
     """What may be the files of a query that cannot be parsed."""
     return [Reference(in_quotes or bare) for in_quotes, bare in _FILE.findall(sql)[:4]]
+
+
+def _names(part: Node | list[Node]) -> set[str]:
+    return {node["column_names"][-1].lower() for node in nodes(part) if node.get("column_names")}
 
 
 def _takes_every_column(node: Node) -> bool:
