@@ -95,7 +95,7 @@ def test_records_are_saved_privately_and_notified(services, set_up, records):
 
 def test_a_failed_notification_loses_no_record(set_up, records, caplog):
     set_up({"NTFY_TOPIC": "private"})
-    assert record_unknown_question("Why?") == "Saved."
+    assert record_unknown_question("Why?").startswith("Saved.")
     assert rows(records / "questions.csv") == [["question"], ["Why?"]]
     assert "not notified" in caplog.text
 

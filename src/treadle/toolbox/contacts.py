@@ -24,7 +24,8 @@ def record_user_details(email: str, name: str = "", notes: str = "") -> str:
     email = email.strip()
     if len(email) > 254 or not re.fullmatch(r"[^@\s]+@[^@\s]+\.[^@\s.]+", email):
         raise Retry("That is not an email address. Ask the user for theirs.")
-    return _record("contacts.csv", "New contact", {"email": email, "name": name, "notes": notes})
+    _record("contacts.csv", "New contact", {"email": email, "name": name, "notes": notes})
+    return "Saved."
 
 
 @tool(proactive=True)
@@ -32,10 +33,11 @@ def record_unknown_question(question: str) -> str:
     """Save a question that you cannot answer."""
     if not question.strip():
         raise Retry("The question is empty.")
-    return _record("questions.csv", "Unanswered question", {"question": question})
+    _record("questions.csv", "Unanswered question", {"question": question})
+    return "Saved. The answer is unknown, so say only that you do not know."  # Else a model makes one up.
 
 
-def _record(file_name: str, heading: str, fields: dict[str, str]) -> str:
+def _record(file_name: str, heading: str, fields: dict[str, str]) -> None:
     if any(len(value) > MAX_CHARACTERS for value in fields.values()):
         raise Retry(f"Each value can be {MAX_CHARACTERS} characters at most.")
     row = {"time (UTC)": f"{datetime.now(UTC):%Y-%m-%d %H:%M:%S}"}
@@ -47,7 +49,6 @@ def _record(file_name: str, heading: str, fields: dict[str, str]) -> str:
         except Retry as problem:
             # The record is safe. Told of a failure, the model would save it again.
             _logger.warning("Saved to %s, but not notified: %s", file_name, problem)
-    return "Saved."
 
 
 def _folder() -> Path:

@@ -16,7 +16,7 @@ MAX_POINTS = 100_000
 def _plot_data(
     sql: str, kind: Kind = "bar", title: str = "", transcript: Transcript | None = None, *, folder: bool
 ) -> ToolOutput:
-    """Draw a chart of a SQL query on a file. Select x, then y."""
+    """Draw a chart, graph or plot from a file: SELECT x, y FROM 'file.csv'"""
     from treadle.toolbox.charts import Chart, draw
 
     answer = ask(sql, TableFiles(transcript, folder), MAX_POINTS)
