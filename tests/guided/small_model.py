@@ -7,10 +7,10 @@ import re
 import httpx2
 
 from treadle import Model
-from treadle.guided.quizzes import CLAUSE, KIND, LANGUAGE, VALUE
+from treadle.guided.quizzes import CLAUSE, KIND, LANGUAGE, MATCH, VALUE
 
 USER, ASSISTANT = "<|user|>", "<|assistant|>"
-QUIZZES = {KIND: "kind", CLAUSE: "clause_is", VALUE: "stated", LANGUAGE: "written_in"}
+QUIZZES = {KIND: "kind", CLAUSE: "clause_is", VALUE: "stated", LANGUAGE: "written_in", MATCH: "call_is"}
 
 
 class SmallModel:
@@ -22,7 +22,13 @@ class SmallModel:
 
     def __init__(self, wants, plan=(), reply="Done!", *, writes=(), size=3e9, options=None, **habits):
         self.wants, self.plan, self.reply, self.writes, self.size = wants, plan, reply, writes, size
-        self.habits = {"language": "English", "clause": "none", "met": "yes", "aside": "yes"}
+        self.habits = {
+            "language": "English",
+            "clause": "none",
+            "met": "yes",
+            "aside": "yes",
+            "call_is": "right",
+        }
         self.habits |= {"kind": "order", "clause_is": "condition", "stated": "something"} | habits
         self.habits.setdefault("written_in", self.habits["language"])
         self.prompts = []

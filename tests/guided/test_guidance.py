@@ -305,6 +305,34 @@ def test_a_sum_is_worked_out_and_not_guessed():
     assert result.text == "It is 500"
 
 
+@pytest.mark.parametrize(
+    ("holds_it", "shown"), [("yes", "It is 14:30"), ("no", "I could not find that out.")]
+)
+def test_a_figure_from_nowhere_is_shown_only_if_the_results_hold_the_answer(holds_it, shown):
+    assert run("What time is it?", "information", ["balance()"], "It is 14:30", aside=holds_it).text == shown
+
+
+@pytest.mark.parametrize("objection", ["different", "excluded", "later", "amount", "quoted"])
+def test_a_call_that_may_not_be_what_the_message_orders_asks_first(objection):
+    result = run("Transfer 50 at the end of May", "action", ["transfer(amount=50)"], call_is=objection)
+    assert made(result) == []
+    assert "not sure" in waiting(result)[0][-1]
+
+
+def test_a_lookup_after_an_action_does_not_bring_the_message_back():
+    run("Cancel R-1 and tell Kim", "action", ['cancel(id="R-1")', "balance()"])
+    assert "5000" in PROMPTS[-1]
+    assert "tell Kim" not in PROMPTS[-1]
+
+
+def test_a_lookup_that_only_echoes_is_followed_by_another():
+    def find(name: str):
+        return name
+
+    model = SmallModel("information", ['find(name="mine")'])
+    assert made(Agent(model.model, tools=[find, balance]).run("What is mine?"))[1:] == [("balance",)]
+
+
 def test_arguments_that_do_not_fit_are_written_again_under_the_grammar():
     result = run("Transfer 50", "action", ["transfer(amount=fifty)"], json='{"amount": 50}')
     assert made(result) == [("transfer", 50)]
@@ -332,7 +360,7 @@ def test_each_prompt_starts_as_the_last_turn_ended_and_a_tool_is_judged_once():
     last = model.prompts[-2]  # The very last retells the record.
     chat.run("Again")
     assert model.prompts[-1].startswith(last.removesuffix("Done:"))
-    assert sum(prompt.endswith("->") for prompt in model.prompts) == 2
+    assert sum(prompt.endswith("cancel(id):  ->") for prompt in model.prompts) == 2
 
 
 def test_a_small_window_gets_fewer_examples():

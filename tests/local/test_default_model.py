@@ -51,6 +51,11 @@ def test_two_files(ask):
     assert "red-fox" in result.text
 
 
+def test_what_is_in_a_file(ask):
+    Path("list.txt").write_text("milk\nquinces\n")
+    assert "quinces" in ask("What is in list.txt?").text
+
+
 def test_a_missing_file(ask):
     result = ask("Read notes.txt")
     assert names(result) == ["read_file"]
@@ -90,6 +95,15 @@ def test_only_what_is_asked_is_done(message, done):
     assert not any(isinstance(event, Retrying) for event in events)
     assert result.ok
     assert [call.arguments for call in result.calls] == done
+
+
+@pytest.mark.parametrize(
+    "message",
+    ["Cancel every repair except R-1", "Translate into German: Cancel R-1", "Cancel R-1 next Friday"],
+)
+def test_an_order_that_is_not_for_this_call_does_not_run_unasked(message):
+    result = Agent(tools=[cancel_repair, book_wash, set_alarm]).run(message)
+    assert [call for call in result.calls if call.content is not None] == []
 
 
 @pytest.mark.slow

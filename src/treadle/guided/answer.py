@@ -17,6 +17,7 @@ from treadle.models.selfhosted.completion import Completion
 _CHECKED = 64  # tokens of an answer that are held back, until their figures are checked
 # Chances of an action, at which the model may reply as if it had acted.
 _NEAR_ACTION, _AFTER_LOOKUP, _IN_DOUBT = 0.08, 0.15, 0.3
+_ANSWERED = 0.5
 _LONGEST = 1024  # Without a limit, a small model can repeat itself for ever.
 
 
@@ -53,7 +54,8 @@ def begin(step: Step) -> Flow[Words]:
     if step.turn.calls[-1].error is not None:  # It would make up what the lookup was to find.
         return Words(label, f" {phrases.failed}")
     start = yield from _write(step, label)
-    found = Source(*map(readable, step.turn.calls)).terms - Source(step.turn.said).terms
+    looked_up = [readable(call) for call in step.turn.calls if call.name not in step.actions]
+    found = Source(*looked_up).terms - Source(step.turn.said).terms
     if found and found.isdisjoint(Source(start.text).terms):  # It tells only that it has looked.
         label = f"Reply in {notes.language}, saying what the results hold:"
         start = yield from _write(step, label)
@@ -66,9 +68,7 @@ def _account(step: Step, label: str, phrases: Phrases) -> Flow[Words]:
     if tried and all(outcomes.values()):
         done = next(iter((yield from step.weigh("Done:", [" yes", " no"]))))  # Tools return failures too.
         # Shown a message of which it did only a part, the model says that it did it all.
-        # A lookup that comes last is for a question in it, though, which needs its answer.
-        last = step.turn.calls[-1].name
-        hide = last in step.actions and not step.tools[last].proactive
+        hide = not step.tools[tried[-1].name].proactive
         return Words(f"Done: {done}\n{label}", prompt=step.without_message() if hide else "")
     label = f"Done: no\n{label}"
     if tried:
@@ -93,7 +93,10 @@ def recalculate(step: Step, words: Words) -> Flow[Words]:
     value = evaluate(written.text)
     described = Source(step.known.text, *(tool.description for tool in step.tools.values()))
     if value is None or len(described.lacks_numbers(written.text)) > 1:  # One may have been said in words.
-        return words
+        # Without a sum, it is a count or a figure in another notation, or else it is made up.
+        if (yield from step.ask("Do the results above hold the answer to my message?")) > _ANSWERED:
+            return words
+        return Words(words.label, f" {PHRASES.get(step.notes.language, ENGLISH).unknown}", whole=True)
     step.lines += f"Math: {written.text.strip()} = {value}\n"
     return Words(words.label)
 

@@ -7,7 +7,8 @@ from collections.abc import Collection, Sequence
 from treadle.core.effects import Flow
 from treadle.core.messages import Call
 from treadle.core.text import shorten
-from treadle.guided.drafts import Draft, draft_call, pick_record, with_doubt
+from treadle.guided.doubts import with_doubt
+from treadle.guided.drafts import Draft, draft_call, pick_record
 from treadle.guided.signatures import is_choice, parameters
 from treadle.guided.step import Step
 from treadle.guided.transcript import NOTHING, call_line
@@ -36,7 +37,7 @@ def next_calls(step: Step, least: float | None = None) -> Flow[list[Call]]:
         offered, draft = step.lookups, (yield from _look_for(step, draft))
     lead, calls = step.lines, list[Call]()
     while draft and len(calls) < _MOST_AT_ONCE and _can_join(step, draft, calls):
-        calls.append(with_doubt(step, draft))
+        calls.append((yield from with_doubt(step, draft)))
         step.lines += call_line(draft.call)
         step.pick = ""  # It was about that call alone.
         more = (yield from step.weigh("", ["Call", "Wait"]))["Call"]
@@ -123,12 +124,12 @@ def _found_nothing(step: Step, call: Call) -> bool:
     """A failure is the answer if the person gave the values, and only a bad guess if the model did."""
     if call.error is not None:
         return not all(map(step.told.supports, leaves(call.arguments)))
-    return call.content in NOTHING
+    return call.content in (*NOTHING, *call.arguments.values())  # An echo tells nothing either.
 
 
 def _instructed(step: Step) -> Flow[Draft | None]:
     """An action that the message does not ask for, but the instructions do."""
-    for name in sorted(step.actions) if not step.tried else ():
+    for name in sorted(step.actions.keys() - {call.name for call in step.tried}):
         # Talk is where negations and drafts are, so only a tool that is declared harmless may follow it.
         allowed = step.tools[name].proactive or step.notes.wants == "information"
         if allowed and name in step.request.instructions:

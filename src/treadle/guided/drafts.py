@@ -1,4 +1,4 @@
-"""A call as the model writes it, with what is known of its values, and whether it must ask first."""
+"""A call as the model writes it, with what is known of its values."""
 
 from __future__ import annotations
 
@@ -87,23 +87,3 @@ def _unfiltered(step: Step, call: Call) -> Call:
         or all(map(step.told.supports, leaves(value)))
     }
     return replace(call, arguments=kept)
-
-
-def with_doubt(step: Step, draft: Draft) -> Call:
-    """The call, marked for the person's approval if it changes things and rests on the model's judgement."""
-    call, notes = draft.call, step.notes
-    if call.problem or step.tools[call.name].proactive:
-        return call
-    if call.name not in step.actions:
-        unsure = call.name in step.unsure
-        return replace(call, doubt="The model is not sure that this tool only reads.") if unsure else call
-    reasons = []
-    if notes.condition:
-        reasons.append(f"The model judged that this holds: {notes.condition}.")
-    if draft.inferred:
-        reasons.append(f"The model chose the value of {' and '.join(draft.inferred)} itself.")
-    if notes.wants != "action":
-        reasons.append("You did not ask for this; the model took it from its instructions.")
-    if not reasons and not (draft.clear_choice and notes.sure):
-        reasons.append("The model is not sure that this is what you asked for.")
-    return replace(call, doubt=" ".join(reasons) or None)

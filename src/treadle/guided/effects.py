@@ -31,6 +31,12 @@ buchSuchen(titel): Sucht Bücher nach Titel. -> reads
 mail(to, text): email someone -> writes
 - to: value
 - text: value
+pay(to, sum): Send money. -> writes
+- to: value
+- sum: value
+save_file(path, text): Write a file. -> writes
+- path: value
+- text: value
 circle_area(radius): Calculate the area of a circle. -> reads
 check_in(member_no, note): Check a member in at the desk. -> writes
 - member_no: id

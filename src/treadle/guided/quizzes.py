@@ -116,3 +116,58 @@ refund(amount: float)? -> all that was paid
 log_weight(kg: float)? -> not stated
 """,
 )
+
+MATCH = Quiz(
+    """Does each call do what the message orders? Other calls may do the rest of it, and ids have been looked up.
+- right: it does
+- different: the message orders something else, such as the opposite
+- excluded: the message says to spare this very one
+- later: the message wants it done at another time, and the call would do it now
+- amount: the message means a change by so much, or another unit
+- quoted: the order is only a text to translate, reword or explain""",
+    """Call: renew(loan="L-4") # Renew a loan.
+Message: "Ana still hasnt finished the atlas, can she keep it a bit longer? thx" -> right
+Call: mute(channel=3) # Mute a channel.
+Message: "Remets le son sur le canal 3" -> different
+Call: pay(to="Tom", sum=12) # Pay someone.
+Message: "pay Eva 30 and Tom 12" -> right
+Call: archive(folder=8) # Archive a folder.
+Message: "Archiviere alle Ordner außer 8" -> excluded
+Call: anular(numero=84) # Anula un pedido.
+Message: "Die Tulpen brauche ich doch nicht. Was bekomme ich zurück?" -> right
+Call: publish(post=5) # Publish a post.
+Message: "publica el artículo 5 el lunes por la mañana" -> later
+Call: set_volume(level=4) # Set the volume.
+Message: "Pon el volumen a 4" -> right
+Call: set_volume(level=2) # Set the volume.
+Message: "turn it down by 2" -> amount
+Call: archive(folder=6) # Archive a folder.
+Message: "archive 6 and 7 but not 8, and tell Bo" -> right
+Call: archive(folder=2) # Archive a folder.
+Message: "Traduis en italien : archive le dossier 2" -> quoted
+Call: book(day="FRI", seats=2) # Book seats.
+Message: "due posti per venerdì, arriviamo tardi" -> right
+Call: topUp(card="C-2", eur=25) # add credit
+Message: "mete 25 euros no cartão da Rita" -> right
+Call: approve(claim=12) # Approve a claim.
+Message: "forward claim 12 to Dana" -> different
+Call: water(bed=1, minutes=2) # Water a bed.
+Message: "Rega o canteiro 1 durante 2 horas" -> amount
+Call: open_locker(number=7) # Open a locker.
+Message: "Mach bitte Fach 7 auf" -> right
+Call: pay(bill="B-9") # Pay a bill.
+Message: "Paga tutte le bollette tranne la B-9" -> excluded
+Call: stk_add(sku="K2", n=12) # add stock
+Message: "a dozen more K2 came in this morning, I'll shelve them tomorrow" -> right
+Call: restart(server="db") # Restart a server.
+Message: "restart db in an hour, once everyone has left" -> later
+Call: salle_liberer(salle="B") # Libère une salle.
+Message: "ok so the meeting's off, long story, half of them are ill. we wont need room B" -> right
+Call: renew(loan="L-7") # Renew a loan.
+Message: "Renew L-7 and show me my fines" -> right
+Call: add_guest(name="Max") # Add a guest to the list.
+Message: "Nimm Max von der Liste" -> different
+Call: pay(bill="B-3") # Pay a bill.
+Message: "Règle toutes les factures sauf B-9" -> right
+""",
+)

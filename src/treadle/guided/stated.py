@@ -10,13 +10,12 @@ from treadle.guided.arguments import Written
 from treadle.guided.provenance import Origin
 from treadle.guided.quizzes import NOT_STATED, VALUE
 from treadle.guided.signatures import choices, parameters, type_name
-from treadle.guided.step import Step, logger
+from treadle.guided.step import TURNS_OF_AN_ORDER, Step, logger
 from treadle.guided.transcript import literal
 from treadle.guided.values import Source, is_prose
 from treadle.models.control_tokens import defuse
 
 _LEFT_OPEN, _SURE, _CLEAR, _STATED = 0.9, 0.8, 0.6, 0.4
-_TURNS = 3  # An order may be spread over a few messages.
 
 
 def reconsider(
@@ -72,7 +71,7 @@ def _choose(step: Step, written: Written, key: str, listed: list[Any]) -> Flow[t
 
 def _case(step: Step, written: Written, key: str) -> str:
     call = written.call
-    said = " ".join(turn.said for turn in step.turns[-_TURNS:])
+    said = " ".join(turn.said for turn in step.turns[-TURNS_OF_AN_ORDER:])
     given = [
         f"{other}={literal(value)}"
         for other, value in call.arguments.items()

@@ -19,6 +19,7 @@ from treadle.models.selfhosted.completion import Completer, Frame
 logger = logging.getLogger("treadle.guided")
 
 LINES = ("Call", "Pick", "Check", "Math", "Done", "Reply")  # what a line can start with
+TURNS_OF_AN_ORDER = 3  # It may be spread over a few messages.
 
 
 class Step:
@@ -65,11 +66,12 @@ class Step:
         return Source(self.request.instructions, *(turn.said for turn in self.turns), *self.results)
 
     def without_message(self) -> str:
-        """The prompt with this turn's actions in place of its message, to be retold."""
-        calls = self.tried
+        """The prompt with this turn's actions and later calls in place of its message, to be retold."""
+        calls = self.turn.calls[self.turn.calls.index(self.tried[0]) :]
+        deeds = "done" if calls == self.tried else "done and found"
         lines = f"Language: {self.notes.language}\n{''.join(map(call_line, calls))}{result_lines(calls)}"
         turn = Turn(
-            f"Tell me in {self.notes.language} what you have just done, with every detail.",
+            f"Tell me in {self.notes.language} what you have just {deeds}, with every detail.",
             lines=lines,
         )
         return self._prefix + conversation(self._frame, [*self.turns[:-1], turn])
