@@ -245,7 +245,8 @@ def test_a_guess_is_judged_by_its_own_tokens_and_not_by_an_id_with_the_same_digi
 
 @pytest.mark.parametrize(("kind", "done"), [("order", [("cancel", "R-1")]), ("draft", [])])
 def test_a_message_that_may_be_a_draft_gets_a_second_opinion(kind, done):
-    result = run("Write to Bo: cancel R-1", "action", ['cancel(id="R-1")'], or_wants="talk", kind=kind)
+    model = SmallModel("action", ['cancel(id="R-1")'], writes=["cancel"], or_wants="talk", kind=kind)
+    result = Agent(model.model, tools=[cancel]).run("Write to Bo: cancel R-1")
     assert (made(result), result.pending) == (done, [])
 
 
