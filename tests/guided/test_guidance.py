@@ -262,6 +262,17 @@ def test_a_tool_that_only_probably_reads_is_offered_for_a_question_but_asks_firs
     assert waiting(result) == [("balance", "The model is not sure that this tool only reads.")]
 
 
+@pytest.mark.parametrize(("wants", "then"), [("action", ["transfer(amount=None)"]), ("information", [])])
+def test_after_a_tool_that_may_change_things_it_is_not_said_that_nothing_changed(wants, then):
+    def mail(id: str):
+        return "sent"
+
+    habits = {"may_write": ["mail"], "or_wants": "action", "kind": "question"}
+    model = SmallModel(wants, ['mail(id="R-1")', *then], "It is sent.", writes=["transfer"], **habits)
+    result = Agent(model.model, tools=[mail, transfer], approve=lambda call: True).run("Mail R-1")
+    assert (made(result), result.text) == ([("mail", "R-1")], "It is sent.")
+
+
 def test_an_unsure_flag_goes_to_the_person():
     def lights(on: bool): ...
 

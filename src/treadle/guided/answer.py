@@ -42,7 +42,7 @@ def begin(step: Step) -> Flow[Words]:
     if (
         notes.action > (_AFTER_LOOKUP if step.turn.calls else _NEAR_ACTION)
         and step.actions
-        and not step.tried
+        and not step.deeds
     ):
         if notes.action > _IN_DOUBT and notes.wants == "talk":
             return (yield from _question(step, label, phrases))
@@ -63,15 +63,15 @@ def begin(step: Step) -> Flow[Words]:
 
 
 def _account(step: Step, label: str, phrases: Phrases) -> Flow[Words]:
-    tried = step.tried
-    outcomes = {call.name: call.error is None for call in tried}  # A later try may make a failure good.
-    if tried and all(outcomes.values()):
+    deeds = step.deeds
+    outcomes = {call.name: call.error is None for call in deeds}  # A later try may make a failure good.
+    if deeds and all(outcomes.values()):
         done = next(iter((yield from step.weigh("Done:", [" yes", " no"]))))  # Tools return failures too.
         # Shown a message of which it did only a part, the model says that it did it all.
-        hide = not step.tools[tried[-1].name].proactive
+        hide = not step.tools[deeds[-1].name].proactive
         return Words(f"Done: {done}\n{label}", prompt=step.without_message() if hide else "")
     label = f"Done: no\n{label}"
-    if tried:
+    if deeds:
         return Words(label, f" {phrases.failed}")
     if step.notes.condition and not step.notes.met:
         return Words(label, f" {phrases.nothing_done}")

@@ -49,6 +49,11 @@ class Step:
         """This turn's calls of tools that change things."""
         return [call for call in self.turn.calls if call.name in self.actions]
 
+    @property
+    def deeds(self) -> list[Call]:
+        """Those, or else its calls of tools that may. Only with none is it true that nothing has changed."""
+        return self.tried or [call for call in self.turn.calls if call.name in self.unsure]
+
     @cached_property
     def told(self) -> Source:
         """What people have said."""
@@ -67,11 +72,11 @@ class Step:
 
     def without_message(self) -> str:
         """The prompt with this turn's actions and later calls in place of its message, to be retold."""
-        calls = self.turn.calls[self.turn.calls.index(self.tried[0]) :]
-        deeds = "done" if calls == self.tried else "done and found"
+        calls = self.turn.calls[self.turn.calls.index(self.deeds[0]) :]
+        what = "done" if calls == self.deeds else "done and found"
         lines = f"Language: {self.notes.language}\n{''.join(map(call_line, calls))}{result_lines(calls)}"
         turn = Turn(
-            f"Tell me in {self.notes.language} what you have just {deeds}, with every detail.",
+            f"Tell me in {self.notes.language} what you have just {what}, with every detail.",
             lines=lines,
         )
         return self._prefix + conversation(self._frame, [*self.turns[:-1], turn])
