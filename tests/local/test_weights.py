@@ -16,6 +16,7 @@ import pytest
 from local.tiny_model import write_model
 
 from treadle import Agent, ModelError, UsageError
+from treadle.drivers.threads import finish
 from treadle.evaluation.plans import warm_up
 from treadle.local import convert, engine, find_weights, hub, prefixes, start
 from treadle.local.gguf_files import choose_gguf
@@ -199,3 +200,20 @@ def test_saved_prompts_are_private_and_the_oldest_go_first(tmp_path, monkeypatch
         prefixes._keep(tmp_path / "draft", tmp_path / name)
     kept = {file.name: stat.S_IMODE(file.stat().st_mode) for file in tmp_path.iterdir()}
     assert kept == {"verdict": 0o600, "b": 0o600, "c": 0o600}
+
+
+def test_many_agents_do_not_push_out_the_prompts_that_all_share(tmp_path, cache, monkeypatch):
+    write_model(tmp_path)
+    agent = Agent(f"local:{tmp_path}")
+    warm_up(agent)
+    model = prefixes.CachingCompleter(agent.models[0]._server, {})
+    examples, quiz = "examples " * 20, "a quiz " * 20
+    for shared in (examples, quiz):
+        finish(model.preload([shared]))
+    shared = set((cache / "prompts").iterdir())
+    monkeypatch.setattr(prefixes, "MOST_BYTES", 2 * max(file.stat().st_size for file in shared))
+    for number in range(4):
+        finish(model.preload([examples, f"{examples}and the tools of agent {number}"]))
+    kept = set((cache / "prompts").iterdir())
+    assert (len(shared), len(kept)) == (2, 3)
+    assert shared < kept

@@ -19,7 +19,10 @@ from treadle.folders import cache_folder
 from treadle.local.progress import progress_line
 from treadle.models.selfhosted.llamacpp import LlamaCppCompleter
 
-MOST_BYTES = 2**30  # The default model takes 74 kB a token.
+MOST_BYTES = 750_000_000  # of each kind. The default model takes 74 kB a token.
+# What every agent shares takes minutes to read again, and one agent's own start seconds. So each kind of
+# file has a suffix, and only pushes out its like.
+_SHARED, _OWN = "", ".own"
 _PIECE = 600  # characters that are read between two reports of progress
 _WORTH_A_REPORT = 2500  # characters
 
@@ -27,21 +30,18 @@ _WORTH_A_REPORT = 2500  # characters
 class CachingCompleter(LlamaCppCompleter):
     def preload(self, prefixes: Sequence[str]) -> Flow[None]:
         loaded: set[str] = self.server.facts.setdefault(__name__, set())
-        read, unread = "", list[str]()
+        read, unread = "", list[tuple[str, str]]()
         for prefix in reversed(prefixes):
-            if prefix in loaded or (yield from self._restore(prefix, in_use=bool(loaded))):
+            kind = _SHARED if prefix == prefixes[0] else _OWN
+            if prefix in loaded or (yield from self._restore(prefix, kind, in_use=bool(loaded))):
                 read = prefix
                 break
-            unread.insert(0, prefix)
-        for prefix in unread:
+            unread.insert(0, (prefix, kind))
+        for prefix, kind in unread:
             tokens = yield from self._go_through(prefix, len(read))
             with suppress(Failure, OSError):
-                yield from self._save(prefix, tokens)
+                yield from self._save(prefix, kind, tokens)
             read = prefix
-        if not loaded.issuperset(prefixes):
-            # The shortest is shared by every agent and the slowest to make again, so it is the last to go.
-            with suppress(OSError):
-                yield Invoke(lambda: os.utime(self._path(prefixes[0])))
         loaded.update(prefixes)
 
     def recall(self, question: str, ask: Flow[bool]) -> Flow[bool]:
@@ -55,9 +55,9 @@ class CachingCompleter(LlamaCppCompleter):
             yield Invoke(lambda: self._path(question).write_bytes(b"yes" if answer else b"no"))
         return answer
 
-    def _restore(self, prefix: str, in_use: bool) -> Flow[bool]:
+    def _restore(self, prefix: str, kind: str, in_use: bool) -> Flow[bool]:
         with suppress(Failure, OSError):
-            path: Path = yield Invoke(partial(self._path, prefix))
+            path: Path = yield Invoke(partial(self._path, prefix, kind))
             yield Invoke(partial(os.utime, path))
             if in_use:  # The engine sets a prompt aside for an unlike one, but a file would overwrite it.
                 yield from self.server.fetch("/completion", {"prompt": ".", "n_predict": 1})
@@ -76,24 +76,25 @@ class CachingCompleter(LlamaCppCompleter):
                     show((end - start) / (len(prefix) - start))
         return int(reply["tokens_evaluated"])
 
-    def _save(self, prefix: str, tokens: int) -> Flow[None]:
-        path: Path = yield Invoke(partial(self._path, prefix))
-        draft = path.with_name(secrets.token_hex(8))
+    def _save(self, prefix: str, kind: str, tokens: int) -> Flow[None]:
+        path: Path = yield Invoke(partial(self._path, prefix, kind))
+        draft = path.with_stem(secrets.token_hex(8))
         saved = yield from self.server.fetch("/slots/0?action=save", {"filename": draft.name})
         # Another thread's conversation may have taken the engine in between.
         yield Invoke(partial(_keep, draft, path) if saved["n_saved"] == tokens else draft.unlink)
 
-    def _path(self, text: str) -> Path:
+    def _path(self, text: str, kind: str = _SHARED) -> Path:
         weights = Path(self.server.facts.get("model_path", ""))
         identity = f"{weights} {weights.stat().st_mtime_ns} {text}"
-        return cache_folder("prompts") / hashlib.sha256(identity.encode(errors="replace")).hexdigest()
+        digest = hashlib.sha256(identity.encode(errors="replace")).hexdigest()
+        return cache_folder("prompts") / f"{digest}{kind}"
 
 
 def _keep(draft: Path, path: Path) -> None:
     draft.chmod(0o600)
     draft.replace(path)
-    total = 0
-    for file in sorted(path.parent.iterdir(), key=lambda file: -file.stat().st_mtime_ns):
+    total, alike = 0, [file for file in path.parent.iterdir() if file.suffix == path.suffix]
+    for file in sorted(alike, key=lambda file: -file.stat().st_mtime_ns):
         size = file.stat().st_size
         total += size
         if total > MOST_BYTES and size > len(b"yes"):  # A verdict on a tool takes no room.
